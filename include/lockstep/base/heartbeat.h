@@ -1,0 +1,12 @@
+#pragma once
+
+#include <functional>
+
+namespace lockstep {
+
+/// Long work calls this at least once a second, from any thread, to show that it is not hung.
+using Heartbeat = std::function<void()>;
+
+inline void no_heartbeat() {}
+
+}  // namespace lockstep

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "lockstep/base/environment.h"
+#include "lockstep/base/heartbeat.h"
+
+namespace lockstep {
+
+/// The ranks of this job and the messages between their hosts. It owns MPI's lifetime and the
+/// watchdog. Every rank makes the same calls in the same order, from the main thread; a rank that
+/// waits for long sleeps.
+class World {
+ public:
+  /// Refuses a launcher that started several worlds of one rank.
+  explicit World(const Environment& environment);
+  World(const World&) = delete;
+  World& operator=(const World&) = delete;
+  ~World();
+
+  [[nodiscard]] int rank() const;
+  [[nodiscard]] int size() const;
+  [[nodiscard]] bool is_root() const { return rank() == 0; }
+  /// The ranks on this rank's node, in order, itself included.
+  [[nodiscard]] const std::vector<int>& node_ranks() const;
+  [[nodiscard]] int local_rank() const;
+  [[nodiscard]] const std::string& host(int rank) const;
+  static std::string library_version();
+
+  void barrier();
+  /// From rank 0.
+  void broadcast(std::span<std::byte> bytes);
+  void broadcast(std::string& text);
+  /// Every rank's value, by rank. The strings may differ in size and hold any bytes.
+  std::vector<std::string> all_gather(const std::string& mine);
+  std::vector<double> all_gather(double mine);
+  /// The bitwise or of every rank's flags.
+  std::uint32_t any(std::uint32_t flags);
+  void send(int to, std::span<const std::byte> bytes);
+  void receive(int from, std::span<std::byte> bytes);
+
+  /// The job ends when no rank has made progress for this long.
+  void set_timeout(std::chrono::duration<double> timeout);
+  /// Records progress. Any thread may call it. A completed message counts too.
+  void beat();
+  [[nodiscard]] Heartbeat heartbeat() {
+    return [this] { beat(); };
+  }
+  /// Polls until `done`. Meanwhile the watchdog sees this rank as waiting for others, not as hung.
+  void wait_until(const std::function<bool()>& done);
+  /// Runs before a failed job exits, perhaps on the watchdog's thread, and gets a few seconds at
+  /// most. It stays registered while the returned handle lives.
+  [[nodiscard]] std::shared_ptr<void> on_failure(std::function<void()> action);
+  /// Ends every rank with `exit_code`. However many ranks call it, one message is logged, with its
+  /// rank and host.
+  [[noreturn]] void fail(int exit_code, const std::string& message);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace lockstep

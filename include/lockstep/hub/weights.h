@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace lockstep {
+
+enum class Dtype { kF64, kF32, kF16, kBF16, kI64, kI32, kI16, kI8, kU8, kBool };
+
+std::size_t dtype_size(Dtype dtype);
+
+struct TensorInfo {
+  std::string name;
+  Dtype dtype = Dtype::kF32;
+  std::vector<std::int64_t> shape;
+
+  [[nodiscard]] std::int64_t elements() const;
+};
+
+/// The tensors of a model folder or of one file. Reads go straight to the caller's buffer, so
+/// loading adds nothing to the process's resident size. Every fault is an InputError.
+class Weights {
+ public:
+  /// `model.safetensors` or `pytorch_model.bin` (zip or legacy), whole or sharded.
+  static Weights open_folder(const std::filesystem::path& folder);
+  static Weights open_safetensors(const std::filesystem::path& file);
+
+  Weights(Weights&&) noexcept;
+  Weights& operator=(Weights&&) noexcept;
+  ~Weights();
+
+  /// The file to name in messages.
+  [[nodiscard]] const std::filesystem::path& source() const;
+  [[nodiscard]] const std::map<std::string, TensorInfo>& tensors() const;
+
+  /// Row-major elements from `first` on, converted from any floating-point type.
+  void read_floats(const std::string& name, std::int64_t first, std::span<float> out) const;
+  /// Row-major bytes from `offset` on, as stored.
+  void read_bytes(const std::string& name, std::int64_t offset, std::span<std::byte> out) const;
+
+ private:
+  struct Index;
+  explicit Weights(std::unique_ptr<Index> index);
+
+  std::unique_ptr<Index> index_;
+};
+
+/// The bytes that start a safetensors file. The tensors' data follows, in this order, with no gaps.
+std::string safetensors_header(std::span<const TensorInfo> tensors);
+
+}  // namespace lockstep

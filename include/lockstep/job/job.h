@@ -1,0 +1,161 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+// The job as typed settings. Each member has its key's name; the key table documents and checks
+// them. An empty string, list or optional means "not set".
+
+namespace lockstep {
+
+enum class TaskKind { kCausalLm, kCrossEncoder };
+enum class PairLoss { kBce, kMse, kCrossEntropy };
+enum class Scheduler { kLinear, kCosine, kConstant, kConstantWithWarmup };
+enum class OptimizerKind { kAdamW, kAdafactor, kAdamW8bit };
+enum class Strategy { kNo, kSteps, kEpoch };
+
+struct ModelSettings {
+  std::string model_name_or_path;
+  std::string model_revision = "main";
+  std::string config_name;
+  std::string model_type;
+  std::string config_overrides;  // "n_layer=2,n_embd=64"
+  std::string tokenizer_name;
+  std::optional<double> dropout;
+  std::string bos_token;
+  std::string eos_token;
+  std::string pad_token;
+  std::vector<std::string> additional_special_tokens;
+};
+
+struct DataSettings {
+  // Paths or glob patterns.
+  std::vector<std::string> train_file;
+  std::vector<std::string> validation_file;
+  std::vector<std::string> test_file;
+  std::string encoding;
+  std::vector<std::string> column_names;
+  std::optional<double> validation_split_percentage;  // Unset: 5, but at most 5,000 examples.
+  bool shuffle_split = true;
+  std::optional<std::int64_t> max_train_samples;
+  std::optional<std::int64_t> max_eval_samples;
+  bool shuffle = true;
+  std::filesystem::path cache_dir;  // Unset: `lockstep` under the XDG cache folder.
+};
+
+struct TextSettings {
+  std::string text_column;
+  bool line_by_line = false;
+  std::optional<std::int64_t> block_size;
+  std::optional<std::int64_t> max_length;
+  std::string prompt_column;
+  std::string response_column;
+};
+
+struct PairSettings {
+  std::vector<std::string> pair_columns;
+  std::string label_column;
+  std::vector<double> label_range = {0, 1};
+  std::optional<std::int64_t> num_labels;  // Unset: an existing cross-encoder's, else 1.
+  std::optional<PairLoss> loss;
+  std::string group_column;
+};
+
+struct BatchSettings {
+  std::int64_t per_device_train_batch_size = 8;
+  std::int64_t gradient_accumulation_steps = 1;
+  std::optional<std::int64_t> global_batch_size;
+  std::int64_t per_device_eval_batch_size = 8;
+};
+
+struct ScheduleSettings {
+  double num_train_epochs = 3;
+  std::optional<std::int64_t> max_steps;
+  double learning_rate = 5e-5;
+  Scheduler lr_scheduler_type = Scheduler::kLinear;
+  double warmup_steps = 0;
+  double warmup_ratio = 0;
+  std::uint64_t seed = 42;
+};
+
+struct OptimizerSettings {
+  OptimizerKind optim = OptimizerKind::kAdamW;
+  double weight_decay = 0;
+  double adam_beta1 = 0.9;
+  double adam_beta2 = 0.999;
+  double adam_epsilon = 1e-8;
+  double max_grad_norm = 1;  // 0 turns clipping off.
+  bool shard_optimizer = true;
+};
+
+struct HardwareSettings {
+  std::vector<std::string> devices = {"auto"};  // One of auto, cpu, cuda; or indices or UUIDs.
+  std::optional<std::int64_t> threads;
+  bool bf16 = false;
+  bool fp16 = false;
+  bool tf32 = false;
+  bool gradient_checkpointing = false;
+  double ddp_timeout = 600;
+  bool reference_ops = false;
+};
+
+struct EvaluationSettings {
+  Strategy eval_strategy = Strategy::kEpoch;
+  std::optional<double> eval_steps;  // Unset with `steps`: logging_steps.
+  bool eval_on_start = false;
+  bool eval_on_all_ranks = false;
+  std::string metric_for_best_model;  // Without the `eval_` prefix.
+  std::optional<bool> greater_is_better;
+  bool load_best_model_at_end = true;
+  std::optional<std::int64_t> early_stopping_patience;
+  std::vector<std::string> sample_prompts;
+  std::int64_t max_train_score_samples = 5000;  // Training pairs scored at the end.
+};
+
+struct OutputSettings {
+  std::string output_dir;  // May still hold {model} and {time}.
+  bool overwrite_output_dir = false;
+  Strategy save_strategy = Strategy::kEpoch;
+  std::optional<double> save_steps;  // Unset with `steps`: 500. 0 or less: no step saves.
+  double save_minutes = 30;          // 0 turns timed saves off.
+  std::optional<bool> save_in_background;
+  std::int64_t save_total_limit = 2;  // 0 keeps all.
+  bool resume = true;                 // False for `resume_from_checkpoint: false`.
+  std::filesystem::path resume_from_checkpoint;
+  std::optional<double> max_minutes;
+  double logging_steps = 10;
+  bool report_to_tensorboard = true;
+  std::filesystem::path logging_dir;  // Unset: `runs` in output_dir.
+  bool dry_run = false;
+};
+
+/// For `train generate` and for `sample_prompts`.
+struct GenerationSettings {
+  std::string prompt;
+  std::int64_t max_new_tokens = 50;
+  bool do_sample = false;  // Giving temperature (above 0), top_k or top_p implies it.
+  double temperature = 1;
+  std::int64_t top_k = 0;  // 0 keeps every token.
+  double top_p = 1;
+};
+
+struct Job {
+  TaskKind task = TaskKind::kCausalLm;
+  ModelSettings model;
+  DataSettings data;
+  TextSettings text;
+  PairSettings pairs;
+  BatchSettings batch;
+  ScheduleSettings schedule;
+  OptimizerSettings optimizer;
+  HardwareSettings hardware;
+  EvaluationSettings evaluation;
+  OutputSettings output;
+  GenerationSettings generation;
+  std::filesystem::path input_file;  // For `train score` and `train tokenize`.
+};
+
+}  // namespace lockstep
