@@ -1,0 +1,61 @@
+#include "definition.h"
+
+#include <algorithm>
+#include <span>
+
+#include "lockstep/base/error.h"
+#include "lockstep/base/hash.h"
+#include "unicode.h"
+
+namespace lockstep::text {
+
+TokenId AddedTokens::add(AddedToken token, const ModelData& model) {
+  if (token.content.empty() || !is_utf8(token.content)) {
+    throw InputError("a special or added token must be UTF-8 text and not empty");
+  }
+  if (const auto id = find(token.content)) {
+    by_id_.at(*id).special |= token.special;
+    return *id;
+  }
+  const Vocabulary& vocabulary = model.vocabulary;
+  const TokenId count = model.kind == ModelKind::kUnigram ? vocabulary.end() : vocabulary.count();
+  const auto known = vocabulary.find(token.content);
+  const TokenId id = known.value_or(std::max(count, end()));
+  if (!known && vocabulary.has(id)) {
+    throw InputError(
+        "cannot add the token {}: the vocabulary's ids have gaps, so `tokenizers` would give it "
+        "the id of {}; use a token that the vocabulary has",
+        token.content, vocabulary.token(id));
+  }
+  token.id = id;
+  ids_.emplace(token.content, id);
+  by_id_.emplace(id, std::move(token));
+  return id;
+}
+
+std::optional<TokenId> AddedTokens::find(const std::string& content) const {
+  const auto entry = ids_.find(content);
+  return entry == ids_.end() ? std::nullopt : std::optional(entry->second);
+}
+
+std::string fingerprint_of(const Definition& definition) {
+  const ModelData& model = definition.model;
+  Hasher hasher;
+  for (const Spec* spec : {&definition.normalizer, &definition.pre_tokenizer,
+                           &definition.post_processor, &model.settings}) {
+    hasher.add_field(spec->dump());
+  }
+  for (TokenId id = 0; id < model.vocabulary.end(); ++id) {
+    hasher.add_field(model.vocabulary.has(id) ? model.vocabulary.token(id) : "");
+  }
+  hasher.add(std::as_bytes(std::span(model.merges))).add(std::as_bytes(std::span(model.scores)));
+  for (const auto& [id, token] : definition.added_tokens.by_id()) {
+    hasher.add_field(fmt::format("{} {} {} {} {} {} {}", id, token.single_word, token.lstrip,
+                                 token.rstrip, token.normalized, token.special, token.content));
+  }
+  for (const auto& [key, content] : definition.named_tokens)
+    hasher.add_field(key).add_field(content);
+  return hasher.hex();
+}
+
+}  // namespace lockstep::text

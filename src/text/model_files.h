@@ -1,0 +1,18 @@
+#pragma once
+
+#include <filesystem>
+
+#include "model.h"
+#include "spec.h"
+
+// Readers of the large files. They fill a model's tables without building a JSON tree of them.
+namespace lockstep::text {
+
+/// Fills `model`, and returns the file without the model's tables.
+Spec read_tokenizer_json(const std::filesystem::path& path, ModelData& model);
+
+Vocabulary read_vocab_json(const std::filesystem::path& path);
+Vocabulary read_vocab_txt(const std::filesystem::path& path);
+std::vector<Merge> read_merges_txt(const std::filesystem::path& path, const Vocabulary& vocabulary);
+
+}  // namespace lockstep::text

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <functional>
+#include <string_view>
+
+#include "spec.h"
+
+namespace lockstep::text {
+
+/// Takes a word that is not empty and lives until the call returns.
+using OnWord = std::function<void(std::string_view word)>;
+
+/// Splits a text that is not empty into the words that the model sees.
+using PreTokenizer = std::function<void(std::string_view text, const OnWord& on_word)>;
+
+/// Builds the `pre_tokenizer` of a `tokenizer.json`; null makes one word of the text.
+PreTokenizer make_pre_tokenizer(const Spec& spec);
+
+}  // namespace lockstep::text

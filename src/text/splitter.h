@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string_view>
+
+#include "added_tokens.h"
+#include "definition.h"
+#include "normalizer.h"
+#include "pre_tokenizer.h"
+
+namespace lockstep::text {
+
+/// All the steps before the model: they turn a text into added tokens and words.
+class Splitter {
+ public:
+  explicit Splitter(const Definition& definition);
+
+  /// Seeks the definition's added tokens from now on.
+  void update_added_tokens(const Definition& definition);
+
+  /// Throws InputError when `text` is not UTF-8.
+  void split(std::string_view text, const OnWord& on_word, const OnAddedToken& on_token) const;
+
+  /// See Tokenizer::next_safe_cut.
+  [[nodiscard]] std::size_t next_safe_cut(std::string_view text, std::size_t from) const;
+
+ private:
+  [[nodiscard]] bool is_safe_cut(std::string_view text, std::size_t cut) const;
+
+  Normalizer normalizer_;
+  PreTokenizer pre_tokenizer_;
+  AddedTokenMatcher raw_tokens_;
+  AddedTokenMatcher normalized_tokens_;
+  std::size_t longest_token_ = 0;
+};
+
+}  // namespace lockstep::text

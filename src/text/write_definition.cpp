@@ -1,0 +1,128 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "definition.h"
+
+namespace lockstep::text {
+namespace {
+
+using Json = nlohmann::json;
+
+std::string json_string(const std::string& token) { return Json(token).dump(); }
+
+/// The elements of a JSON list or object, one to a line.
+class Lines {
+ public:
+  void add(const std::string& element) {
+    text_.append(text_.empty() ? "\n" : ",\n").append(element);
+  }
+  [[nodiscard]] std::string as_list() const { return "[" + text_ + "\n]"; }
+  [[nodiscard]] std::string as_object() const { return "{" + text_ + "\n}"; }
+
+ private:
+  std::string text_;
+};
+
+std::string vocab_json(const ModelData& model) {
+  const Vocabulary& vocabulary = model.vocabulary;
+  const bool scored = model.kind == ModelKind::kUnigram;
+  Lines lines;
+  for (TokenId id = 0; id < vocabulary.end(); ++id) {
+    const std::string token = json_string(vocabulary.token(id));
+    if (scored) {
+      // The shortest digits, which the score's reading depends on.
+      lines.add(fmt::format("[{}, {:#}]", token, model.scores[id]));
+    } else if (vocabulary.has(id)) {
+      lines.add(fmt::format("{}: {}", token, id));
+    }
+  }
+  return scored ? lines.as_list() : lines.as_object();
+}
+
+// "a b" is what every version of `tokenizers` reads, but it cannot hold a space.
+std::string merges_json(const ModelData& model) {
+  const auto token = [&](TokenId id) -> const std::string& { return model.vocabulary.token(id); };
+  const bool as_pairs = std::ranges::any_of(model.merges, [&](const Merge& merge) {
+    return token(merge.merged).find(' ') != std::string::npos;
+  });
+  Lines lines;
+  for (const Merge& merge : model.merges) {
+    lines.add(as_pairs ? Json::array({token(merge.left), token(merge.right)}).dump()
+                       : json_string(token(merge.left) + " " + token(merge.right)));
+  }
+  return lines.as_list();
+}
+
+std::string model_json(const ModelData& model) {
+  Lines lines;
+  for (const std::string& key : model.settings.keys()) {
+    lines.add(json_string(key) + ": " + model.settings[key].dump());
+  }
+  lines.add("\"vocab\": " + vocab_json(model));
+  if (model.kind == ModelKind::kBpe) lines.add("\"merges\": " + merges_json(model));
+  return lines.as_object();
+}
+
+std::string tokenizer_json(const Definition& definition) {
+  Lines added;
+  for (const auto& [id, token] : definition.added_tokens.by_id()) {
+    added.add(Json({{"id", id},
+                    {"content", token.content},
+                    {"single_word", token.single_word},
+                    {"lstrip", token.lstrip},
+                    {"rstrip", token.rstrip},
+                    {"normalized", token.normalized},
+                    {"special", token.special}})
+                  .dump());
+  }
+  Lines lines;
+  lines.add(R"("version": "1.0", "truncation": null, "padding": null)");
+  lines.add("\"added_tokens\": " + added.as_list());
+  lines.add("\"normalizer\": " + definition.normalizer.dump());
+  lines.add("\"pre_tokenizer\": " + definition.pre_tokenizer.dump());
+  lines.add("\"post_processor\": " + definition.post_processor.dump());
+  lines.add("\"decoder\": " + definition.decoder.dump());
+  lines.add("\"model\": " + model_json(definition.model));
+  return lines.as_object() + "\n";
+}
+
+Json special_tokens_json(const Definition& definition) {
+  Json tokens = Json::object();
+  for (const auto& [key, content] : definition.named_tokens) tokens[key] = content;
+  const Json named = tokens;
+  for (const auto& [id, token] : definition.added_tokens.by_id()) {
+    if (token.special && std::find(named.begin(), named.end(), token.content) == named.end()) {
+      tokens["additional_special_tokens"].push_back(token.content);
+    }
+  }
+  return tokens;
+}
+
+Json config_json(const Definition& definition) {
+  Json config = special_tokens_json(definition);
+  // A model's own class would rebuild the steps from its defaults; this one reads them.
+  config["tokenizer_class"] = "PreTrainedTokenizerFast";
+  config["model_input_names"] = definition.passes_type_ids
+                                    ? Json::array({"input_ids", "token_type_ids", "attention_mask"})
+                                    : Json::array({"input_ids", "attention_mask"});
+  if (definition.model_max_length) config["model_max_length"] = *definition.model_max_length;
+  // transformers 4 overwrites the pre-tokenizer's setting with this one.
+  if (definition.pre_tokenizer["add_prefix_space"].flag_or(false))
+    config["add_prefix_space"] = true;
+  for (const char* key : {"chat_template", "clean_up_tokenization_spaces", "padding_side"}) {
+    if (definition.config.has(key)) config[key] = definition.config[key].json();
+  }
+  return config;
+}
+
+}  // namespace
+
+std::map<std::string, std::string> write_definition(const Definition& definition) {
+  return {{"tokenizer.json", tokenizer_json(definition)},
+          {"tokenizer_config.json", config_json(definition).dump(2) + "\n"},
+          {"special_tokens_map.json", special_tokens_json(definition).dump(2) + "\n"}};
+}
+
+}  // namespace lockstep::text
