@@ -46,8 +46,10 @@ struct Corpus {
 /// sample limits. Processes may call it at once: one builds, the others wait. Throws InputError.
 Corpus load_corpus(const Job& job, const Tokenizer& tokenizer, const CorpusOptions& options);
 
-/// The unlabelled pairs of `input_file`, one example per record, in order.
+/// The unlabelled pairs of `input_file`, one example per record, in order. `warnings`, when given,
+/// receives those for the log.
 std::shared_ptr<const Dataset> load_pairs_to_score(const Job& job, const Tokenizer& tokenizer,
-                                                   const CorpusOptions& options);
+                                                   const CorpusOptions& options,
+                                                   std::vector<std::string>* warnings = nullptr);
 
 }  // namespace lockstep

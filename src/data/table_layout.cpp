@@ -1,0 +1,185 @@
+#include "table_layout.h"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+
+#include "lockstep/base/error.h"
+#include "text_utils.h"
+
+namespace lockstep::data {
+namespace {
+
+constexpr std::size_t kSampleRows = 50;
+constexpr std::size_t kMostTitleRows = 10;
+
+/// A file's first rows, as one separator splits them.
+struct Sample {
+  char separator = kNoSeparator;
+  std::vector<Row> rows;
+  /// The most common number of cells, and how many rows have it.
+  std::size_t width = 0;
+  std::size_t agreeing = 0;
+};
+
+/// False when the quotes are not well formed.
+template <class Visit>
+bool visit_rows(const TextFile& file, const Dialect& dialect, Visit visit) {
+  RowReader reader(file, dialect);
+  try {
+    for (Row row; reader.next(row) && visit(row);) {
+    }
+  } catch (const InputError&) {
+    // This is a trial. With the right dialect, the real pass reports the fault.
+    return false;
+  }
+  return true;
+}
+
+Sample take_sample(const TextFile& file, char separator) {
+  Sample sample{.separator = separator};
+  std::map<std::size_t, std::size_t> rows_by_width;
+  visit_rows(file, {.separator = separator, .quotes = separator != '\t'}, [&](const Row& row) {
+    sample.rows.push_back(row);
+    const std::size_t agreeing = ++rows_by_width[row.cells.size()];
+    if (agreeing > sample.agreeing) {
+      sample.agreeing = agreeing;
+      sample.width = row.cells.size();
+    }
+    return sample.rows.size() < kSampleRows;
+  });
+  return sample;
+}
+
+std::size_t filled_cells(const Row& row) {
+  return row.cells.size() - std::ranges::count_if(row.cells, is_blank);
+}
+
+bool is_padded(const Row& row) {
+  return row.cells.size() > 1 &&
+         std::all_of(row.cells.begin() + 1, row.cells.end(),
+                     [](const auto& cell) { return cell.starts_with(' '); });
+}
+
+TableLayout starting_at(const Row& row, char separator) {
+  if (row.cells.size() == 1) separator = kNoSeparator;
+  return {{.separator = separator, .padded = is_padded(row)}, row.line};
+}
+
+/// The first row that names the wanted columns and has only titles above it.
+std::optional<TableLayout> find_header(const std::vector<Sample>& samples,
+                                       const ColumnRequest& request) {
+  for (std::size_t index = 0; index <= kMostTitleRows; ++index) {
+    for (const Sample& sample : samples) {
+      if (index >= sample.rows.size()) continue;
+      const Row& row = sample.rows[index];
+      const auto is_title = [&](const Row& above) {
+        return filled_cells(above) < std::max<std::size_t>(2, filled_cells(row));
+      };
+      if (request.match(row.cells, Guess::kNo) &&
+          std::ranges::all_of(std::span(sample.rows).first(index), is_title)) {
+        return starting_at(row, sample.separator);
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+/// The separator that gives most rows one width; among equals, the `expected` width or the widest.
+const Sample& most_regular(const std::vector<Sample>& samples, std::size_t expected) {
+  return *std::ranges::max_element(samples, {}, [&](const Sample& sample) {
+    return std::tuple(sample.width > 1, sample.width == expected, sample.agreeing, sample.width);
+  });
+}
+
+/// For a header that does not name the wanted columns.
+TableLayout layout_by_shape(const std::vector<Sample>& samples) {
+  const Sample& best = most_regular(samples, 0);
+  const auto header = std::ranges::find_if(best.rows, [&](const Row& row) {
+    return row.cells.size() == best.width && filled_cells(row) > 1;
+  });
+  const auto titles = static_cast<std::size_t>(header - best.rows.begin());
+  const bool regular = best.agreeing > 1 && best.agreeing + titles >= best.rows.size();
+  if (header != best.rows.end() && titles <= kMostTitleRows && regular &&
+      !looks_like_data(header->cells)) {
+    return starting_at(*header, best.separator);
+  }
+  if (!best.rows.empty() && best.width > 1) return starting_at(best.rows.front(), best.separator);
+  for (const Sample& sample : samples) {
+    if (!sample.rows.empty() && sample.rows.front().cells.size() > 1) {
+      return starting_at(sample.rows.front(), sample.separator);
+    }
+  }
+  return {{.separator = kNoSeparator}};
+}
+
+TableLayout layout_without_header(const std::vector<Sample>& samples, std::size_t columns) {
+  // A lone name for a file whose rows all have several cells is a mistake that reading reports.
+  const Sample& best = most_regular(samples, columns);
+  const bool regular = best.agreeing > 2 && best.agreeing == best.rows.size();
+  if (columns == 1 && !(best.width > 1 && regular)) return {{.separator = kNoSeparator}};
+  const bool padded = columns > 2 && !best.rows.empty() && is_padded(best.rows.front());
+  return {{.separator = best.separator, .padded = padded}};
+}
+
+/// The text between a cell's outer quotes, when a CSV writer could have made the cell.
+std::optional<std::string_view> inside_quotes(std::string_view cell) {
+  if (cell.size() < 2 || !cell.starts_with('"') || !cell.ends_with('"')) return std::nullopt;
+  cell = cell.substr(1, cell.size() - 2);
+  for (auto at = cell.find('"'); at != std::string_view::npos; at = cell.find('"', at + 2)) {
+    if (!cell.substr(at).starts_with("\"\"")) return std::nullopt;
+  }
+  return cell;
+}
+
+/// Most tab-separated files know no quoting, and their quotes are text. Those from pandas or Excel
+/// quote as CSV does. Only the whole file tells which kind this is.
+bool quotes_like_csv(const TextFile& file, const TableLayout& layout) {
+  bool bare = false;
+  bool written = false;
+  bool ragged = false;
+  std::size_t width = 0;
+  visit_rows(file, {.separator = '\t', .quotes = false}, [&](const Row& row) {
+    if (row.line < layout.first_line) return true;
+    if (width == 0)
+      written = std::ranges::all_of(row.cells, [](const std::string& cell) {
+        return inside_quotes(cell) || cell.empty() || parse_number(cell, true);
+      });
+    if (width == 0) width = row.cells.size();
+    ragged |= row.cells.size() != width;
+    for (const std::string& cell : row.cells) {
+      if (cell.find('"') == std::string::npos) continue;
+      const auto inside = inside_quotes(cell);
+      bare |= !inside;
+      written |= inside && (inside->empty() || inside->find('"') != std::string_view::npos);
+    }
+    return true;
+  });
+  if (!bare) return written;
+  // A quoted cell that holds a tab or a line end looks like bare quotes in rows of uneven width.
+  return ragged && visit_rows(file, {.separator = '\t'}, [](const Row&) { return true; });
+}
+
+}  // namespace
+
+TableLayout detect_layout(const TextFile& file, const ColumnRequest& request) {
+  const bool csv = format_of(file.path) == FileFormat::kCsv;
+  std::vector<Sample> samples;
+  for (const char separator : std::string_view(csv ? ",;\t|" : "\t,;|")) {
+    samples.push_back(take_sample(file, separator));
+  }
+  TableLayout layout;
+  if (!request.column_names().empty()) {
+    layout = layout_without_header(samples, request.column_names().size());
+  } else {
+    const auto named = find_header(samples, request);
+    layout = named ? *named : layout_by_shape(samples);
+  }
+  const char separator = layout.dialect.separator;
+  if (separator == '\t' || (separator == kNoSeparator && !csv)) {
+    layout.dialect.quotes = quotes_like_csv(file, layout);
+  }
+  return layout;
+}
+
+}  // namespace lockstep::data
