@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 
 namespace lockstep {
 
@@ -8,6 +9,7 @@ namespace lockstep {
 std::int64_t peak_resident_bytes();
 
 /// What this process could still take: the node's available memory, within its cgroup's limit.
-std::int64_t available_memory_bytes();
+/// `root` stands for `/`.
+std::int64_t available_memory_bytes(const std::filesystem::path& root = "/");
 
 }  // namespace lockstep

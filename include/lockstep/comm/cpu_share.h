@@ -12,7 +12,8 @@ class World;
 
 struct CpuShare {
   int threads = 1;
-  /// The threads of all ranks on this node, for work that one of them does for all.
+  /// The threads of all ranks on this node, for work that one of them does for all; fewer where
+  /// the user has bound this rank.
   int node_threads = 1;
   /// For the plan, as in "cores 0-3".
   std::string binding;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -13,6 +13,7 @@ namespace lockstep {
 struct Gpu {
   /// As `nvidia-smi` counts.
   int index = 0;
+  /// "GPU-..." or "MIG-...", as CUDA_VISIBLE_DEVICES takes it.
   std::string uuid;
   std::string name;
   std::int64_t memory_bytes = 0;
@@ -29,8 +30,12 @@ struct Inventory {
 };
 
 /// Asks the driver through NVML, which creates no CUDA context. `cuda_version` is this build's,
-/// as in 13000, or 0 for a build without CUDA.
-Inventory read_inventory(int cuda_version);
+/// as in 13000, or 0 for a build without CUDA. A GPU that is split by MIG appears as its instances.
+Inventory read_inventory(int cuda_version,
+                         const std::filesystem::path& pci_devices = "/sys/bus/pci/devices");
+
+/// The GPUs that CUDA_VISIBLE_DEVICES leaves, in its order.
+std::vector<Gpu> visible_gpus(const Inventory& inventory, const Environment& environment);
 
 /// All that one rank contributes to the choice.
 struct RankSite {

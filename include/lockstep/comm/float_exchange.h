@@ -12,9 +12,11 @@ namespace lockstep {
 /// in a fixed order, so they repeat bit for bit and are equal on all ranks.
 class FloatExchange {
  public:
+  /// All ranks construct it together.
   explicit FloatExchange(World& world);
   FloatExchange(const FloatExchange&) = delete;
   FloatExchange& operator=(const FloatExchange&) = delete;
+  /// Finishes the queued work, so the buffers have to outlive it.
   ~FloatExchange();
 
   void all_reduce(std::span<float> values);

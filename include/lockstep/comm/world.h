@@ -23,6 +23,7 @@ class World {
   explicit World(const Environment& environment);
   World(const World&) = delete;
   World& operator=(const World&) = delete;
+  /// Waits for the other ranks. A rank that cannot go on calls `fail` instead.
   ~World();
 
   [[nodiscard]] int rank() const;
@@ -43,6 +44,7 @@ class World {
   std::vector<double> all_gather(double mine);
   /// The bitwise or of every rank's flags.
   std::uint32_t any(std::uint32_t flags);
+  /// Waits for the matching `receive`, which has to be of the same size.
   void send(int to, std::span<const std::byte> bytes);
   void receive(int from, std::span<std::byte> bytes);
 
@@ -59,7 +61,7 @@ class World {
   /// most. It stays registered while the returned handle lives.
   [[nodiscard]] std::shared_ptr<void> on_failure(std::function<void()> action);
   /// Ends every rank with `exit_code`. However many ranks call it, one message is logged, with its
-  /// rank and host.
+  /// rank and host. Any thread may call it.
   [[noreturn]] void fail(int exit_code, const std::string& message);
 
  private:

@@ -1,0 +1,86 @@
+#include "lockstep/comm/cpu_share.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "cpu_plan.h"
+#include "launcher.h"
+#include "lockstep/base/files.h"
+#include "lockstep/base/kernel_files.h"
+#include "lockstep/comm/world.h"
+
+namespace lockstep {
+namespace {
+
+/// Room for the most CPUs that Linux supports.
+using CpuMask = std::array<cpu_set_t, 8>;
+constexpr int kMaskCpus = sizeof(CpuMask) * 8;
+
+/// Every CPU, where the process cannot be asked.
+CpuMask mask_of(std::optional<pid_t> process) {
+  CpuMask mask{};
+  if (process && ::sched_getaffinity(*process, sizeof(mask), mask.data()) == 0) return mask;
+  for (int cpu = 0; cpu < kMaskCpus; ++cpu) CPU_SET_S(cpu, sizeof(mask), mask.data());
+  return mask;
+}
+
+CpuSet own_cpus() {
+  const CpuMask mask = mask_of(0);
+  CpuSet cpus;
+  for (int cpu = 0; cpu < kMaskCpus; ++cpu) {
+    if (CPU_ISSET_S(cpu, sizeof(mask), mask.data())) cpus.insert(cpu);
+  }
+  return cpus;
+}
+
+/// The kernel leaves out the CPUs beyond the cgroup's cpuset. Where it refuses, the binding stays.
+void bind_all_threads(const CpuMask& mask) {
+  ::sched_setaffinity(0, sizeof(mask), mask.data());
+  std::error_code ignored;
+  for (const auto& thread : fs::directory_iterator("/proc/self/task", ignored)) {
+    ::sched_setaffinity(std::stoi(thread.path().filename()), sizeof(mask), mask.data());
+  }
+}
+
+fs::path process_folder(pid_t process) { return fs::path("/proc") / std::to_string(process); }
+
+/// The ancestor that is mpirun or, on other nodes, its daemon.
+std::optional<pid_t> find_mpirun() {
+  constexpr auto kNames =
+      std::to_array<std::string_view>({"mpirun", "mpiexec", "prterun", "prte", "orterun", "orted"});
+  for (pid_t process = ::getppid(); process > 0;) {
+    const std::string name = read_kernel_file(process_folder(process) / "comm");
+    if (std::ranges::any_of(kNames, [&](auto start) { return name.starts_with(start); })) {
+      return process;
+    }
+    const auto parent = read_kernel_number(process_folder(process) / "status", "PPid:");
+    process = static_cast<pid_t>(parent.value_or(0));
+  }
+  return std::nullopt;
+}
+
+/// Gives the rank the CPUs that mpirun itself has, and so honours a taskset around mpirun. Ranks
+/// are not pinned apart: one that tokenizes or evaluates while the others sleep needs their cores.
+void undo_default_binding(World& world, const Environment& environment) {
+  const auto mpirun = find_mpirun();
+  const std::string command = mpirun ? read_kernel_file(process_folder(*mpirun) / "cmdline") : "";
+  // Only the ranks on mpirun's own node see its options.
+  const bool asked = world.any(asks_for_binding(split_at('\0', command), environment) ? 1 : 0) != 0;
+  if (started_by_mpirun(environment) && !asked) bind_all_threads(mask_of(mpirun));
+}
+
+}  // namespace
+
+CpuShare claim_cpu_share(World& world, std::optional<std::int64_t> threads,
+                         const Environment& environment) {
+  undo_default_binding(world, environment);
+  const std::vector<std::string> lists = world.all_gather(format_cpu_list(own_cpus()));
+  std::vector<CpuSet> bindings;
+  for (const int rank : world.node_ranks()) bindings.push_back(parse_cpu_list(lists[rank]));
+  return plan_cpu_share(read_node_cpus(), bindings, world.local_rank(), threads, environment);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,96 @@
+#include "launcher.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <filesystem>
+#include <string_view>
+
+#include "lockstep/base/error.h"
+
+namespace lockstep {
+namespace {
+
+/// Options and MCA parameters of Open MPI 4 and 5, and programs that bind what they start.
+constexpr auto kBinders = std::to_array<std::string_view>(
+    {"bind-to", "bind-to-core", "bind-to-socket", "cpu-set", "cpu-list", "cpus-per-proc",
+     "cpus-per-rank", "rankfile", "rf", "hwloc_base_binding_policy", "hwloc_base_cpu_list",
+     "hwloc_base_cpu_set", "hwloc_default_binding_policy", "hwloc_default_cpu_list",
+     "rmaps_base_cpus_per_rank", "rmaps_rank_file_path", "taskset", "numactl", "hwloc-bind"});
+
+constexpr auto kMappers = std::to_array<std::string_view>(
+    {"map-by", "rmaps_base_mapping_policy", "rmaps_default_mapping_policy"});
+
+/// Mapping by node or slot only says where ranks go. These say which cores they get.
+bool mapping_binds(std::string policy) {
+  std::ranges::transform(policy, policy.begin(), [](unsigned char c) { return std::tolower(c); });
+  return std::ranges::any_of(
+      std::array{"pe=", "pe-list=", "rankfile", "socket", "package", "numa", "cache"},
+      [&](const char* word) { return policy.find(word) != std::string::npos; });
+}
+
+bool setting_binds(std::string_view name, const std::string& value) {
+  return std::ranges::count(kBinders, name) > 0 ||
+         (std::ranges::count(kMappers, name) > 0 && mapping_binds(value));
+}
+
+bool arguments_bind(const std::vector<std::string>& arguments) {
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    const std::string& argument = arguments[i];
+    const std::size_t equals = argument.find('=');
+    std::string name = std::filesystem::path(argument.substr(0, equals)).filename();
+    name.erase(0, name.find_first_not_of('-'));
+    const std::string next = i + 1 < arguments.size() ? arguments[i + 1] : "";
+    if (setting_binds(name, equals == std::string::npos ? next : argument.substr(equals + 1))) {
+      return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+bool started_by_mpirun(const Environment& environment) {
+  return environment.get("OMPI_COMM_WORLD_SIZE").has_value();
+}
+
+bool may_have_peers(const Environment& environment) {
+  if (started_by_mpirun(environment)) return environment.get("OMPI_COMM_WORLD_SIZE") != "1";
+  return environment.get("PMIX_RANK") || environment.get("PMI_RANK");
+}
+
+bool runs_on_one_node(const Environment& environment) {
+  if (!started_by_mpirun(environment)) return environment.get("SLURM_STEP_NUM_NODES") == "1";
+  return environment.get("OMPI_COMM_WORLD_SIZE") == environment.get("OMPI_COMM_WORLD_LOCAL_SIZE");
+}
+
+void refuse_separate_worlds(const Environment& environment) {
+  // A shell from `srun --pty` has the step's variables, but what is typed there runs once.
+  if (started_by_mpirun(environment) || environment.get("SLURM_PTY_PORT")) return;
+  if (const auto tasks = environment.get_integer("SLURM_STEP_NUM_TASKS"); tasks > 1) {
+    throw InputError(
+        "srun started {} tasks that cannot reach each other, so each would train alone. Add "
+        "--mpi=pmix to srun (`srun --mpi=list` shows whether it is there), or use mpirun",
+        *tasks);
+  }
+  if (const auto tasks = environment.get_integer("PMI_SIZE"); tasks > 1) {
+    throw InputError(
+        "the launcher started {} processes that cannot reach each other, so each would train "
+        "alone. It belongs to another MPI library: use Open MPI's mpirun, or srun --mpi=pmix",
+        *tasks);
+  }
+}
+
+bool asks_for_binding(const std::vector<std::string>& mpirun_arguments,
+                      const Environment& environment) {
+  const auto set_in_environment = [&](std::string_view name) {
+    return std::ranges::any_of(std::array{"OMPI_MCA_", "PRTE_MCA_"}, [&](const char* prefix) {
+      const auto value = environment.get(prefix + std::string(name));
+      return value && setting_binds(name, *value);
+    });
+  };
+  return arguments_bind(mpirun_arguments) || std::ranges::any_of(kBinders, set_in_environment) ||
+         std::ranges::any_of(kMappers, set_in_environment);
+}
+
+}  // namespace lockstep

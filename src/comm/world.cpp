@@ -1,0 +1,248 @@
+#include "lockstep/comm/world.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <optional>
+
+#include "launcher.h"
+#include "lockstep/base/error.h"
+#include "mpi_handles.h"
+#include "watchdog.h"
+
+namespace lockstep {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Long enough for ranks that arrive together to need no sleep.
+constexpr Seconds kSpin = 300us;
+/// MPI counts in `int`, and each piece of a long message is a sign of progress.
+constexpr std::size_t kPieceBytes = std::size_t{4} << 20U;
+
+struct Site {
+  std::array<char, HOST_NAME_MAX + 1> host{};
+  int node = 0;
+};
+
+std::vector<Site> gather_sites(const MpiSession& session) {
+  Site mine;
+  ::gethostname(mine.host.data(), mine.host.size() - 1);
+  std::vector<Site> sites(session.size(), mine);
+  if (session.size() == 1) return sites;
+  mine.node = first_rank_of_node(session.rank());
+  check_mpi(MPI_Allgather(&mine, sizeof(Site), MPI_BYTE, sites.data(), sizeof(Site), MPI_BYTE,
+                          MPI_COMM_WORLD));
+  return sites;
+}
+
+class Waiting {
+ public:
+  explicit Waiting(Activity& activity) : activity_(activity) { ++activity_.waiters; }
+  Waiting(const Waiting&) = delete;
+  Waiting& operator=(const Waiting&) = delete;
+  ~Waiting() { --activity_.waiters; }
+
+ private:
+  Activity& activity_;
+};
+
+}  // namespace
+
+struct World::State {
+  explicit State(const Environment& environment) : session(environment) {
+    const std::vector<Site> sites = gather_sites(session);
+    for (int rank = 0; rank < session.size(); ++rank) {
+      hosts.emplace_back(sites[rank].host.data());
+      if (sites[rank].node == sites[session.rank()].node) node_ranks.push_back(rank);
+    }
+    if (session.size() > 1) {
+      messages.emplace();
+      closing.emplace();
+    }
+    watchdog.emplace(session.rank(), hosts);
+  }
+
+  void wait_until(const std::function<bool()>& done) {
+    const Waiting waiting(watchdog->activity());
+    poll_until(done, kSpin);
+    ++watchdog->activity().progress;
+  }
+
+  /// Calls one of MPI's non-blocking functions, whose last argument is the request, and waits.
+  template <class Function, class... Arguments>
+  void complete(Function start, Arguments... arguments) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    check_mpi(start(arguments..., &request));
+    wait_until([&] { return is_complete(request); });
+  }
+
+  /// A single rank has nothing to do: the collectives here all work in place.
+  template <class Function, class... Arguments>
+  void collective(Function start, Arguments... arguments) {
+    if (!messages) return;
+    ++watchdog->activity().collectives;
+    complete(start, arguments..., messages->get());
+  }
+
+  void broadcast(std::span<std::byte> bytes, int from) {
+    // A long message moves only while both ends poll, so first wake those that have dozed off.
+    if (bytes.size() > kPieceBytes / 64) collective(MPI_Ibarrier);
+    in_pieces(bytes, [&](std::byte* piece, int size) {
+      collective(MPI_Ibcast, piece, size, MPI_BYTE, from);
+    });
+  }
+
+  template <class Byte, class Action>
+  static void in_pieces(std::span<Byte> bytes, const Action& action) {
+    for (std::size_t at = 0; at < bytes.size(); at += kPieceBytes) {
+      action(bytes.data() + at, static_cast<int>(std::min(kPieceBytes, bytes.size() - at)));
+    }
+  }
+
+  [[nodiscard]] MPI_Comm channel_to(int peer) const {
+    if (peer < 0 || peer >= session.size() || peer == session.rank()) {
+      throw Error("rank {} of {} has no peer {}", session.rank(), session.size(), peer);
+    }
+    return messages->get();
+  }
+
+  MpiSession session;
+  std::vector<std::string> hosts;
+  std::vector<int> node_ranks;
+  std::optional<Communicator> messages;
+  /// Apart, so that a rank which leaves early is not taken to have joined some other barrier.
+  std::optional<Communicator> closing;
+  std::optional<Watchdog> watchdog;
+};
+
+World::World(const Environment& environment) {
+  std::optional<Fuse> fuse;
+  if (may_have_peers(environment)) {
+    fuse.emplace(kDefaultTimeout, kExitFailed,
+                 "the ranks could not reach each other. Check the firewall, and name the network "
+                 "to use, as in OMPI_MCA_btl_tcp_if_include=eth0");
+  }
+  state_ = std::make_unique<State>(environment);
+}
+
+World::~World() {
+  if (size() == 1) return;
+  try {
+    state_->complete(MPI_Ibarrier, state_->closing->get());
+  } catch (const std::exception& error) {
+    fail(kExitFailed, error.what());
+  }
+  const Fuse fuse(state_->watchdog->limit().patience(rank(), size()), kExitFailed,
+                  "the work is done, but MPI did not shut down within ddp_timeout");
+  state_.reset();
+}
+
+int World::rank() const { return state_->session.rank(); }
+
+int World::size() const { return state_->session.size(); }
+
+const std::vector<int>& World::node_ranks() const { return state_->node_ranks; }
+
+int World::local_rank() const {
+  return static_cast<int>(std::ranges::find(node_ranks(), rank()) - node_ranks().begin());
+}
+
+const std::string& World::host(int rank) const { return state_->hosts.at(rank); }
+
+std::string World::library_version() {
+  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
+  int length = 0;
+  MPI_Get_library_version(text.data(), &length);
+  const std::string version = text.data();
+  return version.substr(0, version.find_first_of(",\n"));
+}
+
+void World::barrier() { state_->collective(MPI_Ibarrier); }
+
+void World::broadcast(std::span<std::byte> bytes) { state_->broadcast(bytes, 0); }
+
+void World::broadcast(std::string& text) {
+  std::uint64_t length = text.size();
+  state_->collective(MPI_Ibcast, &length, 1, MPI_UINT64_T, 0);
+  text.resize(length);
+  broadcast(std::as_writable_bytes(std::span(text)));
+}
+
+std::vector<std::string> World::all_gather(const std::string& mine) {
+  std::vector<std::uint64_t> lengths(size(), mine.size());
+  state_->collective(MPI_Iallgather, MPI_IN_PLACE, 1, MPI_UINT64_T, lengths.data(), 1,
+                     MPI_UINT64_T);
+  const std::uint64_t longest = std::ranges::max(lengths);
+  std::vector<std::string> all(size());
+  if (longest * size() <= kPieceBytes) {
+    std::string padded(longest * size(), '\0');
+    padded.replace(longest * rank(), mine.size(), mine);
+    const int count = static_cast<int>(longest);
+    state_->collective(MPI_Iallgather, MPI_IN_PLACE, count, MPI_BYTE, padded.data(), count,
+                       MPI_BYTE);
+    for (int from = 0; from < size(); ++from)
+      all[from].assign(padded, longest * from, lengths[from]);
+    return all;
+  }
+  all[rank()] = mine;
+  for (int from = 0; from < size(); ++from) {
+    all[from].resize(lengths[from]);
+    state_->broadcast(std::as_writable_bytes(std::span(all[from])), from);
+  }
+  return all;
+}
+
+std::vector<double> World::all_gather(double mine) {
+  std::vector<double> all(size(), mine);
+  state_->collective(MPI_Iallgather, MPI_IN_PLACE, 1, MPI_DOUBLE, all.data(), 1, MPI_DOUBLE);
+  return all;
+}
+
+std::uint32_t World::any(std::uint32_t flags) {
+  state_->collective(MPI_Iallreduce, MPI_IN_PLACE, &flags, 1, MPI_UINT32_T, MPI_BOR);
+  return flags;
+}
+
+void World::send(int to, std::span<const std::byte> bytes) {
+  MPI_Comm channel = state_->channel_to(to);
+  // Synchronous, so that both ends are polling when the pieces start.
+  const std::uint64_t length = bytes.size();
+  state_->complete(MPI_Issend, &length, 1, MPI_UINT64_T, to, 0, channel);
+  State::in_pieces(bytes, [&](const std::byte* piece, int count) {
+    state_->complete(MPI_Isend, piece, count, MPI_BYTE, to, 0, channel);
+  });
+}
+
+void World::receive(int from, std::span<std::byte> bytes) {
+  MPI_Comm channel = state_->channel_to(from);
+  std::uint64_t length = 0;
+  state_->complete(MPI_Irecv, &length, 1, MPI_UINT64_T, from, 0, channel);
+  if (length != bytes.size()) {
+    throw Error("rank {} sent {} bytes where {} were expected", from, length, bytes.size());
+  }
+  State::in_pieces(bytes, [&](std::byte* piece, int count) {
+    state_->complete(MPI_Irecv, piece, count, MPI_BYTE, from, 0, channel);
+  });
+}
+
+void World::set_timeout(std::chrono::duration<double> timeout) {
+  beat();
+  state_->watchdog->set_timeout(timeout);
+}
+
+void World::beat() { ++state_->watchdog->activity().progress; }
+
+void World::wait_until(const std::function<bool()>& done) { state_->wait_until(done); }
+
+std::shared_ptr<void> World::on_failure(std::function<void()> action) {
+  return state_->watchdog->failure_actions().add(std::move(action));
+}
+
+void World::fail(int exit_code, const std::string& message) {
+  state_->watchdog->fail(exit_code, message);
+}
+
+}  // namespace lockstep
