@@ -29,6 +29,9 @@ Invocation parse_command_line(std::span<const std::string> arguments,
 
 std::string help_text();
 
+/// The Markdown page that documents every key.
+std::string key_reference();
+
 /// The job with its defaults filled in, as a file that runs again as it is.
 std::string to_yaml(const Job& job);
 

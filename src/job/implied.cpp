@@ -1,0 +1,99 @@
+#include <fmt/format.h>
+
+#include "rules.h"
+
+namespace lockstep {
+namespace {
+
+void drop(Invocation& invocation, const std::string& key, std::string& value,
+          std::string_view winner) {
+  if (value.empty()) return;
+  invocation.notes.push_back(fmt::format("{} is ignored: {} decides the model", key, winner));
+  invocation.given.erase(key);
+  value.clear();
+}
+
+void derive_model(Invocation& invocation) {
+  ModelSettings& model = invocation.job.model;
+  if (model.model_name_or_path.empty()) {
+    if (!model.config_name.empty()) drop(invocation, "model_type", model.model_type, "config_name");
+    return;
+  }
+  drop(invocation, "model_type", model.model_type, "model_name_or_path");
+  if (invocation.command == Command::kTrain) return;
+  // So that the job which trained a model from scratch can also evaluate it.
+  drop(invocation, "config_name", model.config_name, "model_name_or_path");
+  drop(invocation, "config_overrides", model.config_overrides, "model_name_or_path");
+}
+
+void derive_schedule(Invocation& invocation) {
+  ScheduleSettings& schedule = invocation.job.schedule;
+  if (schedule.max_steps.value_or(1) <= 0) {
+    schedule.max_steps.reset();
+    invocation.given.erase("max_steps");
+  }
+  if (schedule.lr_scheduler_type == Scheduler::kConstant &&
+      (schedule.warmup_steps > 0 || schedule.warmup_ratio > 0)) {
+    invocation.notes.emplace_back(
+        "lr_scheduler_type constant has no warm-up; constant_with_warmup has");
+  }
+  const BatchSettings& batch = invocation.job.batch;
+  if (batch.global_batch_size && batch.gradient_accumulation_steps > 1) {
+    invocation.notes.emplace_back(
+        "gradient_accumulation_steps is ignored: global_batch_size decides the batch");
+  }
+}
+
+/// `prefix` is "eval" or "save".
+void derive_strategy(Invocation& invocation, std::string_view prefix, std::optional<double> steps,
+                     Strategy& strategy) {
+  if (steps.value_or(0) <= 0) return;
+  if (!invocation.given.contains(fmt::format("{}_strategy", prefix))) strategy = Strategy::kSteps;
+  if (strategy != Strategy::kSteps) {
+    invocation.notes.push_back(
+        fmt::format("{0}_steps is ignored unless {0}_strategy is steps", prefix));
+  }
+}
+
+void derive_intervals(Invocation& invocation) {
+  Job& job = invocation.job;
+  EvaluationSettings& evaluation = job.evaluation;
+  if (job.data.validation_file.empty() && job.data.validation_split_percentage == 0 &&
+      !invocation.given.contains("eval_strategy")) {
+    evaluation.eval_strategy = Strategy::kNo;
+  } else {
+    derive_strategy(invocation, "eval", evaluation.eval_steps, evaluation.eval_strategy);
+  }
+  derive_strategy(invocation, "save", job.output.save_steps, job.output.save_strategy);
+  // Written out because it decides the best model, which logging_steps itself does not.
+  if (evaluation.eval_strategy == Strategy::kSteps && !evaluation.eval_steps) {
+    evaluation.eval_steps = job.output.logging_steps;
+  }
+}
+
+void derive_sampling(Invocation& invocation) {
+  GenerationSettings& generation = invocation.job.generation;
+  const auto& given = invocation.given;
+  if (generation.temperature == 0) return;
+  if (!given.contains("do_sample")) {
+    generation.do_sample =
+        given.contains("temperature") || given.contains("top_k") || given.contains("top_p");
+  } else if (!generation.do_sample &&
+             (generation.temperature != 1 || generation.top_k > 0 || generation.top_p < 1)) {
+    invocation.notes.emplace_back("temperature, top_k and top_p are ignored: do_sample is false");
+  }
+}
+
+}  // namespace
+
+void derive_implied_keys(Invocation& invocation) {
+  if (invocation.command == Command::kScore && !invocation.given.contains("task")) {
+    invocation.job.task = TaskKind::kCrossEncoder;
+  }
+  derive_model(invocation);
+  derive_schedule(invocation);
+  derive_intervals(invocation);
+  derive_sampling(invocation);
+}
+
+}  // namespace lockstep

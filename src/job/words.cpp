@@ -1,0 +1,117 @@
+#include "words.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <charconv>
+#include <cmath>
+#include <numeric>
+
+namespace lockstep {
+namespace {
+
+std::size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<std::size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t j = 1; j < row.size(); ++j) {
+      const std::size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
+      diagonal = row[j];
+      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+std::string lower_case(std::string_view text) {
+  std::string result(text);
+  for (char& c : result) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return result;
+}
+
+std::string_view trimmed(std::string_view text) {
+  const auto first = text.find_first_not_of(" \t");
+  if (first == std::string_view::npos) return {};
+  return text.substr(first, text.find_last_not_of(" \t") - first + 1);
+}
+
+std::string_view without_curly_quotes(std::string_view text) {
+  constexpr std::size_t kWidth = 3;
+  const auto is_quote = [](std::string_view part) {
+    constexpr std::array<std::string_view, 6> kQuotes = {"“", "”", "„", "‘", "’", "‚"};
+    return std::ranges::find(kQuotes, part) != kQuotes.end();
+  };
+  while (text.size() >= 2 * kWidth && is_quote(text.substr(0, kWidth)) &&
+         is_quote(text.substr(text.size() - kWidth))) {
+    text = text.substr(kWidth, text.size() - (2 * kWidth));
+  }
+  return text;
+}
+
+Words split_at_commas(std::string_view text) {
+  Words parts(1);
+  bool in_braces = false;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '{') in_braces = text.find('}', i) != std::string_view::npos;
+    if (text[i] == '}') in_braces = false;
+    if (text.substr(i).starts_with("\\,")) {
+      parts.back() += text[++i];
+    } else if (text[i] == ',' && !in_braces) {
+      parts.emplace_back();
+    } else {
+      parts.back() += text[i];
+    }
+  }
+  if (parts.size() > 1) {
+    for (std::string& part : parts) part = std::string(trimmed(part));
+  }
+  return parts;
+}
+
+std::optional<bool> parse_switch(std::string_view text) {
+  const std::string word = lower_case(trimmed(text));
+  if (word == "true" || word == "yes" || word == "on" || word == "1") return true;
+  if (word == "false" || word == "no" || word == "off" || word == "0") return false;
+  return std::nullopt;
+}
+
+std::optional<double> parse_number(std::string_view text) {
+  std::string digits(trimmed(text));
+  std::erase(digits, '_');
+  if (digits.starts_with('+')) digits.erase(0, 1);
+  const char* end = digits.data() + digits.size();
+  double value = 0;
+  const auto [stop, error] = std::from_chars(digits.data(), end, value);
+  if (error != std::errc() || stop != end || !std::isfinite(value)) return std::nullopt;
+  return value;
+}
+
+bool means_unset(std::string_view text) {
+  const std::string word = lower_case(text);
+  return word.empty() || word == "none" || word == "null";
+}
+
+std::optional<std::string_view> nearest(std::string_view text,
+                                        std::span<const std::string_view> candidates) {
+  const std::string word = lower_case(text);
+  std::optional<std::string_view> best;
+  std::size_t limit = std::max<std::size_t>(1, (word.size() + 1) / 3) + 1;
+  for (const std::string_view candidate : candidates) {
+    if (const std::size_t distance = edit_distance(word, candidate); distance < limit) {
+      best = candidate;
+      limit = distance;
+    }
+  }
+  if (best || word.size() < 4) return best;
+  // A shortened name, such as `epochs` or `batch_size`.
+  const auto longer = std::ranges::find_if(candidates, [&](std::string_view candidate) {
+    return candidate.find(word) != std::string_view::npos;
+  });
+  if (longer == candidates.end()) return std::nullopt;
+  return *longer;
+}
+
+}  // namespace lockstep

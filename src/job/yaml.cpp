@@ -1,0 +1,114 @@
+#include "yaml.h"
+
+#include <yaml-cpp/yaml.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include "lockstep/base/error.h"
+#include "lockstep/base/files.h"
+
+namespace lockstep {
+namespace {
+
+constexpr std::uint64_t kMaxJobBytes = 1U << 20U;
+constexpr std::string_view kLayoutAdvice = "each line must be `key: value`, not indented";
+
+std::string origin_of(const fs::path& path, const YAML::Mark& mark) {
+  return fmt::format("{}:{}: ", path.string(), mark.line + 1);
+}
+
+std::optional<Words> items_of(const YAML::Node& node) {
+  if (!node.IsSequence()) return std::nullopt;
+  Words items;
+  std::uint64_t bytes = 0;
+  for (const YAML::Node& item : node) {
+    if (!item.IsScalar()) return std::nullopt;
+    // Aliases can repeat one long text many times over.
+    bytes += item.Scalar().size();
+    if (bytes > kMaxJobBytes) throw YAML::ParserException(node.Mark(), "the list is too long");
+    items.push_back(item.Scalar());
+  }
+  return items;
+}
+
+Setting setting_of(const fs::path& path, const YAML::Node& key, const YAML::Node& value) {
+  Setting setting{.origin = origin_of(path, key.Mark())};
+  if (!key.IsScalar()) throw InputError("{}{}", setting.origin, kLayoutAdvice);
+  setting.name = key.Scalar();
+  if (value.IsScalar()) {
+    setting.words = {value.Scalar()};
+  } else if (auto items = items_of(value)) {
+    setting.words = std::move(*items);
+    setting.shape = Setting::Shape::kList;
+  } else if (value.size() > 0) {
+    setting.shape = Setting::Shape::kNested;
+  }
+  return setting;
+}
+
+std::vector<Setting> settings_of(const fs::path& path, const std::string& text) {
+  std::vector<Setting> settings;
+  for (const YAML::Node& document : YAML::LoadAll(text)) {
+    if (document.IsNull()) continue;
+    const std::string origin = origin_of(path, document.Mark());
+    if (!document.IsMap()) throw InputError("{}this is not a job: {}", origin, kLayoutAdvice);
+    if (!settings.empty()) throw InputError("{}a second job starts here; remove the `---`", origin);
+    for (const auto& entry : document) {
+      settings.push_back(setting_of(path, entry.first, entry.second));
+    }
+  }
+  return settings;
+}
+
+std::string double_quoted(const std::string& text) {
+  YAML::Emitter emitter;
+  emitter << YAML::DoubleQuoted << text;
+  return emitter.c_str();
+}
+
+bool is_plain_word(const std::string& text) {
+  const auto is_safe = [](unsigned char c) {
+    return std::isalnum(c) != 0 ||
+           std::string_view("_-./@").find(static_cast<char>(c)) != std::string_view::npos;
+  };
+  return text.size() > 1 &&
+         (std::isalpha(static_cast<unsigned char>(text[0])) != 0 || text[0] == '/') &&
+         std::ranges::all_of(text, is_safe) && !parse_switch(text) && lower_case(text) != "null";
+}
+
+}  // namespace
+
+std::vector<Setting> read_job_file(const fs::path& path) {
+  std::error_code not_a_file;
+  if (const auto size = fs::file_size(path, not_a_file); !not_a_file && size > kMaxJobBytes) {
+    throw InputError("{} is too large for a job file; give data as --train_file", path.string());
+  }
+  try {
+    return settings_of(path, read_file(path));
+  } catch (const YAML::Exception& error) {
+    throw InputError(
+        "{}not valid YAML ({}); {}, and a value with `: `, `#`, brackets or braces needs quotes",
+        origin_of(path, error.mark), error.msg, kLayoutAdvice);
+  }
+}
+
+std::optional<Words> parse_yaml_list(const std::string& text) {
+  if (!text.starts_with('[') || !text.ends_with(']')) return std::nullopt;
+  try {
+    const std::vector<YAML::Node> documents = YAML::LoadAll(text);
+    return documents.size() == 1 ? items_of(documents.front()) : std::nullopt;
+  } catch (const YAML::Exception&) {
+    return std::nullopt;
+  }
+}
+
+std::string yaml_string(const std::string& text) {
+  return is_plain_word(text) ? text : double_quoted(text);
+}
+
+bool yaml_can_hold(const std::string& text) {
+  return YAML::Load(double_quoted(text)).Scalar() == text;
+}
+
+}  // namespace lockstep
