@@ -1,0 +1,57 @@
+#include "partial_file.h"
+
+#include <spdlog/spdlog.h>
+
+#include "lockstep/base/error.h"
+
+namespace lockstep {
+namespace {
+
+constexpr std::chrono::seconds kLineInterval{5};
+
+std::string readable(std::uint64_t bytes) {
+  const auto value = static_cast<double>(bytes);
+  return value < 1e6 ? fmt::format("{:.1f} kB", value / 1e3)
+                     : fmt::format("{:.1f} MB", value / 1e6);
+}
+
+}  // namespace
+
+PartialFile::PartialFile(const fs::path& path, std::string label,
+                         std::optional<std::uint64_t> total)
+    : file_(File::append(path)), label_(std::move(label)), total_(total), size_(file_.size()) {
+  if (!total_ || size_ > *total_) clear();
+  spdlog::info("downloading {}{}{}", label_, total_ ? " (" + readable(*total_) + ")" : "",
+               size_ > 0 ? ", resuming at " + readable(size_) : "");
+}
+
+void PartialFile::append(std::string_view bytes) {
+  if (total_ && size_ + bytes.size() > *total_) {
+    clear();
+    throw InputError("the server sends more of {} than the {} bytes it announced", label_, *total_);
+  }
+  file_.write(bytes);
+  size_ += bytes.size();
+  bytes_since_line_ += bytes.size();
+  if (Clock::now() - last_line_ >= kLineInterval) log_progress();
+}
+
+void PartialFile::clear() {
+  fs::resize_file(file_.path(), 0);
+  size_ = 0;
+}
+
+void PartialFile::log_progress() {
+  const std::chrono::duration<double> elapsed = Clock::now() - last_line_;
+  const double rate = static_cast<double>(bytes_since_line_) / elapsed.count();
+  std::string line = fmt::format("{}: {}", label_, readable(size_));
+  if (total_) {
+    line += fmt::format(" of {}, {:.0f} s left", readable(*total_),
+                        static_cast<double>(*total_ - size_) / rate);
+  }
+  spdlog::info("{} at {}/s", line, readable(static_cast<std::uint64_t>(rate)));
+  last_line_ = Clock::now();
+  bytes_since_line_ = 0;
+}
+
+}  // namespace lockstep
