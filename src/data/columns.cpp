@@ -106,8 +106,7 @@ ColumnRequest::ColumnRequest(const Job& job, RecordKind kind)
     return;
   }
   const Names pair = job.pairs.pair_columns.empty() ? Names(2) : job.pairs.pair_columns;
-  if (pair.size() != 2) throw InputError("pair_columns: give two columns, not {}", pair.size());
-  wanted_ = {{"pair_columns", pair[0]}, {"pair_columns", pair[1]}};
+  wanted_ = {{"pair_columns", pair.at(0)}, {"pair_columns", pair.at(1)}};
   if (kind == RecordKind::kPairToScore) return;
   wanted_.push_back({"label_column", label_column_});
   if (!job.pairs.group_column.empty()) wanted_.push_back({"group_column", job.pairs.group_column});
@@ -156,6 +155,19 @@ std::optional<Positions> ColumnRequest::match(const Names& names, Guess guess) c
     positions.push_back(*position);
   }
   return positions;
+}
+
+void ColumnRequest::note_guesses(const Names& names, std::vector<std::string>& notes) const {
+  const Found sure = find(names, Guess::kNo);
+  const auto taken = match(names, Guess::kYes);
+  if (!is_pair(kind_) || !taken) return;
+  const auto name = [&](std::size_t cell) { return excerpt(names[(*taken)[cell]]); };
+  if (!sure[0]) {
+    notes.push_back(fmt::format("pair_columns is not set; using {} and {}", name(0), name(1)));
+  }
+  if (size() > kLabelCell && !sure[kLabelCell]) {
+    notes.push_back(fmt::format("label_column is not set; using {}", name(kLabelCell)));
+  }
 }
 
 std::string ColumnRequest::explain(const Names& names) const {

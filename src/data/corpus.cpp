@@ -101,9 +101,6 @@ void add_datasets(Corpus& corpus, const Source& source, const Job& job,
 }  // namespace
 
 Corpus load_corpus(const Job& job, const Tokenizer& tokenizer, const CorpusOptions& options) {
-  if (job.data.max_train_samples.value_or(1) < 1 || job.data.max_eval_samples.value_or(1) < 1) {
-    throw InputError("max_train_samples and max_eval_samples must be 1 or more");
-  }
   Corpus corpus;
   std::vector<Source> sources;
   for (Recipe& recipe : make_recipes(job, tokenizer, options.model_limit)) {
@@ -123,7 +120,6 @@ Corpus load_corpus(const Job& job, const Tokenizer& tokenizer, const CorpusOptio
 std::shared_ptr<const Dataset> load_pairs_to_score(const Job& job, const Tokenizer& tokenizer,
                                                    const CorpusOptions& options,
                                                    std::vector<std::string>* warnings) {
-  if (job.input_file.empty()) throw InputError("input_file is not set; give the pairs to score");
   Source source{data::make_recipe("input_file", {job.input_file.string()},
                                   data::RecordKind::kPairToScore, job, tokenizer,
                                   options.model_limit)};

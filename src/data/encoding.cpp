@@ -1,5 +1,6 @@
 #include "encoding.h"
 
+#include <simdjson.h>
 #include <utf8proc.h>
 
 #include <algorithm>
@@ -136,16 +137,27 @@ struct Survey {
   }
 };
 
-Survey survey_of(const fs::path& path, const Heartbeat& heartbeat) {
-  Survey survey;
+/// Visits pieces that split no UTF-8 character. False as soon as `visit` is.
+template <class Visit>
+bool all_pieces(const fs::path& path, const Heartbeat& heartbeat, Visit visit) {
   ByteSource source(path, heartbeat);
   std::string pending;
   while (source.read(pending)) {
     const std::size_t whole = whole_characters(pending);
-    survey.add(std::string_view(pending).substr(0, whole));
+    if (!visit(std::string_view(pending).substr(0, whole))) return false;
     pending.erase(0, whole);
   }
-  survey.add(pending);
+  return visit(pending);
+}
+
+bool is_utf8(std::string_view text) { return simdjson::validate_utf8(text); }
+
+Survey survey_of(const fs::path& path, const Heartbeat& heartbeat) {
+  Survey survey;
+  all_pieces(path, heartbeat, [&](std::string_view piece) {
+    survey.add(piece);
+    return true;
+  });
   return survey;
 }
 
@@ -185,11 +197,11 @@ TextFile identify_text(const fs::path& path, const std::string& requested,
   const std::string stated = stated_encoding(head, requested);
   if (!stated.empty() && stated != kUtf8) return {path, stated, heartbeat};
 
-  const Survey survey = survey_of(path, heartbeat);
-  if (survey.invalid_bytes == 0) return {path, std::string(kUtf8), heartbeat};
+  if (all_pieces(path, heartbeat, is_utf8)) return {path, std::string(kUtf8), heartbeat};
   if (head.find('\0') != std::string::npos) {
     throw InputError("{} is not a text file; if it is UTF-16, set `encoding`", path.string());
   }
+  const Survey survey = survey_of(path, heartbeat);
   if (stated == kUtf8) {
     fail_at(path, survey.first_invalid_line,
             "this is not valid UTF-8, which `encoding` or the file's byte-order mark says it is");

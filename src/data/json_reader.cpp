@@ -15,8 +15,8 @@ namespace dom = simdjson::dom;
 /// Turns the JSON text of records into their cells.
 class RecordParser {
  public:
-  RecordParser(fs::path path, const ColumnRequest& request)
-      : path_(std::move(path)), request_(&request) {}
+  RecordParser(fs::path path, const ColumnRequest& request, Notes& notes)
+      : path_(std::move(path)), request_(&request), notes_(&notes) {}
 
   Record parse(std::string& json, std::int64_t line) {
     line_ = line;
@@ -57,6 +57,7 @@ class RecordParser {
       const auto positions = request_->match(names, Guess::kYes);
       if (!positions) fail_at(path_, line_, "{}", request_->explain(names));
       for (const std::size_t position : *positions) matched_.push_back(names[position]);
+      request_->note_guesses(names, *notes_);
       return *positions;
     }
     // The first object decides, so that a later one without a key is not read by another.
@@ -103,6 +104,7 @@ class RecordParser {
 
   fs::path path_;
   const ColumnRequest* request_;
+  Notes* notes_;
   dom::parser parser_;
   std::vector<dom::element> values_;
   Names matched_;
@@ -111,8 +113,9 @@ class RecordParser {
 
 }  // namespace
 
-void read_json(const TextFile& file, const ColumnRequest& request, const RecordSink& sink) {
-  RecordParser parser(file.path, request);
+void read_json(const TextFile& file, const ColumnRequest& request, const RecordSink& sink,
+               Notes& notes) {
+  RecordParser parser(file.path, request, notes);
   slice_json(file, request.size() > 1,
              [&](std::string& json, std::int64_t line) { sink(parser.parse(json, line)); });
 }

@@ -72,9 +72,6 @@ LabelMap map_scores(const Source& source, const std::vector<double>& range) {
            fmt::format("is not a number; to learn the classes {}, set num_labels: {}",
                        excerpts(names), names.size()));
   }
-  if (range.size() != 2 || !(range[0] < range[1])) {
-    throw InputError("label_range: give the lowest and the highest label, such as [0, 5]");
-  }
   const auto outside = [&](const StoreEntry& e) {
     return e.label < range[0] || e.label > range[1];
   };

@@ -76,12 +76,6 @@ void set_lengths(Recipe& recipe, const Job& job, const Tokenizer& tokenizer, std
   }
   const std::int64_t max_length = checked_max_length(job, 2, limit);
   if (job.text.block_size) {
-    if (*job.text.block_size < 2) throw InputError("block_size: a block needs 2 or more tokens");
-    if (recipe.kind == RecordKind::kPromptResponse) {
-      throw InputError(
-          "block_size joins records, which prompt_column and response_column do not allow; set "
-          "max_length instead");
-    }
     recipe.block_size = std::min(*job.text.block_size, limit);
   } else if (recipe.is_stream()) {
     recipe.block_size = std::min(kDefaultBlockSize, max_length);
@@ -104,9 +98,6 @@ void set_special_tokens(Recipe& recipe, const Job& job, const Tokenizer& tokeniz
 
 RecordKind record_kind_of(const Job& job) {
   if (job.task == TaskKind::kCrossEncoder) return RecordKind::kLabelledPair;
-  if (job.text.prompt_column.empty() != job.text.response_column.empty()) {
-    throw InputError("prompt_column and response_column go together; set both or neither");
-  }
   return job.text.prompt_column.empty() ? RecordKind::kText : RecordKind::kPromptResponse;
 }
 

@@ -25,6 +25,7 @@ void read_table(const TextFile& file, const ColumnRequest& request, const Record
                 Notes& notes);
 
 /// A record for each JSON line, or for each item of the file's array.
-void read_json(const TextFile& file, const ColumnRequest& request, const RecordSink& sink);
+void read_json(const TextFile& file, const ColumnRequest& request, const RecordSink& sink,
+               Notes& notes);
 
 }  // namespace lockstep::data

@@ -82,7 +82,7 @@ class StoreBuilder {
       if (bytes >= kBatchBytes) submit();
     };
     const Reading reading = recipe_.files[index].reading;
-    if (reading == Reading::kJson) read_json(file, request_, sink);
+    if (reading == Reading::kJson) read_json(file, request_, sink, notes);
     if (reading == Reading::kTable) read_table(file, request_, sink, notes);
     if (reading == Reading::kLines) read_lines(file, sink);
     submit();

@@ -92,6 +92,19 @@ const Sample& most_regular(const std::vector<Sample>& samples, std::size_t expec
   });
 }
 
+/// In a single column, shape cannot tell a title from the header. There the header is one word
+/// below comments, or below a phrase that a blank line sets apart.
+const Row& below_titles(const std::vector<Row>& rows) {
+  for (std::size_t i = 0; i + 1 < rows.size() && i <= kMostTitleRows; ++i) {
+    const std::string_view text = strip(rows[i].cells[0]);
+    if (filled_cells(rows[i]) == 0 || text.starts_with('#') || text.starts_with("sep=")) continue;
+    if (text.find(' ') == std::string_view::npos) return rows[i];
+    const bool set_apart = rows[i + 1].line > rows[i].line + 1 || filled_cells(rows[i + 1]) == 0;
+    if (!set_apart || looks_like_data(rows[i].cells)) break;
+  }
+  return rows.front();
+}
+
 /// For a header that does not name the wanted columns.
 TableLayout layout_by_shape(const std::vector<Sample>& samples) {
   const Sample& best = most_regular(samples, 0);
@@ -104,7 +117,9 @@ TableLayout layout_by_shape(const std::vector<Sample>& samples) {
       !looks_like_data(header->cells)) {
     return starting_at(*header, best.separator);
   }
-  if (!best.rows.empty() && best.width > 1) return starting_at(best.rows.front(), best.separator);
+  if (best.rows.empty()) return {};
+  const Row& top = below_titles(best.rows);
+  if (best.width > 1 || top.line > best.rows.front().line) return starting_at(top, best.separator);
   for (const Sample& sample : samples) {
     if (!sample.rows.empty() && sample.rows.front().cells.size() > 1) {
       return starting_at(sample.rows.front(), sample.separator);

@@ -23,12 +23,16 @@ struct Header {
   bool in_file = true;
 };
 
-Header header_from_row(const fs::path& path, const Row& row, const ColumnRequest& request) {
+Header header_from_row(const fs::path& path, const Row& row, const ColumnRequest& request,
+                       Notes& notes) {
   Names names;
   for (std::size_t i = 0; i < used_width(row); ++i) names.emplace_back(strip(row.cells[i]));
   const bool data = looks_like_data(names);
   const auto positions = request.match(names, data ? Guess::kNo : Guess::kYes);
-  if (positions) return {*positions, names.size(), row.cells.size()};
+  if (positions) {
+    request.note_guesses(names, notes);
+    return {*positions, names.size(), row.cells.size()};
+  }
   if (!data) fail_at(path, row.line, "{}", request.explain(names));
   fail_at(path, row.line,
           "the first row looks like data, not a header; if so, name the {} column(s) with "
@@ -50,6 +54,25 @@ Header header_from_job(const fs::path& path, const Row& first, const ColumnReque
   const bool repeats_names = std::ranges::all_of(
       *positions, [&](std::size_t i) { return find_column(first.cells, names[i]) == i; });
   return {*positions, least, names.size(), repeats_names};
+}
+
+void check_top(const TextFile& file, std::int64_t table_line, Notes& notes) {
+  Row top;
+  RowReader(file, {.separator = kNoSeparator, .quotes = false}).next(top);
+  if (!top.cells.empty() && top.cells[0].starts_with("```")) {
+    fail_at(file.path, top.line, "remove the Markdown code fence (```) around the table");
+  }
+  if (top.line < table_line) {
+    notes.push_back(
+        fmt::format("the header is on line {}; what is above it is ignored", table_line));
+  }
+}
+
+/// Separators alone are a blank row, except among pairs to score, where each row needs its answer.
+bool is_blank_row(const Row& row, const Header& header, RecordKind kind) {
+  if (used_width(row) > 0) return false;
+  if (row.cells.size() < header.least_width) return true;
+  return row.cells.size() > 1 && kind != RecordKind::kPairToScore;
 }
 
 void check_width(const fs::path& path, const Row& row, const Header& header, char separator) {
@@ -76,14 +99,13 @@ void read_table(const TextFile& file, const ColumnRequest& request, const Record
   RowReader rows(file, dialect, first_line);
   Row row;
   if (!rows.next(row)) return;
-  if (first_line > 1) {
-    notes.push_back(fmt::format("the header is on line {}; what is above it is ignored", row.line));
-  }
-  const Header header = request.column_names().empty() ? header_from_row(file.path, row, request)
-                                                       : header_from_job(file.path, row, request);
+  check_top(file, row.line, notes);
+  const Header header = request.column_names().empty()
+                            ? header_from_row(file.path, row, request, notes)
+                            : header_from_job(file.path, row, request);
   if (header.in_file && !rows.next(row)) return;
   do {
-    if (row.cells.size() < header.least_width && used_width(row) == 0) continue;
+    if (is_blank_row(row, header, request.kind())) continue;
     check_width(file.path, row, header, dialect.separator);
     Record record{.line = row.line, .decimal_commas = dialect.separator == ';'};
     for (const std::size_t position : header.positions) record.cells.push_back(row.cells[position]);
