@@ -27,10 +27,11 @@ struct Directory {
 };
 
 std::uint64_t find_end_record(std::string_view archive) {
-  constexpr std::size_t kLongestEnd = 22 + 0xffff;  // With a comment.
+  constexpr std::size_t kEndBytes = 22;
+  constexpr std::size_t kLongestEnd = kEndBytes + 0xffff;  // With a comment.
   const std::size_t tail = archive.size() - std::min(archive.size(), kLongestEnd);
   const std::size_t found = archive.substr(tail).rfind(kEnd);
-  if (found == std::string_view::npos) {
+  if (found == std::string_view::npos || tail + found + kEndBytes > archive.size()) {
     throw FormatError("it is cut off before its zip directory; download or copy it again");
   }
   return tail + found;

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <set>
 #include <utility>
 
 namespace lockstep::fields {
@@ -147,7 +148,9 @@ Field interval(std::vector<double>& member) {
 
 Field devices(Words& member) {
   const auto set = [&member](const Words& words) {
-    const std::string kind = words.size() == 1 ? lower_case(words.front()) : "";
+    // A repeated flag repeats the word.
+    const bool one_word = std::set(words.begin(), words.end()).size() == 1;
+    const std::string kind = one_word ? lower_case(words.front()) : "";
     if (kind == "auto" || kind == "cpu" || kind == "cuda" || kind == "gpu") {
       member = {kind == "gpu" ? "cuda" : kind};
       return true;

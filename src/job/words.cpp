@@ -105,13 +105,12 @@ std::optional<std::string_view> nearest(std::string_view text,
       limit = distance;
     }
   }
-  if (best || word.size() < 4) return best;
+  if ((best && limit <= 2) || word.size() < 4) return best;
   // A shortened name, such as `epochs` or `batch_size`.
   const auto longer = std::ranges::find_if(candidates, [&](std::string_view candidate) {
     return candidate.find(word) != std::string_view::npos;
   });
-  if (longer == candidates.end()) return std::nullopt;
-  return *longer;
+  return longer == candidates.end() ? best : *longer;
 }
 
 }  // namespace lockstep

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <sstream>
 
 #include "lockstep/base/error.h"
 #include "lockstep/base/files.h"
@@ -12,7 +13,42 @@ namespace lockstep {
 namespace {
 
 constexpr std::uint64_t kMaxJobBytes = 1U << 20U;
+constexpr std::size_t kMaxKeys = 500;
 constexpr std::string_view kLayoutAdvice = "each line must be `key: value`, not indented";
+
+Words lines_of(const std::string& text) {
+  Words lines;
+  std::istringstream stream(text);
+  for (std::string line; std::getline(stream, line);) lines.push_back(line);
+  return lines;
+}
+
+/// Mends what editors and pasting from a web page do to a file, keeping its line numbers.
+std::string tidied(std::string text) {
+  constexpr std::string_view kHardSpace = ":\u00a0";
+  if (text.find('\0') != std::string::npos) return text;  // UTF-16, which yaml-cpp decodes.
+  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
+  std::string result;
+  for (std::string& line : lines_of(text)) {
+    for (std::size_t i = 0; i < line.size() && line[i] == '\t'; ++i) line[i] = ' ';
+    const auto key_end = line.find_first_of(": \t");
+    if (key_end != std::string::npos && line.substr(key_end).starts_with(kHardSpace)) {
+      line.replace(key_end, kHardSpace.size(), ": ");
+    }
+    result += line.starts_with("```") ? "\n" : line + "\n";
+  }
+  return result;
+}
+
+/// yaml-cpp lets an open quote swallow the rest of a file, unless that ends in mid-line.
+bool ends_inside_quotes(const std::string& text) {
+  try {
+    YAML::LoadAll(text + "\n#");
+    return false;
+  } catch (const YAML::ParserException& error) {
+    return error.msg == YAML::ErrorMsg::EOF_IN_SCALAR;
+  }
+}
 
 std::string origin_of(const fs::path& path, const YAML::Mark& mark) {
   return fmt::format("{}:{}: ", path.string(), mark.line + 1);
@@ -33,9 +69,7 @@ std::optional<Words> items_of(const YAML::Node& node) {
 }
 
 Setting setting_of(const fs::path& path, const YAML::Node& key, const YAML::Node& value) {
-  Setting setting{.origin = origin_of(path, key.Mark())};
-  if (!key.IsScalar()) throw InputError("{}{}", setting.origin, kLayoutAdvice);
-  setting.name = key.Scalar();
+  Setting setting{.name = key.Scalar(), .origin = origin_of(path, key.Mark())};
   if (value.IsScalar()) {
     setting.words = {value.Scalar()};
   } else if (auto items = items_of(value)) {
@@ -48,15 +82,28 @@ Setting setting_of(const fs::path& path, const YAML::Node& key, const YAML::Node
 }
 
 std::vector<Setting> settings_of(const fs::path& path, const std::string& text) {
+  const Words lines = lines_of(text);
+  // yaml-cpp takes a last line of one word for a key without a value.
+  const auto has_colon = [&](const YAML::Node& key) {
+    const auto line = static_cast<std::size_t>(key.Mark().line);
+    return line < lines.size() && lines[line].find(':') != std::string::npos;
+  };
   std::vector<Setting> settings;
   for (const YAML::Node& document : YAML::LoadAll(text)) {
     if (document.IsNull()) continue;
     const std::string origin = origin_of(path, document.Mark());
     if (!document.IsMap()) throw InputError("{}this is not a job: {}", origin, kLayoutAdvice);
     if (!settings.empty()) throw InputError("{}a second job starts here; remove the `---`", origin);
+    if (document.size() > kMaxKeys) throw InputError("{}too many keys for a job", origin);
     for (const auto& entry : document) {
+      if (!entry.first.IsScalar() || !has_colon(entry.first)) {
+        throw InputError("{}{}", origin_of(path, entry.first.Mark()), kLayoutAdvice);
+      }
       settings.push_back(setting_of(path, entry.first, entry.second));
     }
+  }
+  if (!settings.empty() && ends_inside_quotes(text)) {
+    throw InputError("{} has a quote that is never closed", settings.back().label());
   }
   return settings;
 }
@@ -85,7 +132,7 @@ std::vector<Setting> read_job_file(const fs::path& path) {
     throw InputError("{} is too large for a job file; give data as --train_file", path.string());
   }
   try {
-    return settings_of(path, read_file(path));
+    return settings_of(path, tidied(read_file(path)));
   } catch (const YAML::Exception& error) {
     throw InputError(
         "{}not valid YAML ({}); {}, and a value with `: `, `#`, brackets or braces needs quotes",

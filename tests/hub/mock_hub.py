@@ -1,0 +1,145 @@
+"""A Hugging Face Hub and its storage server on loopback, with faults to order."""
+
+import hashlib
+import threading
+import time
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from ssl import SSLContext
+from urllib.parse import unquote, urlsplit
+
+MODEL = "acme/tiny"
+OLD_NAME = "tiny"
+
+
+@dataclass
+class Request:
+    server: str
+    method: str
+    target: str
+    file: str
+    headers: dict[str, str]
+
+
+def is_large(file: str) -> bool:
+    return file.endswith((".safetensors", ".bin"))
+
+
+def etag_of(file: str, content: bytes) -> str:
+    if is_large(file):
+        return hashlib.sha256(content).hexdigest()
+    return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
+
+
+class Server(ThreadingHTTPServer):
+    def __init__(self, hub: "MockHub", role: str, tls: SSLContext | None) -> None:
+        host = "127.0.0.1" if role == "hub" else "127.0.0.2"
+        super().__init__((host, 0), Handler)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.hub, self.role = hub, role
+        self.url = f"{'https' if tls else 'http'}://{host}:{self.server_port}"
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+
+class MockHub:
+    """Serves MODEL. Large files redirect to a second server, as on the real Hub."""
+
+    def __init__(self, tls: SSLContext | None = None) -> None:
+        self.commits: dict[str, dict[str, bytes]] = {}
+        self.refs: dict[str, str] = {}
+        self.requests: list[Request] = []
+        # The next requests get these statuses and error codes.
+        self.errors: list[tuple[int, str]] = []
+        # The next transfers of each file go wrong so: cut, stall, slow, corrupt or ignore_range.
+        self.faults: dict[str, list[str]] = {}
+        self.etags: dict[str, str] = {}
+        self.front, self.storage = Server(self, "hub", tls), Server(self, "storage", tls)
+
+    def push(self, files: dict[str, bytes], branch: str = "main") -> str:
+        commit = hashlib.sha1(str(len(self.commits)).encode()).hexdigest()
+        self.commits[commit], self.refs[branch] = files, commit
+        return commit
+
+    def transfers(self, file: str | None = None) -> list[Request]:
+        """The requests that were answered with a file's content."""
+        return [
+            request
+            for request in self.requests
+            if request.method == "GET"
+            and file in (None, request.file)
+            and is_large(request.file) == (request.server == "storage")
+        ]
+
+    def close(self) -> None:
+        for server in (self.front, self.storage):
+            server.shutdown()
+            server.server_close()
+
+
+class Handler(BaseHTTPRequestHandler):
+    server: Server
+
+    def log_message(self, *_: object) -> None:
+        pass
+
+    def reply(self, status: int, headers: dict[str, str]) -> None:
+        self.send_response(status)
+        for name, value in ({"Content-Length": "0"} | headers).items():
+            self.send_header(name, value)
+        self.end_headers()
+
+    def do_GET(self) -> None:
+        hub, path = self.server.hub, urlsplit(self.path).path
+        model, _, rest = path[1:].partition("/resolve/")
+        revision, _, file = (unquote(part) for part in rest.partition("/"))
+        hub.requests.append(
+            Request(self.server.role, self.command, self.path, file, dict(self.headers))
+        )
+        commit = hub.refs.get(revision, revision)
+        if hub.errors:
+            status, code = hub.errors.pop(0)
+            self.reply(status, {"X-Error-Code": code, "Retry-After": "0"})
+        elif model == OLD_NAME:
+            self.reply(307, {"Location": f"/{MODEL}/resolve/{rest}"})
+        elif model != MODEL:
+            self.reply(401, {"X-Error-Code": "RepoNotFound"})
+        elif commit not in hub.commits:
+            self.reply(404, {"X-Error-Code": "RevisionNotFound"})
+        elif file not in hub.commits[commit]:
+            self.reply(404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit})
+        else:
+            self.serve(commit, file, path)
+
+    do_HEAD = do_GET
+
+    def serve(self, commit: str, file: str, path: str) -> None:
+        hub = self.server.hub
+        content = hub.commits[commit][file]
+        etag = f'"{hub.etags.get(file, etag_of(file, content))}"'
+        if self.server.role == "storage":
+            self.transfer(file, content, {"ETag": '"storage-etag"'})
+        elif is_large(file):
+            linked = {"X-Linked-Etag": etag, "X-Linked-Size": str(len(content))}
+            self.reply(302, {"Location": hub.storage.url + path, "X-Repo-Commit": commit} | linked)
+        else:
+            self.transfer(file, content, {"ETag": etag, "X-Repo-Commit": commit})
+
+    def transfer(self, file: str, content: bytes, headers: dict[str, str]) -> None:
+        faults = self.server.hub.faults.get(file) if self.command == "GET" else None
+        fault = faults.pop(0) if faults else ""
+        wanted = "" if fault == "ignore_range" else self.headers.get("Range", "")
+        start = int(wanted.removeprefix("bytes=").removesuffix("-") or 0)
+        body = content[start:]
+        if start:
+            headers["Content-Range"] = f"bytes {start}-{len(content) - 1}/{len(content)}"
+        self.reply(206 if start else 200, headers | {"Content-Length": str(len(body))})
+        if self.command == "HEAD":
+            return
+        if fault == "slow":
+            time.sleep(0.3)
+        if fault == "corrupt":
+            body = bytes([body[0] ^ 1]) + body[1:]
+        self.wfile.write(body[: len(body) // 2] if fault in ("cut", "stall") else body)
+        if fault == "stall":
+            self.rfile.read()  # Until the client hangs up.
