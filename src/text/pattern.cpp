@@ -23,7 +23,8 @@ std::string to_pcre2(std::string_view regex) {
   std::string out;
   for (std::size_t i = 0; i < regex.size(); ++i) {
     out += regex[i];
-    if (regex[i] != '\\' || ++i == regex.size()) continue;
+    if (regex[i] != '\\' || i + 1 == regex.size()) continue;
+    ++i;
     if (regex[i] == 's' || regex[i] == 'S') {
       out += regex[i] == 's' ? "p{White_Space}" : "P{White_Space}";
     } else {

@@ -23,8 +23,8 @@ int combining_class(utf8proc_int32_t c) { return utf8proc_get_property(c)->combi
 
 void append_decomposition(CodePoints& out, char32_t character, bool compatible) {
   std::array<utf8proc_int32_t, 18> parts{};  // U+FDFA has the longest.
-  const auto options =
-      static_cast<utf8proc_option_t>(UTF8PROC_DECOMPOSE | (compatible ? UTF8PROC_COMPAT : 0));
+  const auto options = static_cast<utf8proc_option_t>(
+      compatible ? UTF8PROC_DECOMPOSE | UTF8PROC_COMPAT : UTF8PROC_DECOMPOSE);
   const auto count =
       utf8proc_decompose_char(code(character), parts.data(), parts.size(), options, nullptr);
   out.insert(out.end(), parts.begin(), parts.begin() + count);

@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <charconv>
 #include <cmath>
 #include <cstdint>
 
+#include "lockstep/base/hash.h"
 #include "model.h"
 #include "unicode.h"
 
@@ -31,10 +33,42 @@ double as_tokenizers_reads(double score) {
   return std::copysign(static_cast<double>(digits) / scale, score);
 }
 
+/// A hashed set of the tokens' prefixes. It stands in for a trie, which is slow to build.
+class PrefixFilter {
+ public:
+  explicit PrefixFilter(const Vocabulary& vocabulary)
+      : seen_(std::bit_ceil(kBitsPerToken * vocabulary.end())) {
+    for (TokenId id = 0; id < vocabulary.end(); ++id) {
+      std::uint64_t hash = 0;
+      for (const char byte : vocabulary.token(id)) {
+        hash = mix(hash, static_cast<unsigned char>(byte));
+        seen_[hash & (seen_.size() - 1)] = true;
+      }
+    }
+  }
+
+  /// No token that starts `text` is longer than this.
+  [[nodiscard]] std::size_t reach(std::string_view text) const {
+    std::size_t size = 0;
+    for (std::uint64_t hash = 0; size < text.size(); ++size) {
+      hash = mix(hash, static_cast<unsigned char>(text[size]));
+      if (!seen_[hash & (seen_.size() - 1)]) break;
+    }
+    return size;
+  }
+
+ private:
+  static constexpr std::size_t kBitsPerToken = 32;
+
+  std::vector<bool> seen_;
+};
+
 class Unigram {
  public:
   explicit Unigram(const ModelData& data)
-      : vocabulary_(data.vocabulary), unknown_(data.settings["unk_id"].index()) {
+      : vocabulary_(data.vocabulary),
+        prefixes_(data.vocabulary),
+        unknown_(data.settings["unk_id"].index()) {
     constexpr double kUnknownPenalty = 10;
     if (unknown_ >= vocabulary_.end()) data.settings["unk_id"].fail("is not in the vocabulary");
     scores_.resize(data.scores.size());
@@ -72,7 +106,8 @@ class Unigram {
         step = {.score = score, .id = id, .size = static_cast<std::uint32_t>(size)};
       };
       const std::string_view rest = word.substr(begin);
-      for (std::size_t size = 0; size < rest.size() && size <= vocabulary_.longest();) {
+      const std::size_t reach = prefixes_.reach(rest);
+      for (std::size_t size = 0; size == 0 || size < reach;) {
         const bool first_character = size == 0;
         size += character_size(rest[size]);
         if (const auto id = vocabulary_.find(rest.substr(0, size))) {
@@ -86,6 +121,7 @@ class Unigram {
   }
 
   const Vocabulary& vocabulary_;
+  PrefixFilter prefixes_;
   TokenId unknown_;
   std::vector<double> scores_;
   double unknown_score_;

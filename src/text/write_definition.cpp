@@ -33,7 +33,7 @@ std::string vocab_json(const ModelData& model) {
     const std::string token = json_string(vocabulary.token(id));
     if (scored) {
       // The shortest digits, which the score's reading depends on.
-      lines.add(fmt::format("[{}, {:#}]", token, model.scores[id]));
+      lines.add(fmt::format("[{}, {}]", token, model.scores[id]));
     } else if (vocabulary.has(id)) {
       lines.add(fmt::format("{}: {}", token, id));
     }
