@@ -1,7 +1,5 @@
 #include "byte_source.h"
 
-#include <zlib.h>
-
 #include <cerrno>
 #include <system_error>
 

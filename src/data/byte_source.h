@@ -1,11 +1,11 @@
 #pragma once
 
+#include <zlib.h>
+
 #include <memory>
 #include <string>
 
 #include "lockstep/base/files.h"
-
-struct gzFile_s;
 
 namespace lockstep::data {
 

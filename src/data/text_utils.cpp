@@ -53,9 +53,8 @@ std::string fold(std::string_view text) {
   text = strip(text);
   if (text.empty()) return {};
   utf8proc_uint8_t* folded = nullptr;
-  // The options are flags, and the C interface takes their union as the enum.
-  const auto options = static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_COMPAT |
-                                                      UTF8PROC_CASEFOLD | UTF8PROC_IGNORE);
+  const auto options = static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE + UTF8PROC_COMPAT +
+                                                      UTF8PROC_CASEFOLD + UTF8PROC_IGNORE);
   const auto length = utf8proc_map(bytes_of(text), std::ssize(text), &folded, options);
   if (length < 0) return std::string(text);
   const std::unique_ptr<utf8proc_uint8_t, void (*)(void*)> owner(folded, std::free);
@@ -106,7 +105,7 @@ std::optional<double> parse_number(std::string_view text, bool decimal_commas) {
 std::size_t whole_characters(std::string_view text) {
   if (text.empty()) return 0;
   const std::size_t start = last_character_start(text);
-  const auto needed = static_cast<std::size_t>(utf8proc_utf8class[bytes_of(text)[start]]);
+  const auto needed = static_cast<unsigned char>(utf8proc_utf8class[bytes_of(text)[start]]);
   return start + needed > text.size() ? start : text.size();
 }
 

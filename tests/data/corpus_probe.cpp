@@ -28,7 +28,7 @@ json run(const Invocation& invocation) {
   Job job = invocation.job;
   const std::string& model = job.model.model_name_or_path;
   const Tokenizer tokenizer = model == "bytes" ? Tokenizer::bytes() : Tokenizer::load(model);
-  const CorpusOptions options{.model_limit = 1 << 20,
+  const CorpusOptions options{.model_limit = 1'048'576,
                               .num_labels = job.pairs.num_labels.value_or(1),
                               .cache_dir = job.data.cache_dir,
                               .threads = static_cast<int>(job.hardware.threads.value_or(1))};

@@ -218,7 +218,7 @@ TEST_F(Cache, RebuildsAStoreThatIsAlteredOrCutShort) {
   const std::string whole = read_file(path);
   for (std::size_t at = 0; at < whole.size(); at += 13) {
     std::string altered = whole;
-    altered[at] ^= 1;
+    ++altered[at];
     for (const std::string& damaged : {altered, whole.substr(0, at)}) {
       File::create(path).write(damaged);
       EXPECT_FALSE(load().reused_cache) << at;

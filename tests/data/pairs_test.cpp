@@ -1,4 +1,3 @@
-#include <numeric>
 #include <set>
 #include <utility>
 
@@ -16,9 +15,11 @@ class Pairs : public testing::CorpusFixture {
  protected:
   Pairs() { job.task = TaskKind::kCrossEncoder; }
 
-  std::vector<std::string> labelled(const std::string& name, std::vector<std::string> labels) {
-    for (std::string& label : labels) label = "x,y," + label + "\n";
-    return file(name, std::accumulate(labels.begin(), labels.end(), std::string("a,b,label\n")));
+  std::vector<std::string> labelled(const std::string& name,
+                                    const std::vector<std::string>& labels) {
+    std::string table = "a,b,label\n";
+    for (const std::string& label : labels) table += fmt::format("x,y,{}\n", label);
+    return file(name, table);
   }
 
   static std::vector<float> labels(const std::shared_ptr<const Dataset>& dataset) {
