@@ -82,7 +82,7 @@ void set_request(CURL* handle, Exchange& exchange) {
   curl_easy_setopt(handle, CURLOPT_ACCEPT_ENCODING, "identity");
   curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
   curl_easy_setopt(handle, CURLOPT_NOBODY, request.on_body ? 0L : 1L);
-  curl_easy_setopt(handle, CURLOPT_BUFFERSIZE, 1L << 18U);
+  curl_easy_setopt(handle, CURLOPT_BUFFERSIZE, 256L * 1024);
   curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, on_bytes);
   curl_easy_setopt(handle, CURLOPT_WRITEDATA, &exchange);
   curl_easy_setopt(handle, CURLOPT_NOPROGRESS, 0L);

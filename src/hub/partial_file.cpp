@@ -10,6 +10,7 @@ namespace {
 constexpr std::chrono::seconds kLineInterval{5};
 
 std::string readable(std::uint64_t bytes) {
+  if (bytes < 1000) return fmt::format("{} B", bytes);
   const auto value = static_cast<double>(bytes);
   return value < 1e6 ? fmt::format("{:.1f} kB", value / 1e3)
                      : fmt::format("{:.1f} MB", value / 1e6);

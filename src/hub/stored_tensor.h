@@ -31,7 +31,7 @@ const DtypeFacts& facts_of(Dtype dtype);
 
 inline constexpr std::size_t kMaxDimensions = 16;
 /// Low enough that sizes in bytes cannot overflow.
-inline constexpr std::int64_t kMaxElements = std::int64_t{1} << 48U;
+inline constexpr std::int64_t kMaxElements = std::uint64_t{1} << 48U;
 
 // These throw FormatError.
 

@@ -38,7 +38,7 @@ std::vector<StoredTensor> list_tensors(const fs::path& path, bool safetensors) {
 
 float from_half(std::uint16_t bits) {
   const std::uint32_t sign = (bits & 0x8000U) << 16U;
-  const std::uint32_t exponent = (bits >> 10U) & 0x1fU;
+  const std::uint32_t exponent = (bits & 0x7c00U) >> 10U;
   const std::uint32_t fraction = bits & 0x3ffU;
   if (exponent == 0) {
     const float subnormal = static_cast<float>(fraction) * 0x1p-24F;

@@ -46,7 +46,7 @@ Field scalar(Member& member, Content content, std::string expects, Parse parse) 
   using Parsed = decltype(parse(""));
   const auto set = [&member, parse](const Words& words) {
     const Parsed value = parse(words.front());
-    if (value) member = *value;
+    if (value) member = typename Parsed::value_type{*value};
     return value.has_value();
   };
   const auto get = [&member] {

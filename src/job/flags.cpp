@@ -27,7 +27,7 @@ std::vector<po::option> tokenize(std::span<const std::string> arguments) {
   try {
     return po::command_line_parser(words)
         .options(any_flag)
-        .style(style::allow_long | style::long_allow_adjacent | style::long_allow_next)
+        .style(style::allow_long + style::long_allow_adjacent + style::long_allow_next)
         .run()
         .options;
   } catch (const po::error& error) {
