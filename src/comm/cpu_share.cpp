@@ -1,15 +1,12 @@
 #include "lockstep/comm/cpu_share.h"
 
 #include <sched.h>
-#include <unistd.h>
 
-#include <algorithm>
 #include <array>
 
 #include "cpu_plan.h"
 #include "launcher.h"
 #include "lockstep/base/files.h"
-#include "lockstep/base/kernel_files.h"
 #include "lockstep/comm/world.h"
 
 namespace lockstep {
@@ -45,31 +42,15 @@ void bind_all_threads(const CpuMask& mask) {
   }
 }
 
-fs::path process_folder(pid_t process) { return fs::path("/proc") / std::to_string(process); }
-
-/// The ancestor that is mpirun or, on other nodes, its daemon.
-std::optional<pid_t> find_mpirun() {
-  constexpr auto kNames =
-      std::to_array<std::string_view>({"mpirun", "mpiexec", "prterun", "prte", "orterun", "orted"});
-  for (pid_t process = ::getppid(); process > 0;) {
-    const std::string name = read_kernel_file(process_folder(process) / "comm");
-    if (std::ranges::any_of(kNames, [&](auto start) { return name.starts_with(start); })) {
-      return process;
-    }
-    const auto parent = read_kernel_number(process_folder(process) / "status", "PPid:");
-    process = static_cast<pid_t>(parent.value_or(0));
-  }
-  return std::nullopt;
-}
-
 /// Gives the rank the CPUs that mpirun itself has, and so honours a taskset around mpirun. Ranks
 /// are not pinned apart: one that tokenizes or evaluates while the others sleep needs their cores.
 void undo_default_binding(World& world, const Environment& environment) {
   const auto mpirun = find_mpirun();
-  const std::string command = mpirun ? read_kernel_file(process_folder(*mpirun) / "cmdline") : "";
+  const auto arguments = mpirun ? mpirun->arguments : std::vector<std::string>();
   // Only the ranks on mpirun's own node see its options.
-  const bool asked = world.any(asks_for_binding(split_at('\0', command), environment) ? 1 : 0) != 0;
-  if (started_by_mpirun(environment) && !asked) bind_all_threads(mask_of(mpirun));
+  const bool asked = world.any(asks_for_binding(arguments, environment) ? 1 : 0) != 0;
+  if (!started_by_mpirun(environment) || asked) return;
+  bind_all_threads(mask_of(mpirun ? std::optional(mpirun->process) : std::nullopt));
 }
 
 }  // namespace

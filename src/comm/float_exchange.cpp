@@ -45,7 +45,7 @@ struct FloatExchange::State {
       : world(owner),
         communicator([this](const auto& done) { world.wait_until(done); }),
         transfer(communicator.get(),
-                 [this](const auto& done) { poll_until(done, awaited ? kSpinWhileAwaited : 0s); }),
+                 [this](const auto& done) { world.poll(done, awaited ? kSpinWhileAwaited : 0s); }),
         thread(start_helper_thread("exchange", [this] { work(); })) {}
 
   ~State() {

@@ -1,5 +1,8 @@
 #include "launcher.h"
 
+#include <spawn.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <cctype>
@@ -7,6 +10,7 @@
 #include <string_view>
 
 #include "lockstep/base/error.h"
+#include "lockstep/base/kernel_files.h"
 
 namespace lockstep {
 namespace {
@@ -79,6 +83,40 @@ void refuse_separate_worlds(const Environment& environment) {
         "alone. It belongs to another MPI library: use Open MPI's mpirun, or srun --mpi=pmix",
         *tasks);
   }
+}
+
+std::optional<Mpirun> find_mpirun() {
+  for (pid_t process = ::getppid(); process > 0;) {
+    const auto folder = std::filesystem::path("/proc") / std::to_string(process);
+    // Debian's is called mpirun.openmpi.
+    const std::string name = std::filesystem::path(read_kernel_file(folder / "comm")).stem();
+    const bool is_daemon = name == "prted" || name == "prte" || name == "orted";
+    if (is_daemon || name == "mpirun" || name == "mpiexec" || name == "prterun" ||
+        name == "orterun") {
+      return Mpirun{process, is_daemon, split_at('\0', read_kernel_file(folder / "cmdline"))};
+    }
+    process = static_cast<pid_t>(read_kernel_number(folder / "status", "PPid:").value_or(0));
+  }
+  return std::nullopt;
+}
+
+void force_mpirun_to_exit(std::chrono::duration<double> delay) {
+  const auto mpirun = find_mpirun();
+  if (!mpirun || mpirun->is_daemon) return;
+  // As with Ctrl-C, the first signal asks and the third insists. mpirun kills its ranks in between,
+  // so the signals come from a process outside their groups.
+  std::string script = fmt::format(
+      "exec >/dev/null 2>&1; sleep {:.2f}; for i in 1 2 3 4 5 6; do kill {} || exit; sleep 0.05; "
+      "done",
+      delay.count(), mpirun->process);
+  std::string shell = "/bin/sh";
+  std::string option = "-c";
+  const std::array<char*, 4> arguments = {shell.data(), option.data(), script.data(), nullptr};
+  posix_spawnattr_t attributes;
+  ::posix_spawnattr_init(&attributes);
+  ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
+  ::posix_spawn(nullptr, shell.c_str(), nullptr, &attributes, arguments.data(), environ);
+  ::posix_spawnattr_destroy(&attributes);
 }
 
 bool asks_for_binding(const std::vector<std::string>& mpirun_arguments,

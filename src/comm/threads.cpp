@@ -1,7 +1,6 @@
 #include "threads.h"
 
 #include <pthread.h>
-#include <spdlog/spdlog.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -41,14 +40,15 @@ void poll_until(const std::function<bool()>& done, Seconds spin) {
   }
 }
 
-Fuse::Fuse(Seconds length, int exit_code, std::string last_words)
-    : thread_(start_helper_thread("fuse", [=, this, words = std::move(last_words)] {
+void await_exit() {
+  while (true) ::pause();
+}
+
+Fuse::Fuse(Seconds length, int exit_code, std::function<void()> last_act)
+    : thread_(start_helper_thread("fuse", [=, this, act = std::move(last_act)] {
         std::unique_lock lock(mutex_);
         if (changed_.wait_for(lock, length, [this] { return defused_; })) return;
-        if (!words.empty()) {
-          spdlog::error("{}", words);
-          spdlog::default_logger()->flush();
-        }
+        act();
         ::_exit(exit_code);
       })) {}
 

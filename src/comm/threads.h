@@ -5,7 +5,6 @@
 #include <csignal>
 #include <functional>
 #include <mutex>
-#include <string>
 #include <thread>
 
 namespace lockstep {
@@ -30,10 +29,14 @@ std::thread start_helper_thread(const char* name, std::function<void()> work);
 /// Polls without a pause for `spin`, then sleeps in between, the longer the longer it has waited.
 void poll_until(const std::function<bool()>& done, Seconds spin);
 
-/// Ends the process unless it is destroyed in time. It bounds calls that may never return.
+/// For a thread that has nothing left to do while another ends the process.
+[[noreturn]] void await_exit();
+
+/// Runs `last_act` and ends the process, unless it is destroyed in time. It bounds calls that may
+/// never return.
 class Fuse {
  public:
-  Fuse(Seconds length, int exit_code, std::string last_words = {});
+  Fuse(Seconds length, int exit_code, std::function<void()> last_act);
   Fuse(const Fuse&) = delete;
   Fuse& operator=(const Fuse&) = delete;
   ~Fuse();

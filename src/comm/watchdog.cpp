@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <utility>
 
+#include "launcher.h"
 #include "lockstep/base/error.h"
 
 namespace lockstep {
@@ -19,6 +20,8 @@ constexpr Seconds kTick = 20ms;
 /// How long a failed rank waits for rank 0's answer, and how long failure actions then get.
 constexpr Seconds kAnswerWait = 3s;
 constexpr Seconds kFailureGrace = 3s;
+/// From a rank's last look at MPI to its exit, so that the others have had their last look too.
+constexpr Seconds kLinger = 100ms;
 
 /// Rank 0 trades a status with every rank, so large jobs do it less often.
 Seconds status_interval(std::size_t ranks) { return std::max<Seconds>(100ms, 2ms * ranks); }
@@ -39,8 +42,13 @@ class RunningClock {
 
 }  // namespace
 
-Watchdog::Watchdog(int rank, std::vector<std::string> hosts)
-    : rank_(rank), hosts_(std::move(hosts)), liveness_(rank, hosts_) {
+void log_last_words(std::string_view text) {
+  spdlog::error("{}", text);
+  spdlog::default_logger()->flush();
+}
+
+Watchdog::Watchdog(int rank, std::vector<std::string> hosts, bool spans_nodes)
+    : rank_(rank), hosts_(std::move(hosts)), spans_nodes_(spans_nodes), liveness_(rank, hosts_) {
   if (hosts_.size() == 1) return;
   mailbox_.emplace(rank);
   thread_ = start_helper_thread("watchdog", [this] { watch(); });
@@ -104,22 +112,35 @@ void Watchdog::fail(int exit_code, const std::string& message) {
 }
 
 void Watchdog::end(int exit_code, Seconds grace, const std::optional<std::string>& cause) {
-  if (ending_.exchange(true)) {
-    while (true) ::pause();  // Another thread is at it.
-  }
-  const Fuse fuse(grace, exit_code);
+  if (ending_.exchange(true)) await_exit();
+  const auto start = std::chrono::steady_clock::now();
+  // It burns down when some rank does not answer, and then that rank's host may be out of reach.
+  const Fuse fuse(grace, exit_code, [&] {
+    if (spans_nodes_ && exit_code == kExitFailed) force_mpirun_to_exit(grace);
+  });
   if (cause) announce(exit_code, grace, *cause);
   failure_actions_.run();
   spdlog::default_logger()->flush();
   std::fflush(stdout);
-  // The launcher kills the other ranks as soon as one exits, which would cut their actions short.
-  if (mailbox_) poll_until([this] { return mailbox_->all_ready_to_exit(); }, 0s);
+  if (mailbox_ && !gather_for_exit(grace - (std::chrono::steady_clock::now() - start)))
+    await_exit();
   ::_exit(exit_code);
 }
 
+/// The launcher kills the other ranks as soon as one exits, which would cut their actions short.
+bool Watchdog::gather_for_exit(Seconds patience) {
+  exiting_ = true;
+  const auto deadline = std::chrono::steady_clock::now() + patience - kLinger;
+  while (!mailbox_->all_ready_to_exit()) {
+    if (std::chrono::steady_clock::now() > deadline) return false;
+    std::this_thread::sleep_for(1ms);
+  }
+  std::this_thread::sleep_for(kLinger);
+  return true;
+}
+
 void Watchdog::announce(int exit_code, Seconds grace, const std::string& cause) {
-  spdlog::error("{}", cause);
-  spdlog::default_logger()->flush();
+  log_last_words(cause);
   const Letter order{{.kind = Kind::kEnd, .exit_code = exit_code, .grace = grace}};
   for (int other = 0; other < std::ssize(hosts_); ++other) {
     if (other != rank_) mailbox_->send(other, order);

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <thread>
 #include <vector>
 
@@ -14,6 +15,9 @@ namespace lockstep {
 
 /// Until the job has been read.
 inline constexpr Seconds kDefaultTimeout{600};
+
+/// Logs an error and flushes it, as `_exit` will not.
+void log_last_words(std::string_view text);
 
 /// Counters that the working threads keep and the watchdog reports.
 struct Activity {
@@ -28,7 +32,7 @@ struct Activity {
 class Watchdog {
  public:
   /// All ranks construct it together, and destroy it together.
-  Watchdog(int rank, std::vector<std::string> hosts);
+  Watchdog(int rank, std::vector<std::string> hosts, bool spans_nodes);
   Watchdog(const Watchdog&) = delete;
   Watchdog& operator=(const Watchdog&) = delete;
   ~Watchdog();
@@ -39,6 +43,11 @@ class Watchdog {
   [[nodiscard]] TimeLimit limit() const { return TimeLimit(timeout_); }
 
   [[noreturn]] void fail(int exit_code, const std::string& message);
+  /// Call it before each poll of MPI. It does not return once ranks are about to exit, because
+  /// Open MPI aborts, with an exit code of its own, when it finds a TCP connection reset.
+  void halt_if_exiting() const {
+    if (exiting_) await_exit();
+  }
 
  private:
   void watch();
@@ -47,15 +56,18 @@ class Watchdog {
   /// With a `cause`, this rank logs it and tells the others; without, it has been told.
   [[noreturn]] void end(int exit_code, Seconds grace, const std::optional<std::string>& cause);
   void announce(int exit_code, Seconds grace, const std::string& cause);
+  bool gather_for_exit(Seconds patience);
 
   int rank_;
   std::vector<std::string> hosts_;
+  bool spans_nodes_;
   Activity activity_;
   FailureActions failure_actions_;
   std::atomic<Seconds> timeout_ = kDefaultTimeout;
-  std::atomic<bool> leaving_ = false;
-  std::atomic<bool> ending_ = false;
-  Liveness liveness_;  // The thread's alone.
+  std::atomic<bool> leaving_ = false;  // The job is done.
+  std::atomic<bool> ending_ = false;   // The job has failed.
+  std::atomic<bool> exiting_ = false;  // The failure actions have run.
+  Liveness liveness_;                  // The thread's alone.
   std::optional<Mailbox> mailbox_;
   std::thread thread_;
 };

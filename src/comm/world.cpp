@@ -62,13 +62,21 @@ struct World::State {
       messages.emplace();
       closing.emplace();
     }
-    watchdog.emplace(session.rank(), hosts);
+    watchdog.emplace(session.rank(), hosts, node_ranks.size() < hosts.size());
   }
 
   void wait_until(const std::function<bool()>& done) {
     const Waiting waiting(watchdog->activity());
-    poll_until(done, kSpin);
+    poll(done, kSpin);
     ++watchdog->activity().progress;
+  }
+
+  void poll(const std::function<bool()>& done, Seconds spin) const {
+    const auto look = [&] {
+      watchdog->halt_if_exiting();
+      return done();
+    };
+    poll_until(look, spin);
   }
 
   /// Calls one of MPI's non-blocking functions, whose last argument is the request, and waits.
@@ -121,9 +129,11 @@ struct World::State {
 World::World(const Environment& environment) {
   std::optional<Fuse> fuse;
   if (may_have_peers(environment)) {
-    fuse.emplace(kDefaultTimeout, kExitFailed,
-                 "the ranks could not reach each other. Check the firewall, and name the network "
-                 "to use, as in OMPI_MCA_btl_tcp_if_include=eth0");
+    fuse.emplace(kDefaultTimeout, kExitFailed, [] {
+      log_last_words(
+          "the ranks could not reach each other. Check the firewall, and name the network "
+          "to use, as in OMPI_MCA_btl_tcp_if_include=eth0");
+    });
   }
   state_ = std::make_unique<State>(environment);
 }
@@ -135,8 +145,11 @@ World::~World() {
   } catch (const std::exception& error) {
     fail(kExitFailed, error.what());
   }
-  const Fuse fuse(state_->watchdog->limit().patience(rank(), size()), kExitFailed,
-                  "the work is done, but MPI did not shut down within ddp_timeout");
+  const TimeLimit limit = state_->watchdog->limit();
+  const Fuse fuse(limit.patience(rank(), size()), kExitFailed, [&] {
+    log_last_words("the work is done, but MPI did not shut down within ddp_timeout");
+    force_mpirun_to_exit(limit.grace());
+  });
   state_.reset();
 }
 
@@ -236,6 +249,10 @@ void World::set_timeout(std::chrono::duration<double> timeout) {
 void World::beat() { ++state_->watchdog->activity().progress; }
 
 void World::wait_until(const std::function<bool()>& done) { state_->wait_until(done); }
+
+void World::poll(const std::function<bool()>& done, Seconds spin) const {
+  state_->poll(done, spin);
+}
 
 std::shared_ptr<void> World::on_failure(std::function<void()> action) {
   return state_->watchdog->failure_actions().add(std::move(action));

@@ -65,6 +65,10 @@ class World {
   [[noreturn]] void fail(int exit_code, const std::string& message);
 
  private:
+  friend class FloatExchange;
+  /// For a helper thread, whose waiting says nothing of whether its rank is hung.
+  void poll(const std::function<bool()>& done, std::chrono::duration<double> spin) const;
+
   struct State;
   std::unique_ptr<State> state_;
 };
