@@ -109,7 +109,7 @@ TEST(Files, ALockHasOneHolderAndItsWaiterSendsHeartbeats) {
 }
 
 TEST(Memory, ThePeakOutlastsTheAllocation) {
-  const std::int64_t size = peak_resident_bytes() + (50 << 20);
+  const std::int64_t size = peak_resident_bytes() + 50'000'000;
   EXPECT_EQ(std::string(size, 'x').back(), 'x');
   EXPECT_GT(peak_resident_bytes(), size);
   EXPECT_LT(peak_resident_bytes(), 2 * size);

@@ -19,7 +19,7 @@ using Strings = std::vector<std::string>;
 Ranks node(char name, int gpus, int ranks, const Environment::Variables& variables = {}) {
   RankSite site{.host = {name}, .node = name, .environment = Environment(variables)};
   for (int i = 0; i < gpus; ++i) {
-    site.inventory.gpus.push_back({i, fmt::format("GPU-{}{}-ff", name, i), "A100", 1 << 30, 80});
+    site.inventory.gpus.push_back({i, fmt::format("GPU-{}{}-ff", name, i), "A100", 0, 80});
   }
   return Ranks(ranks, site);
 }
