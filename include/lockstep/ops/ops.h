@@ -1,0 +1,42 @@
+#pragma once
+
+#include "lockstep/ops/activation.h"
+#include "lockstep/ops/adamw.h"
+#include "lockstep/ops/attention.h"
+#include "lockstep/ops/cross_entropy.h"
+#include "lockstep/ops/dropout.h"
+#include "lockstep/ops/matmul.h"
+
+namespace lockstep {
+
+/// One implementation of each op. `reference` is plain ATen for any device, `cpu` and `cuda` are
+/// own kernels, and `gpu` calls ATen's fused GPU kernels.
+struct Ops {
+  MatmulOp* matmul = nullptr;
+  ActivationOp activation{};
+  DropoutOp* dropout = nullptr;
+  AttentionOp attention{};
+  CrossEntropyOp* cross_entropy = nullptr;
+  AdamWOp* adamw = nullptr;
+  AdamW8bitOp* adamw_8bit = nullptr;
+};
+
+/// What the ops will be asked to do.
+struct OpsTarget {
+  at::Device device = at::kCPU;
+  /// 80 for sm80.
+  int compute_capability = 0;
+  at::ScalarType dtype = at::kFloat;
+  std::int64_t head_size = 64;
+  bool causal = true;
+  bool windowed = false;
+  bool quantized_state = false;
+};
+
+Ops reference_ops();
+Ops fast_ops(const OpsTarget& target);
+
+/// Whether flash attention, rather than the memory-efficient kernel, serves a GPU target.
+bool suits_flash_attention(const OpsTarget& target);
+
+}  // namespace lockstep

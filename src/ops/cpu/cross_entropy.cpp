@@ -1,0 +1,63 @@
+#include "lockstep/ops/cross_entropy.h"
+
+#include <ATen/Parallel.h>
+#include <ATen/ops/empty.h>
+
+#include <algorithm>
+
+#include "vectorized.h"
+
+namespace lockstep::cpu {
+namespace {
+
+using namespace arithmetic;
+
+LOCKSTEP_VECTORIZED float log_sum_exp(const float* logits, int classes) {
+  const float top = largest(logits, classes);
+  // Short fp32 sums, added in fp64: a vocabulary is too long for one.
+  constexpr int kRun = 2048;
+  double total = 0;
+  for (int start = 0; start < classes; start += kRun) {
+    const int end = std::min(classes, start + kRun);
+    float sum = 0;
+#pragma omp simd reduction(+ : sum) simdlen(16)
+    for (int i = start; i < end; ++i) sum += exponential(logits[i] - top);
+    total += sum;
+  }
+  return static_cast<float>(top + std::log(total));
+}
+
+LOCKSTEP_VECTORIZED void to_gradient(float* logits, int classes, float log_sum, int target,
+                                     float scale) {
+#pragma omp simd
+  for (int i = 0; i < classes; ++i)
+    logits[i] = logit_gradient(logits[i], log_sum, i == target, scale);
+}
+
+}  // namespace
+
+at::Tensor cross_entropy(const at::Tensor& logits, const at::Tensor& targets, std::int64_t classes,
+                         const at::Tensor& gradient_scale) {
+  const at::Tensor wide = logits.to(at::kFloat);
+  at::Tensor losses = at::empty({logits.size(0)}, at::kFloat);
+  auto* data = wide.data_ptr<float>();
+  auto* loss = losses.data_ptr<float>();
+  const auto* target = targets.const_data_ptr<std::int64_t>();
+  const float* scale = gradient_scale.defined() ? gradient_scale.const_data_ptr<float>() : nullptr;
+  const std::int64_t columns = logits.size(1);
+  at::parallel_for(
+      0, logits.size(0), row_grain(columns), [&](std::int64_t begin, std::int64_t end) {
+        for (std::int64_t i = begin; i < end; ++i) {
+          float* row = data + (i * columns);
+          const float log_sum = log_sum_exp(row, static_cast<int>(classes));
+          loss[i] = log_sum - row[target[i]];
+          if (scale == nullptr) continue;
+          to_gradient(row, static_cast<int>(classes), log_sum, static_cast<int>(target[i]), *scale);
+          std::fill(row + classes, row + columns, 0.0F);
+        }
+      });
+  if (scale != nullptr && !wide.is_same(logits)) logits.copy_(wide);
+  return losses;
+}
+
+}  // namespace lockstep::cpu

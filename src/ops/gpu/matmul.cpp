@@ -1,0 +1,19 @@
+#include "lockstep/ops/matmul.h"
+
+#include <ATen/ops/addmm.h>
+#include <ATen/ops/mm.h>
+
+namespace lockstep::gpu {
+
+// cuBLAS writes a half-precision product straight into an fp32 gradient, with no copy between.
+void matmul(at::Tensor out, const at::Tensor& a, const at::Tensor& b, const at::Tensor& addend) {
+  if (out.scalar_type() == a.scalar_type()) {
+    reference::matmul(std::move(out), a, b, addend);
+  } else if (addend.defined()) {
+    at::addmm_out(out, addend, a, b, out.scalar_type());
+  } else {
+    at::mm_out(out, a, b, out.scalar_type());
+  }
+}
+
+}  // namespace lockstep::gpu

@@ -1,0 +1,19 @@
+#include "lockstep/ops/matmul.h"
+
+#include <ATen/ops/addmm.h>
+#include <ATen/ops/mm.h>
+
+namespace lockstep::reference {
+
+void matmul(at::Tensor out, const at::Tensor& a, const at::Tensor& b, const at::Tensor& addend) {
+  if (out.scalar_type() != a.scalar_type()) {
+    const at::Tensor product = a.mm(b).to(out.scalar_type());
+    out.copy_(addend.defined() ? product.add(addend) : product);
+  } else if (addend.defined()) {
+    at::addmm_out(out, addend, a, b);
+  } else {
+    at::mm_out(out, a, b);
+  }
+}
+
+}  // namespace lockstep::reference
