@@ -1,0 +1,45 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <cstdint>
+#include <span>
+
+#include "lockstep/models/architecture.h"
+#include "lockstep/ops/attention.h"
+
+namespace lockstep {
+
+struct SequenceInput {
+  std::span<const std::int32_t> tokens;
+  /// The model's output covers these tokens only.
+  std::int32_t first_output = 0, outputs = 1;
+  /// Tokens from here on have type id 1.
+  std::int32_t second_type_start = INT32_MAX;
+  /// A hash of (seed, epoch, example).
+  std::uint64_t dropout_key = 0;
+  /// Tokens that came before these, in a key-value cache.
+  std::int32_t cached = 0;
+};
+
+/// Packed rows: where the sequences lie, and each row's dropout key.
+struct Rows {
+  Sequences sequences;
+  at::Tensor keys;
+};
+
+/// Sequences laid end to end, with no padding, on the device.
+struct Batch {
+  Rows rows;
+  /// int64 [rows]
+  at::Tensor tokens, positions, types;
+  /// The rows that reach the head, and their indices among all rows.
+  Rows outputs;
+  at::Tensor output_index;
+  /// Set by the task: what each output should be.
+  at::Tensor targets;
+};
+
+Batch pack(std::span<const SequenceInput> inputs, const Architecture& model, at::Device device);
+
+}  // namespace lockstep

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "lockstep/models/batch.h"
+#include "lockstep/ops/ops.h"
+
+namespace lockstep {
+
+/// The keys and values of one sequence so far, for generation.
+struct KeyValueCache {
+  /// [layers, 2, capacity, heads, head size]
+  at::Tensor entries;
+  /// One sequence: the cached tokens and the batch's.
+  Sequences seen;
+};
+
+/// One batch's way through the model, and back.
+///
+/// Each layer has a hand-written backward pass instead of an autograd graph. It writes gradients
+/// straight into the flat buffer, and always in one order, which is what lets reduction overlap it.
+struct Pass {
+  const Ops* ops = nullptr;
+  const Batch* batch = nullptr;
+  /// Turns dropout on, and keeps what the backward pass needs.
+  bool training = false;
+  /// Keeps only each block's input, and runs the block again on the way back.
+  bool recompute = false;
+  std::uint64_t fused_dropout_seed = 0;
+  const KeyValueCache* cache = nullptr;
+  /// Told that no gradient at or after this offset will be written again in this pass.
+  std::function<void(std::int64_t offset)> gradients_final_from;
+
+  /// A stack: the backward pass takes tensors in the reverse order, which frees them as it goes.
+  std::vector<at::Tensor> kept;
+  bool keeping = true;
+
+  void keep(const at::Tensor& tensor) {
+    if (training && keeping) kept.push_back(tensor);
+  }
+  at::Tensor take() {
+    at::Tensor tensor = std::move(kept.back());
+    kept.pop_back();
+    return tensor;
+  }
+};
+
+}  // namespace lockstep

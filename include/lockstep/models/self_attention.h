@@ -1,0 +1,32 @@
+#pragma once
+
+#include "lockstep/models/layers.h"
+
+namespace lockstep {
+
+class SelfAttention {
+ public:
+  /// With `outputs_only`, only the batch's output rows ask queries.
+  SelfAttention(Parameters& parameters, const Architecture& model, const std::string& prefix,
+                std::int64_t layer, std::uint32_t dropout_site, bool outputs_only);
+
+  at::Tensor forward(const at::Tensor& x, Pass& pass) const;
+  /// The gradient by all rows of x.
+  at::Tensor backward(const at::Tensor& dy, Pass& pass) const;
+
+ private:
+  [[nodiscard]] bool fused() const { return projections_.size() == 1; }
+  /// q, k and v as [rows, heads, head size] views of the projections' outputs.
+  [[nodiscard]] AttentionGradients split(const std::vector<at::Tensor>& projected) const;
+  [[nodiscard]] AttentionProblem problem(const std::vector<at::Tensor>& projected,
+                                         const Pass& pass) const;
+
+  std::vector<Linear> projections_;
+  Linear output_;
+  Dropout dropout_;
+  LayerAttention settings_;
+  std::int64_t layer_, heads_;
+  bool causal_, outputs_only_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "lockstep/base/environment.h"
+#include "lockstep/base/heartbeat.h"
+#include "lockstep/hub/weights.h"
+#include "lockstep/job/job.h"
+#include "lockstep/models/family.h"
+#include "lockstep/text/tokenizer.h"
+
+namespace lockstep {
+
+/// The model that a job names, with the job's tokens and dropout applied.
+struct ModelSource {
+  /// Empty for a model from scratch, and so is `weights`.
+  std::filesystem::path folder;
+  std::optional<Weights> weights;
+  ModelConfig config;
+  Tokenizer tokenizer;
+  Architecture architecture;
+  /// The vocabulary that the weights were saved with.
+  std::int64_t stored_vocabulary = 0;
+  /// Whether the weights lack the classifier that the job needs.
+  bool new_head = false;
+  /// Whether the config said that the weights include a classifier.
+  bool was_classifier = false;
+  /// The base model's `generation_config.json`, or null.
+  nlohmann::json generation_config;
+
+  /// Name to content, for every file of a saved model but its weights.
+  [[nodiscard]] std::map<std::string, std::string> files() const;
+};
+
+/// Downloads what is needed. Throws InputError.
+ModelSource open_model_source(const ModelSettings& settings, const Environment& environment,
+                              const Heartbeat& heartbeat);
+
+/// The job's tokenizer alone, with its special tokens.
+Tokenizer open_tokenizer(const ModelSettings& settings, const Environment& environment,
+                         const Heartbeat& heartbeat);
+
+}  // namespace lockstep

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+
+#include "lockstep/models/block.h"
+
+namespace lockstep {
+
+/// The embeddings and the blocks: a model without its head.
+class Transformer {
+ public:
+  Transformer(Parameters& parameters, const Architecture& model);
+
+  [[nodiscard]] Parameter& token_table() const { return tokens_.table(); }
+  /// fp32 [output rows, hidden]
+  at::Tensor forward(Pass& pass) const;
+  void backward(const at::Tensor& d_outputs, Pass& pass) const;
+
+ private:
+  at::Tensor embed(Pass& pass) const;
+  void embed_backward(at::Tensor dy, Pass& pass) const;
+
+  Embedding tokens_, positions_;
+  std::optional<Embedding> types_;
+  std::optional<LayerNorm> embedding_norm_;
+  Dropout embedding_dropout_;
+  std::optional<Linear> embedding_projection_;
+  std::vector<Block> blocks_;
+  std::optional<LayerNorm> final_norm_;
+  /// Whether the last block already gives the output rows alone.
+  bool last_block_selects_;
+};
+
+}  // namespace lockstep

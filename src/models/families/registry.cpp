@@ -1,0 +1,32 @@
+#include <array>
+
+#include "families.h"
+#include "lockstep/base/error.h"
+
+namespace lockstep {
+
+Family find_family(const ModelConfig& config) {
+  constexpr std::array kFamilies = {
+      families::gpt2,        families::gpt_neo,    families::bert,    families::roberta,
+      families::xlm_roberta, families::distilbert, families::electra,
+  };
+  const std::string model_type = config.text("model_type");
+  std::string known;
+  for (const auto make : kFamilies) {
+    Family family = make();
+    if (family.model_type == model_type) return family;
+    known += fmt::format("{}{}", known.empty() ? "" : ", ", family.model_type);
+  }
+  config.refuse("model_type", "one of " + known);
+}
+
+void families::read_width(Architecture& model, const ModelConfig& config,
+                          const std::string& hidden_key, const std::string& heads_key) {
+  model.hidden = model.embedding_size = config.integer(hidden_key);
+  model.heads = config.integer(heads_key);
+  if (model.hidden % model.heads != 0) {
+    config.refuse(heads_key, fmt::format("a divisor of {} ({})", hidden_key, model.hidden));
+  }
+}
+
+}  // namespace lockstep

@@ -1,0 +1,174 @@
+#include "lockstep/models/loading.h"
+
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/ops/empty.h>
+#include <fmt/ranges.h>
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "lockstep/base/error.h"
+#include "lockstep/base/hash.h"
+#include "lockstep/ops/transfer.h"
+
+namespace lockstep {
+namespace {
+
+constexpr std::int64_t kChunkElements = std::int64_t{1} << 20U;
+
+/// The stored tensor for a parameter's name, which older checkpoints spell in other ways.
+const TensorInfo* find_stored(const ModelSource& source, const std::string& name) {
+  std::vector<std::string> spellings = {name};
+  const std::string module = name.substr(0, name.rfind('.'));
+  if (module.ends_with("LayerNorm"))
+    spellings.push_back(module + (name.ends_with("bias") ? ".beta" : ".gamma"));
+  const std::string& prefix = source.architecture.names.prefix;
+  const auto& stored = source.weights->tensors();
+  for (const std::string& spelling : spellings) {
+    auto found = stored.find(spelling);
+    if (found == stored.end() && spelling.starts_with(prefix))
+      found = stored.find(spelling.substr(prefix.size()));
+    if (found != stored.end()) return &found->second;
+  }
+  return nullptr;
+}
+
+std::string token_table_name(const Architecture& model) {
+  return model.names.prefix + model.names.token_embedding + ".weight";
+}
+
+const TensorInfo* find_stored_head(const ModelSource& source) {
+  return find_stored(source, source.architecture.names.head_output + ".weight");
+}
+
+void initialize(const Parameter& parameter, std::uint64_t seed) {
+  if (parameter.role == ParameterRole::kBias) return;
+  if (parameter.role == ParameterRole::kNormScale) {
+    parameter.value.fill_(1);
+    return;
+  }
+  // Drawn on the host and keyed by name, so every rank and device starts alike.
+  const at::Generator generator = at::detail::createCPUGenerator(mix(seed, hash64(parameter.name)));
+  parameter.value.copy_(
+      at::empty(parameter.shape, at::kFloat).normal_(0, parameter.init_std, generator));
+}
+
+/// Copies a stored tensor through a small buffer. Rows that it lacks get the mean of its own.
+void copy_stored(const Parameter& parameter, const Weights& weights, const TensorInfo& stored) {
+  const std::int64_t width = parameter.shape.back();
+  const std::int64_t new_rows = parameter.shape[0] - stored.shape[0];
+  std::vector<double> column_sums(width);
+  bool finite = true;
+  const at::Tensor buffer = at::empty({std::min(kChunkElements, stored.elements())}, at::kFloat);
+  for (std::int64_t first = 0; first < stored.elements(); first += kChunkElements) {
+    const std::int64_t count = std::min(kChunkElements, stored.elements() - first);
+    const std::span values(buffer.data_ptr<float>(), count);
+    weights.read_floats(stored.name, first, values);
+    parameter.value.view(-1).narrow(0, first, count).copy_(buffer.narrow(0, 0, count));
+    finite =
+        finite && std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
+    for (std::int64_t i = 0; new_rows > 0 && i < count; ++i)
+      column_sums[(first + i) % width] += values[i];
+  }
+  if (!finite)
+    spdlog::warn("{}: {} holds values that are not finite", weights.source().string(), stored.name);
+  if (new_rows == 0) return;
+  const at::Tensor mean = upload(column_sums, at::kCPU).div(stored.shape[0]).to(at::kFloat);
+  parameter.value.narrow(0, stored.shape[0], new_rows).copy_(mean);
+}
+
+void check_shape(const Parameter& parameter, const ModelSource& source, const TensorInfo& stored) {
+  std::vector<std::int64_t> expected = parameter.shape;
+  if (parameter.role == ParameterRole::kVocabulary) expected[0] = source.stored_vocabulary;
+  if (stored.shape != expected) {
+    throw InputError("{}: tensor {} has shape {}, but {} calls for {}",
+                     source.weights->source().string(), stored.name, stored.shape,
+                     source.config.source(), expected);
+  }
+}
+
+/// Weights of layers that the config leaves out would otherwise vanish without a word.
+void warn_of_unused_layers(const ModelSource& source, const std::set<std::string>& used) {
+  const ModuleNames& names = source.architecture.names;
+  std::vector<std::string> unused;
+  for (const auto& [name, info] : source.weights->tensors()) {
+    const bool in_layer =
+        name.starts_with(names.prefix + names.layer) || name.starts_with(names.layer);
+    if (in_layer && name.ends_with(".weight") && !used.contains(name)) unused.push_back(name);
+  }
+  if (unused.empty()) return;
+  spdlog::warn("{}: {} tensors, such as {}, have no place in the model that {} describes",
+               source.weights->source().string(), unused.size(), unused.front(),
+               source.config.source());
+}
+
+void load_stored(const Model& model, const ModelSource& source, std::uint64_t seed,
+                 const Heartbeat& heartbeat) {
+  const ModuleNames& names = model.architecture.names;
+  std::set<std::string> used;
+  std::vector<std::string> seeded;
+  for (const Parameter& parameter : model.parameters) {
+    const TensorInfo* stored = find_stored(source, parameter.name);
+    if (stored == nullptr && model.architecture.tied_head &&
+        parameter.name == token_table_name(model.architecture)) {
+      stored = find_stored_head(source);
+    }
+    const bool is_new = parameter.name.starts_with(names.head_output + ".") ||
+                        (stored == nullptr && parameter.name.starts_with(names.head_dense + "."));
+    if (source.new_head && is_new) {
+      initialize(parameter, seed);
+      seeded.push_back(parameter.name);
+      continue;
+    }
+    if (stored == nullptr) {
+      throw InputError("{}: tensor {} is missing", source.weights->source().string(),
+                       parameter.name);
+    }
+    check_shape(parameter, source, *stored);
+    copy_stored(parameter, *source.weights, *stored);
+    used.insert(stored->name);
+    heartbeat();
+  }
+  if (!seeded.empty()) spdlog::info("A new head starts from the seed: {}", fmt::join(seeded, ", "));
+  warn_of_unused_layers(source, used);
+}
+
+}  // namespace
+
+void load_parameters(const Model& model, const ModelSource& source, std::uint64_t seed,
+                     const Heartbeat& heartbeat) {
+  if (source.weights) {
+    load_stored(model, source, seed, heartbeat);
+  } else {
+    for (const Parameter& parameter : model.parameters) {
+      initialize(parameter, seed);
+      heartbeat();
+    }
+  }
+  model.parameters.refresh_operands();
+}
+
+bool stores_separate_head(const ModelSource& source) {
+  const TensorInfo* head = find_stored_head(source);
+  const TensorInfo* table = find_stored(source, token_table_name(source.architecture));
+  if (head == nullptr || table == nullptr) return false;
+  if (head->shape != table->shape) return true;
+  for (std::int64_t first = 0; first < head->elements(); first += kChunkElements) {
+    std::vector<float> of_head(std::min(kChunkElements, head->elements() - first));
+    std::vector<float> of_table(of_head.size());
+    source.weights->read_floats(head->name, first, of_head);
+    source.weights->read_floats(table->name, first, of_table);
+    if (of_head != of_table) return true;
+  }
+  return false;
+}
+
+std::optional<std::int64_t> stored_labels(const ModelSource& source) {
+  const TensorInfo* head = source.weights ? find_stored_head(source) : nullptr;
+  if (head == nullptr || head->shape.empty()) return std::nullopt;
+  return head->shape[0];
+}
+
+}  // namespace lockstep
