@@ -1,0 +1,58 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "lockstep/data/corpus.h"
+#include "lockstep/models/model.h"
+#include "lockstep/models/source.h"
+
+namespace lockstep {
+
+/// By name, with no `eval_` prefix. An undefined figure is NaN.
+using Metrics = std::map<std::string, double>;
+
+struct KeyedExample {
+  Example example;
+  std::uint64_t dropout_key = 0;
+};
+
+/// What the training loop needs to know about a kind of job.
+class Task {
+ public:
+  virtual ~Task() = default;
+
+  /// The model's side of reading the data.
+  [[nodiscard]] virtual CorpusOptions corpus_options() const = 0;
+  /// Records in the source what the saved model must say about how it was trained.
+  virtual void annotate(ModelSource& source, const Corpus& corpus) const = 0;
+
+  [[nodiscard]] virtual Batch collate(std::span<const KeyedExample> examples,
+                                      const Model& model) const = 0;
+  /// Runs forward and backward. Returns the sum of the losses, and adds its gradient times
+  /// `gradient_scale` to the parameters'.
+  virtual at::Tensor train(const Model& model, Pass& pass,
+                           const at::Tensor& gradient_scale) const = 0;
+
+  /// A flat fp32 tensor of whatever `metrics` needs from this batch.
+  virtual at::Tensor predict(const Model& model, Pass& pass) const = 0;
+  /// From the predictions of all batches, in the dataset's order.
+  [[nodiscard]] virtual Metrics metrics(const Dataset& dataset,
+                                        std::span<const float> predictions) const = 0;
+  /// The first selects the best model unless the job names another.
+  [[nodiscard]] virtual std::vector<std::string> metric_names() const = 0;
+};
+
+/// Training may give a model a new head; using it may not.
+enum class Purpose { kTraining, kInference };
+
+/// The task that a model's family serves.
+TaskKind task_of(const ModelSource& source);
+
+/// Also completes the source's architecture. Throws InputError where the model does not suit.
+std::unique_ptr<Task> make_task(const Job& job, ModelSource& source, Purpose purpose);
+
+}  // namespace lockstep

@@ -1,0 +1,89 @@
+#include "lockstep/tasks/generation.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "lockstep/base/error.h"
+#include "lockstep/base/hash.h"
+#include "lockstep/ops/transfer.h"
+
+namespace lockstep {
+
+TokenId choose_token(std::span<const float> logits, const GenerationSettings& settings,
+                     double uniform) {
+  if (std::ranges::any_of(logits, [](float logit) { return !std::isfinite(logit); })) {
+    throw Error("the model's logits are not finite");
+  }
+  if (!settings.do_sample || settings.temperature == 0) {
+    return static_cast<TokenId>(std::ranges::max_element(logits) - logits.begin());
+  }
+  std::vector<TokenId> order(logits.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](TokenId id) { return logits[id]; });
+  if (settings.top_k > 0 && settings.top_k < std::ssize(order)) order.resize(settings.top_k);
+
+  std::vector<double> cumulative;
+  cumulative.reserve(order.size());
+  double total = 0;
+  for (const TokenId id : order) {
+    total += std::exp((logits[id] - logits[order[0]]) / settings.temperature);
+    cumulative.push_back(total);
+  }
+  // The nucleus ends at the first token that brings it to top_p.
+  const double nucleus = *std::ranges::lower_bound(cumulative, settings.top_p * total);
+  return order[std::ranges::lower_bound(cumulative, uniform * nucleus) - cumulative.begin()];
+}
+
+std::vector<TokenId> encode_prompt(const std::string& prompt, const Job& job,
+                                   const Tokenizer& tokenizer, const Architecture& model) {
+  std::vector<TokenId> ids = tokenizer.encode(prompt);
+  const auto bos = tokenizer.token(TokenRole::kBos);
+  const bool wants_bos = tokenizer.adds_bos() || !job.model.bos_token.empty() || ids.empty();
+  if (const auto start = bos ? bos : tokenizer.token(TokenRole::kEos);
+      wants_bos && start && (ids.empty() || ids.front() != *start)) {
+    ids.insert(ids.begin(), *start);
+  }
+  if (ids.empty())
+    throw InputError("prompt: it is empty, and the tokenizer has no token to start with");
+  if (std::ssize(ids) >= model.max_length()) {
+    throw InputError("prompt: its {} tokens leave no room in the model's {} positions", ids.size(),
+                     model.max_length());
+  }
+  return ids;
+}
+
+std::string generate(const Model& model, const Ops& ops, const Tokenizer& tokenizer, const Job& job,
+                     const std::string& prompt, const Heartbeat& heartbeat) {
+  const Architecture& shape = model.architecture;
+  std::vector<TokenId> ids = encode_prompt(prompt, job, tokenizer, shape);
+  const std::int64_t prompt_length = std::ssize(ids);
+  const std::int64_t capacity =
+      prompt_length + std::min(job.generation.max_new_tokens, shape.max_length() - prompt_length);
+  KeyValueCache cache{model.body.token_table().operand.new_empty(
+      {std::ssize(shape.layers), 2, capacity, shape.heads, shape.head_size()})};
+
+  for (std::int32_t cached = 0; std::ssize(ids) < capacity;) {
+    const auto length = static_cast<std::int32_t>(ids.size());
+    const SequenceInput input{.tokens = std::span(ids).subspan(cached),
+                              .first_output = length - cached - 1,
+                              .cached = cached};
+    const Batch batch = pack({&input, 1}, shape, model.device());
+    cache.seen = Sequences({0, length}, model.device());
+    Pass pass{.ops = &ops, .batch = &batch, .cache = &cache};
+    std::vector<float> logits =
+        download_floats(model.token_head->logits(model.body.forward(pass), pass));
+    // An embedding may have more rows than there are tokens.
+    logits.resize(tokenizer.size());
+    const double uniform =
+        std::ldexp(static_cast<double>(mix(job.schedule.seed, length) >> 11U), -53);
+    const TokenId next = choose_token(logits, job.generation, uniform);
+    if (next == tokenizer.token(TokenRole::kEos)) break;
+    ids.push_back(next);
+    cached = length;
+    heartbeat();
+  }
+  return tokenizer.decode(std::span(ids).subspan(prompt_length), /*skip_special=*/true);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "lockstep/job/job.h"
+#include "lockstep/models/source.h"
+
+// What a cross-encoder's config tells transformers and sentence-transformers about its outputs.
+
+namespace lockstep {
+
+/// Empty where the classes have no names of their own.
+std::vector<std::string> read_label_names(const ModelConfig& config, std::int64_t labels);
+void write_label_names(ModelConfig& config, std::int64_t labels,
+                       const std::vector<std::string>& names);
+
+bool is_regression(const ModelConfig& config);
+/// Whether sentence-transformers puts this model's logits through a sigmoid.
+bool scores_with_sigmoid(const ModelSource& source, std::int64_t labels);
+/// Replaces whatever the base model said with what suits the loss.
+void write_scoring(ModelConfig& config, PairLoss loss);
+
+}  // namespace lockstep
