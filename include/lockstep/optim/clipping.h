@@ -1,0 +1,20 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <cstdint>
+
+namespace lockstep {
+
+/// How much of a large tensor to work on at once: a CPU's cache, or enough to keep a GPU busy.
+inline std::int64_t chunk_elements(at::Device device) {
+  return std::int64_t{1} << (device.is_cpu() ? 18U : 24U);
+}
+
+/// Of a flat tensor, as a scalar on its device.
+at::Tensor sum_of_squares(const at::Tensor& values);
+
+/// What to divide gradients of this norm by so that it is at most `max_norm`; 0 means no limit.
+at::Tensor clipping_divisor(const at::Tensor& norm, double max_norm);
+
+}  // namespace lockstep

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace lockstep {
+
+/// The owner of something that every rank holds.
+inline constexpr int kEveryRank = -1;
+
+/// A run of elements in the flat buffers.
+struct Extent {
+  std::int64_t begin = 0, count = 0;
+};
+
+/// The part of an extent that one rank updates.
+struct Piece {
+  Extent extent;
+  int rank = kEveryRank;
+  /// Where it starts in that rank's optimizer state.
+  std::int64_t state_offset = 0;
+};
+
+/// Cuts the flat buffers into buckets, the unit of communication, and each bucket into one equal
+/// slice per rank. Cuts fall between quantization blocks, wherever the tensors lie.
+class Sharding {
+ public:
+  /// Unless `sharded`, every rank updates everything.
+  Sharding(std::int64_t length, std::int64_t bucket_length, int ranks, int rank, bool sharded);
+
+  [[nodiscard]] bool sharded() const { return sharded_; }
+  [[nodiscard]] const std::vector<Extent>& buckets() const { return buckets_; }
+  [[nodiscard]] Extent own_slice(Extent bucket) const;
+  /// The elements that this rank keeps optimizer state for.
+  [[nodiscard]] std::int64_t state_length() const { return sharded_ ? length_ / ranks_ : length_; }
+
+  /// In order, covering the extent.
+  [[nodiscard]] std::vector<Piece> pieces(Extent extent) const;
+  [[nodiscard]] bool owns(const Piece& piece) const { return !sharded_ || piece.rank == rank_; }
+
+ private:
+  std::int64_t length_, bucket_length_;
+  int ranks_, rank_;
+  bool sharded_;
+  std::vector<Extent> buckets_;
+};
+
+}  // namespace lockstep
