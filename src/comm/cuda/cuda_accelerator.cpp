@@ -1,0 +1,72 @@
+#include <ATen/Context.h>
+#include <c10/cuda/CUDACachingAllocator.h>
+#include <c10/cuda/CUDAException.h>
+#include <c10/cuda/CUDAFunctions.h>
+#include <cuda_runtime_api.h>
+
+#include "lockstep/base/error.h"
+#include "lockstep/comm/accelerator.h"
+#include "real_nccl.h"
+
+namespace lockstep {
+namespace {
+
+/// The digits of a UUID as NVML spells it: "GPU-" or "MIG-", then five groups.
+std::string digits_of(std::string uuid) {
+  uuid.erase(0, uuid.find('-'));
+  std::erase(uuid, '-');
+  return uuid;
+}
+
+/// CUDA numbers GPUs in an order of its own, so look the UUID up. This creates no context.
+c10::DeviceIndex ordinal_of(const Gpu& gpu) {
+  int count = 0;
+  C10_CUDA_CHECK(cudaGetDeviceCount(&count));
+  for (int ordinal = 0; ordinal < count; ++ordinal) {
+    cudaDeviceProp properties{};
+    C10_CUDA_CHECK(cudaGetDeviceProperties(&properties, ordinal));
+    std::string digits;
+    for (const char byte : properties.uuid.bytes)
+      digits += fmt::format("{:02x}", static_cast<unsigned char>(byte));
+    if (digits == digits_of(gpu.uuid)) return static_cast<c10::DeviceIndex>(ordinal);
+  }
+  // Some drivers give a MIG instance its parent's UUID, but a process sees one instance only.
+  if (count == 1 && gpu.uuid.starts_with("MIG-")) return 0;
+  throw InputError(
+      "devices: CUDA does not show GPU {} ({}). CUDA_VISIBLE_DEVICES may count in another order "
+      "than "
+      "nvidia-smi: set CUDA_DEVICE_ORDER=PCI_BUS_ID, or list UUIDs in it",
+      gpu.index, gpu.uuid);
+}
+
+class CudaAccelerator final : public Accelerator {
+ public:
+  [[nodiscard]] std::string description() const override {
+    return fmt::format("CUDA {}.{}", CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10);
+  }
+
+  [[nodiscard]] Inventory inventory() const override { return read_inventory(CUDART_VERSION); }
+
+  at::Device open(const Gpu& gpu) override {
+    ordinal_ = ordinal_of(gpu);
+    // Before LibTorch starts, or its first call would make a context on GPU 0.
+    C10_CUDA_CHECK(cudaSetDevice(ordinal_));
+    at::globalContext().lazyInitDevice(at::kCUDA);
+    return {at::kCUDA, ordinal_};
+  }
+
+  [[nodiscard]] std::int64_t peak_allocated_bytes() const override {
+    return c10::cuda::CUDACachingAllocator::getDeviceStats(ordinal_).allocated_bytes[0].peak;
+  }
+
+  std::unique_ptr<NcclApi> make_nccl() override { return make_real_nccl(); }
+
+ private:
+  c10::DeviceIndex ordinal_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Accelerator> make_accelerator() { return std::make_unique<CudaAccelerator>(); }
+
+}  // namespace lockstep
