@@ -10,9 +10,39 @@ find_package(ZLIB REQUIRED)
 find_package(CURL REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(Crc32c REQUIRED)
-find_package(hwy REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
 pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 pkg_check_modules(mpi REQUIRED IMPORTED_TARGET ompi-c)
 find_library(ICONV_LIBRARY iconv)
+find_library(DNNL_LIBRARY dnnl REQUIRED)
+
+# LibTorch's own CMake package wants much that Lockstep does not use, such as cuDNN's and MKL's
+# development files, so take the libraries directly. Any prefix will do, a pip wheel's `torch` too.
+find_path(TORCH_INCLUDE_DIR ATen/core/Tensor.h REQUIRED)
+find_library(TORCH_CPU_LIBRARY torch_cpu REQUIRED)
+find_library(C10_LIBRARY c10 REQUIRED)
+add_library(lockstep_torch INTERFACE)
+target_include_directories(lockstep_torch SYSTEM INTERFACE "${TORCH_INCLUDE_DIR}")
+target_link_libraries(lockstep_torch INTERFACE "${TORCH_CPU_LIBRARY}" "${C10_LIBRARY}" OpenMP::OpenMP_CXX)
+target_compile_definitions(lockstep_torch INTERFACE AT_PER_OPERATOR_HEADERS)
+
+if(LOCKSTEP_CUDA)
+  # The last is also built as PTX, which the driver compiles for newer cards.
+  set(CMAKE_CUDA_ARCHITECTURES "75-real;80-real;90" CACHE STRING "GPU generations to build for")
+  set(CMAKE_CUDA_STANDARD 20)
+  set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
+  enable_language(CUDA)
+  find_package(CUDAToolkit REQUIRED)
+  find_library(TORCH_CUDA_LIBRARY torch_cuda REQUIRED)
+  find_library(C10_CUDA_LIBRARY c10_cuda REQUIRED)
+  find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2 REQUIRED)
+  find_path(NCCL_INCLUDE_DIR nccl.h REQUIRED)
+  add_library(lockstep_cuda INTERFACE)
+  target_include_directories(lockstep_cuda SYSTEM INTERFACE "${NCCL_INCLUDE_DIR}")
+  # torch_cuda registers its kernels as it loads, so it must stay linked with no symbol used.
+  target_link_libraries(lockstep_cuda INTERFACE
+    "-Wl,--push-state,--no-as-needed,${TORCH_CUDA_LIBRARY},--pop-state"
+    "${C10_CUDA_LIBRARY}" "${NCCL_LIBRARY}" CUDA::cudart)
+endif()

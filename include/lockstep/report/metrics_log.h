@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "lockstep/report/append_log.h"
+
+namespace lockstep {
+
+/// Named figures, in the order that they are shown.
+using Figures = std::vector<std::pair<std::string, double>>;
+
+/// Where a run starts or resumes. Rows from beyond it are of work that was lost.
+struct LogPosition {
+  std::int64_t step = 0;
+  /// Whether this step's evaluation, if it has one, is done.
+  bool evaluated = false;
+};
+
+/// `metrics.jsonl`, and TensorBoard's event file where a folder for it is given.
+class MetricsLog {
+ public:
+  MetricsLog(const fs::path& file, const std::optional<fs::path>& events_folder, LogPosition start);
+
+  void add_training(std::int64_t step, const Figures& figures);
+  /// The names lack the `eval_` prefix.
+  void add_evaluation(std::int64_t step, const Figures& figures);
+  void sync() { rows_.sync(); }
+
+ private:
+  void add(std::int64_t step, const Figures& figures, const std::string& key_prefix,
+           const std::string& tag_prefix);
+
+  AppendLog rows_;
+  std::optional<AppendLog> events_;
+};
+
+}  // namespace lockstep

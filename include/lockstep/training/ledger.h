@@ -1,0 +1,51 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+
+#include "lockstep/base/stopwatch.h"
+#include "lockstep/optim/schedule.h"
+#include "lockstep/report/metrics_log.h"
+#include "lockstep/training/progress.h"
+#include "lockstep/training/stepper.h"
+#include "lockstep/training/stragglers.h"
+
+namespace lockstep {
+
+/// Reads what came of each step, counts it into the progress, and logs it. On a GPU it reads one
+/// step late, so that the device always has work queued.
+class Ledger {
+ public:
+  /// `log` is null on all ranks but the first.
+  Ledger(Rank& rank, const Stepper& stepper, const Schedule& schedule, std::int64_t logging_steps,
+         Progress& progress, MetricsLog* log);
+
+  /// Throws after too many steps in a row that were not finite.
+  void add(QueuedStep step);
+  /// Brings the progress up to date.
+  void drain();
+  /// Leaves the time since the last step, spent evaluating or saving, out of the speeds.
+  void resume_timing() { since_step_.lap(); }
+  [[nodiscard]] double last_step_seconds() const { return last_step_seconds_; }
+
+ private:
+  void read_oldest();
+  void note_skipped(std::int64_t step, const StepOutcome& outcome);
+  void log_row(const QueuedStep& step, const StepOutcome& outcome);
+  void watch_pace(const QueuedStep& step, const StepOutcome& outcome);
+
+  Rank* rank_;
+  const Stepper* stepper_;
+  const Schedule* schedule_;
+  std::int64_t logging_steps_;
+  Progress* progress_;
+  MetricsLog* log_;
+  std::deque<QueuedStep> queued_;
+  Stopwatch since_step_;
+  double last_step_seconds_ = 0;
+  /// All ranks' since the last row, and this rank's since the last comparison.
+  RankPace since_row_, own_pace_;
+  StragglerFinder stragglers_;
+};
+
+}  // namespace lockstep

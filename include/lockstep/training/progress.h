@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <string>
+
+namespace lockstep {
+
+struct Evaluated {
+  std::int64_t step = 0;
+  std::map<std::string, double> metrics;
+  /// Of the weights' file, once they are saved.
+  std::string checksum;
+};
+
+/// How far a run has come. With the weights and the optimizer's state, it is all that resuming
+/// needs: the order of examples and the dropout masks follow from the step.
+struct Progress {
+  std::int64_t step = 0, examples_seen = 0, tokens_seen = 0;
+  std::int64_t skipped_steps = 0, failures_in_a_row = 0;
+  double training_seconds = 0;
+  /// The losses since the last logged row.
+  double unlogged_loss = 0;
+  std::int64_t unlogged_steps = 0;
+
+  std::optional<Evaluated> latest, best;
+  std::int64_t evaluations_since_best = 0;
+  /// How often the ranks have compared their weights and agreed.
+  std::int64_t weight_checks = 0;
+
+  [[nodiscard]] bool evaluated_now() const { return latest && latest->step == step; }
+  [[nodiscard]] bool best_is_now() const { return best && best->step == step; }
+};
+
+void to_json(nlohmann::json& json, const Progress& progress);
+void from_json(const nlohmann::json& json, Progress& progress);
+
+/// What makes two runs the same run.
+struct Identity {
+  /// The keys that affect the result.
+  std::map<std::string, std::string> keys;
+  /// A fingerprint for each data key.
+  std::map<std::string, std::string> data;
+  /// 0 in a job that leaves it to the ranks.
+  std::int64_t global_batch_size = 0;
+};
+
+void to_json(nlohmann::json& json, const Identity& identity);
+void from_json(const nlohmann::json& json, Identity& identity);
+
+/// As in "learning_rate (0.001 there, 0.002 here)"; empty for the same job.
+std::string differing_keys(const Identity& stored, const Identity& job);
+/// The data keys whose content differs; empty if none does.
+std::string differing_data(const Identity& stored, const Identity& job);
+
+}  // namespace lockstep

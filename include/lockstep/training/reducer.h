@@ -1,0 +1,34 @@
+#pragma once
+
+#include "lockstep/comm/collectives.h"
+#include "lockstep/models/parameters.h"
+#include "lockstep/optim/sharding.h"
+
+namespace lockstep {
+
+/// Sums the gradients across ranks, bucket by bucket from the buffer's end, which is the order in
+/// which the backward pass finishes them.
+class GradientReducer {
+ public:
+  GradientReducer(const Parameters& parameters, const Sharding& sharding, Collectives& collectives)
+      : parameters_(&parameters),
+        sharding_(&sharding),
+        collectives_(&collectives),
+        waiting_(sharding.buckets().size()) {}
+
+  /// Starts the buckets that lie wholly at or after `offset`.
+  void reduce_from(std::int64_t offset);
+  /// Starts the rest and joins. Returns this rank's part of the gradients' squared norm.
+  at::Tensor finish();
+  /// After a sharded update, brings every rank the others' new values.
+  void gather_values() const;
+
+ private:
+  const Parameters* parameters_;
+  const Sharding* sharding_;
+  Collectives* collectives_;
+  /// The buckets before this index have not started.
+  std::size_t waiting_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <optional>
+
+#include "lockstep/job/job.h"
+#include "lockstep/training/checkpoint.h"
+
+namespace lockstep {
+
+inline constexpr const char* kSummaryFile = "summary.json";
+inline constexpr const char* kMetricsFile = "metrics.jsonl";
+inline constexpr const char* kLogFile = "train.log";
+inline constexpr const char* kEventsFolder = "runs";
+
+/// A job's output_dir, on rank 0.
+class RunFolder {
+ public:
+  /// Decides whether the job starts, resumes or is done, and writes nothing. Throws InputError.
+  RunFolder(const Job& job, Identity identity, Heartbeat heartbeat);
+
+  [[nodiscard]] const fs::path& path() const { return path_; }
+  [[nodiscard]] bool finished() const { return finished_; }
+  [[nodiscard]] const std::optional<Checkpoint>& resume_from() const { return resume_from_; }
+  /// Whether that checkpoint is in this folder.
+  [[nodiscard]] bool resumes_own_checkpoint() const;
+
+  /// Locks the folder and makes it ready for the run.
+  void open(const Identity& identity, const std::map<std::string, std::string>& model_files);
+
+ private:
+  void lock();
+  void inspect();
+  void require_same_run(const Identity& stored, const fs::path& where,
+                        std::string_view advice) const;
+  void find_newest_checkpoint();
+  void read_named_checkpoint();
+  void find_best_model();
+  void clear() const;
+
+  const Job* job_;
+  Identity identity_;
+  Heartbeat heartbeat_;
+  fs::path path_;
+  std::optional<FileLock> lock_;
+  bool finished_ = false;
+  /// Whether what an earlier run left there is to go.
+  bool replaces_ = false;
+  std::optional<Checkpoint> resume_from_;
+  std::vector<fs::path> damaged_;
+  /// The best weights so far, where those at the top are not they.
+  fs::path best_weights_;
+};
+
+}  // namespace lockstep

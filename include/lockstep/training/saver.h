@@ -1,0 +1,63 @@
+#pragma once
+
+#include <future>
+#include <optional>
+
+#include "lockstep/training/checkpoint.h"
+#include "lockstep/training/tensor_stream.h"
+
+namespace lockstep {
+
+struct SaveSettings {
+  fs::path output_dir;
+  std::map<std::string, std::string> small_files;
+  Identity identity;
+  std::int64_t total_limit = 0;
+  bool in_background = false;
+};
+
+struct SaveRequest {
+  bool checkpoint = false;
+  /// The model at the top of output_dir.
+  bool model = false;
+};
+
+/// Saves through rank 0. In the background, training waits only while the tensors are copied to
+/// rank 0's memory. All ranks call each member together.
+class Saver {
+ public:
+  /// `existing` is the checkpoint in output_dir that the run resumed from.
+  Saver(World& world, const Parameters& parameters, std::vector<StateTensor> optimizer_state,
+        SaveSettings settings, std::optional<Checkpoint> existing);
+
+  /// First checks that the weights are finite and the same on all ranks, and notes that in
+  /// `progress`.
+  void save(SaveRequest request, Progress& progress);
+  /// Throws if a write in the background has failed.
+  void check();
+  /// Waits until all is on disk.
+  void finish();
+  /// How long the last save took, its write included.
+  [[nodiscard]] double last_seconds() const { return last_seconds_; }
+
+ private:
+  void verify_weights(Progress& progress) const;
+  void lead(SaveRequest request, const Progress& progress);
+  void follow() const;
+  /// Has the other ranks send their shards once.
+  void stream_optimizer(const ByteSink& sink) const;
+  void write(SaveRequest request, const Progress& progress, const Payload& weights,
+             const Payload& optimizer);
+
+  World* world_;
+  const Parameters* parameters_;
+  std::vector<StateTensor> weights_, optimizer_state_;
+  SaveSettings settings_;
+  std::optional<Checkpoint> newest_;
+  std::vector<std::byte> weights_copy_, optimizer_copy_;
+  double last_seconds_ = 0;
+  /// Gives the save's seconds. Last, so that it is waited for before the rest is destroyed.
+  std::future<double> writing_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "lockstep/comm/marker.h"
+#include "lockstep/data/sampler.h"
+#include "lockstep/optim/loss_scaler.h"
+#include "lockstep/optim/optimizer.h"
+#include "lockstep/training/reducer.h"
+#include "lockstep/training/workload.h"
+
+namespace lockstep {
+
+/// This rank's micro-batches for a step, on their way to the device.
+struct PreparedStep {
+  /// Counts from 0.
+  std::int64_t index = 0;
+  StepShare share;
+  std::vector<Batch> batches;
+};
+
+/// A step that the device may still be working on.
+struct QueuedStep {
+  std::int64_t index, examples, tokens, own_tokens;
+  double learning_rate;
+  /// Host memory that the device fills before `done`.
+  at::Tensor status;
+  Marker begun, computed, done;
+};
+
+/// What came of a step. All ranks see the same, but for `compute_seconds`.
+struct StepOutcome {
+  double loss = 0, gradient_norm = 0, loss_scale = 1;
+  /// The loss or a gradient was not finite, so nothing was updated.
+  bool skipped = false;
+  /// This rank's forward and backward passes.
+  double compute_seconds = 0;
+};
+
+/// Runs optimizer steps without ever reading from the device.
+class Stepper {
+ public:
+  Stepper(Rank& rank, Workload& workload, const Job& job, const DistributedSampler& sampler);
+
+  [[nodiscard]] PreparedStep prepare(std::int64_t index) const;
+  QueuedStep run(const PreparedStep& step, double learning_rate);
+  /// Waits for the step.
+  [[nodiscard]] StepOutcome read(const QueuedStep& step) const;
+
+  /// All that resuming needs besides the weights.
+  [[nodiscard]] std::vector<StateTensor> state() const;
+
+ private:
+  /// Returns this rank's sum of losses.
+  at::Tensor compute_gradients(const PreparedStep& step);
+
+  Rank* rank_;
+  Workload* workload_;
+  const Job* job_;
+  const DistributedSampler* sampler_;
+  Sharding sharding_;
+  GradientReducer reducer_;
+  LossScaler scaler_;
+  std::unique_ptr<Optimizer> optimizer_;
+};
+
+}  // namespace lockstep

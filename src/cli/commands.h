@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string_view>
+
+#include "lockstep/base/stopwatch.h"
+#include "lockstep/job/command_line.h"
+#include "lockstep/training/rank.h"
+
+// Every rank runs the command; each returns the exit code.
+
+namespace lockstep {
+
+int run_train(Rank& rank, Job job, Stopwatch since_start);
+int run_eval(Rank& rank, Invocation invocation);
+int run_score(Rank& rank, Job job);
+int run_generate(Rank& rank, Job job);
+int run_tokenize(World& world, const Job& job, const Environment& environment);
+int run_doctor(Rank& rank, Accelerator& accelerator);
+
+/// Writes a line to stdout, from rank 0 only.
+void print_result(const World& world, std::string_view line);
+
+}  // namespace lockstep

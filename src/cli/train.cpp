@@ -1,0 +1,109 @@
+#include <spdlog/spdlog.h>
+
+#include <nlohmann/json.hpp>
+
+#include "commands.h"
+#include "lockstep/base/error.h"
+#include "lockstep/report/format.h"
+#include "lockstep/tasks/generation.h"
+#include "lockstep/training/summary.h"
+#include "lockstep/training/trainer.h"
+
+namespace lockstep {
+namespace {
+
+Identity identity_of(const Job& job, const Corpus& corpus) {
+  Identity identity{result_keys(job), corpus.fingerprints, job.batch.global_batch_size.value_or(0)};
+  identity.data.erase("test_file");
+  return identity;
+}
+
+/// Tells all ranks what rank 0 found in output_dir. Empty if the job is finished already.
+std::optional<Plan> plan_from(const RunFolder* folder, Rank& rank, const Job& job,
+                              const Workload& workload) {
+  std::string text;
+  if (folder != nullptr) {
+    const Checkpoint start = folder->resume_from().value_or(Checkpoint{});
+    const std::int64_t global_batch_size =
+        job.batch.global_batch_size.value_or(start.identity.global_batch_size);
+    // CBOR, as a path need not be UTF-8.
+    nlohmann::json::to_cbor({{"finished", folder->finished()},
+                             {"output_dir", folder->path().string()},
+                             {"resume_from", start.folder.string()},
+                             {"progress", start.progress},
+                             {"global_batch_size", global_batch_size}},
+                            text);
+  }
+  rank.world().broadcast(text);
+  const auto found = nlohmann::json::from_cbor(text);
+  if (found["finished"]) return std::nullopt;
+  Plan plan = make_plan(rank, job, workload, found["global_batch_size"]);
+  plan.output_dir = found["output_dir"].get<std::string>();
+  plan.resume_from = found["resume_from"].get<std::string>();
+  plan.progress = found["progress"];
+  return plan;
+}
+
+void check_evaluation_keys(const Job& job, const Workload& workload) {
+  choose_metric(job, workload);
+  if (job.task != TaskKind::kCausalLm) return;
+  for (const std::string& prompt : job.evaluation.sample_prompts) {
+    encode_prompt(prompt, job, workload.source.tokenizer, workload.source.architecture);
+  }
+}
+
+void report_stop(World& world, const StopWatcher& stop, const Progress& progress) {
+  std::string reason = "its time limit";
+  for (const std::string& own : world.all_gather(stop.reason(0)))
+    reason = own.empty() ? reason : own;
+  spdlog::info("Stopped by {} after step {}; the same command goes on from the checkpoint", reason,
+               progress.step);
+}
+
+}  // namespace
+
+int run_train(Rank& rank, Job job, Stopwatch since_start) {
+  World& world = rank.world();
+  rank.connect();
+  Workload workload = open_workload(rank, job, Purpose::kTraining);
+  load_data(workload, rank, job);
+  check_evaluation_keys(job, workload);
+  workload.task->annotate(workload.source, workload.corpus);
+  load_model(workload, rank, job);
+
+  Identity identity = identity_of(job, workload.corpus);
+  const auto folder =
+      world.is_root() ? std::make_unique<RunFolder>(job, identity, world.heartbeat()) : nullptr;
+  const std::optional<Plan> plan = plan_from(folder.get(), rank, job, workload);
+  if (!plan) {
+    if (folder)
+      spdlog::info(
+          "This job is already finished, in {}. Set overwrite_output_dir to train it again",
+          folder->path().string());
+    return kExitDone;
+  }
+  const std::string description = describe_plan(*plan, rank, job, workload);
+  if (job.output.dry_run) {
+    print_result(world, description);
+    return kExitDone;
+  }
+  spdlog::info(description);
+
+  identity.global_batch_size = plan->global_batch_size;
+  StopWatcher stop(job.output.max_minutes, rank.environment(), since_start);
+  Trainer trainer(rank, workload, job, *plan, identity, folder.get(), stop);
+  std::optional<Metrics> scores;
+  if (trainer.run())
+    scores = score_saved_model(rank, workload, job, *plan, trainer.progress(),
+                               trainer.evaluation_options());
+  write_summary(rank, *plan, trainer.progress(), scores);
+  if (!scores) {
+    report_stop(world, stop, trainer.progress());
+    return kExitResumable;
+  }
+  spdlog::info("Finished in {}. The model is in {}", format_duration(since_start.seconds()),
+               plan->output_dir.string());
+  return kExitDone;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,119 @@
+#include "lockstep/training/ledger.h"
+
+#include <spdlog/spdlog.h>
+
+#include <cmath>
+
+#include "lockstep/base/error.h"
+#include "lockstep/report/format.h"
+
+namespace lockstep {
+
+Ledger::Ledger(Rank& rank, const Stepper& stepper, const Schedule& schedule,
+               std::int64_t logging_steps, Progress& progress, MetricsLog* log)
+    : rank_(&rank),
+      stepper_(&stepper),
+      schedule_(&schedule),
+      logging_steps_(logging_steps),
+      progress_(&progress),
+      log_(log) {}
+
+void Ledger::add(QueuedStep step) {
+  queued_.push_back(std::move(step));
+  if (rank_->device().is_cpu() || queued_.size() > 1) read_oldest();
+}
+
+void Ledger::drain() {
+  while (!queued_.empty()) read_oldest();
+}
+
+void Ledger::read_oldest() {
+  const QueuedStep step = std::move(queued_.front());
+  queued_.pop_front();
+  const StepOutcome outcome = stepper_->read(step);
+  const std::int64_t number = step.index + 1;
+  last_step_seconds_ = since_step_.lap();
+  since_row_.seconds += last_step_seconds_;
+  since_row_.tokens += static_cast<double>(step.tokens);
+  progress_->training_seconds += last_step_seconds_;
+  progress_->examples_seen += step.examples;
+  progress_->tokens_seen += step.tokens;
+  if (std::isfinite(outcome.loss)) {
+    progress_->unlogged_loss += outcome.loss;
+    ++progress_->unlogged_steps;
+  }
+  if (number == 1 || number == schedule_->steps() ||
+      (logging_steps_ > 0 && number % logging_steps_ == 0)) {
+    log_row(step, outcome);
+  }
+  if (outcome.skipped) {
+    note_skipped(number, outcome);
+  } else {
+    progress_->failures_in_a_row = 0;
+  }
+  watch_pace(step, outcome);
+}
+
+void Ledger::note_skipped(std::int64_t step, const StepOutcome& outcome) {
+  constexpr int kMostFailures = 10;
+  ++progress_->skipped_steps;
+  if (outcome.loss_scale > LossScaler::kLowest) {
+    spdlog::info("step {}: skipped on all ranks, as fp16 overflowed; the loss scale drops to {}",
+                 step, outcome.loss_scale / 2);
+    return;
+  }
+  spdlog::warn("step {}: the {} is not finite, so all ranks skipped it", step,
+               std::isfinite(outcome.loss) ? "gradient" : "loss");
+  if (++progress_->failures_in_a_row >= kMostFailures) {
+    throw Error(
+        "the loss or its gradient was not finite for {} steps in a row, up to step {}. Lower "
+        "learning_rate{}",
+        kMostFailures, step, rank_->dtype() == at::kHalf ? ", or use bf16" : "");
+  }
+}
+
+void Ledger::log_row(const QueuedStep& step, const StepOutcome& outcome) {
+  const std::int64_t number = step.index + 1;
+  const double loss = std::exchange(progress_->unlogged_loss, 0) /
+                      static_cast<double>(std::exchange(progress_->unlogged_steps, 0));
+  const RankPace pace = std::exchange(since_row_, {});
+  if (log_ == nullptr) return;
+  const double speed = pace.tokens / pace.seconds;
+  const double epoch =
+      static_cast<double>(number) / static_cast<double>(schedule_->steps_per_epoch());
+  const auto tokens_seen = static_cast<double>(progress_->tokens_seen);
+  const double tokens_left =
+      tokens_seen / static_cast<double>(number) * static_cast<double>(schedule_->steps() - number);
+  Figures figures = {{"epoch", epoch},
+                     {"loss", loss},
+                     {"learning_rate", step.learning_rate},
+                     {"grad_norm", outcome.gradient_norm},
+                     {"tokens_seen", tokens_seen},
+                     {"tokens_per_second", speed}};
+  if (rank_->dtype() == at::kHalf) figures.emplace_back("loss_scale", outcome.loss_scale);
+  log_->add_training(number, figures);
+  spdlog::info("step {}/{}  epoch {:.2f}  loss {:.4f}  lr {:.2e}  {} tokens/s  {}  {} left", number,
+               schedule_->steps(), epoch, loss, step.learning_rate,
+               format_count(std::llround(speed)), format_bytes(rank_->own_peak_memory_bytes()),
+               format_duration(tokens_left / speed));
+}
+
+void Ledger::watch_pace(const QueuedStep& step, const StepOutcome& outcome) {
+  own_pace_.seconds += outcome.compute_seconds;
+  own_pace_.tokens += static_cast<double>(step.own_tokens);
+  if ((step.index + 1) % StragglerFinder::kStepsPerWindow != 0) return;
+  World& world = rank_->world();
+  const RankPace own = std::exchange(own_pace_, {});
+  const std::vector<double> seconds = world.all_gather(own.seconds);
+  const std::vector<double> tokens = world.all_gather(own.tokens);
+  std::vector<RankPace> paces(seconds.size());
+  for (std::size_t i = 0; i < paces.size(); ++i) paces[i] = {seconds[i], tokens[i]};
+  for (const auto [rank, slowdown] : stragglers_.observe(paces)) {
+    spdlog::warn(
+        "rank {} on {} is steadily {:.1f} times slower than the others, which wait for it. "
+        "Check whether its device is shared or throttled",
+        rank, world.host(rank), slowdown);
+  }
+}
+
+}  // namespace lockstep

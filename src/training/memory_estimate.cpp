@@ -1,0 +1,56 @@
+#include "lockstep/training/memory_estimate.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "lockstep/optim/optimizer.h"
+
+namespace lockstep {
+
+MemoryEstimate estimate_memory(const Model& model, const Job& job, int ranks,
+                               std::int64_t micro_batch_tokens) {
+  constexpr std::int64_t kFloat = 4;
+  const bool half = job.hardware.bf16 || job.hardware.fp16;
+  const std::int64_t operand = half ? 2 : kFloat;
+  const Architecture& shape = model.architecture;
+  const std::int64_t length = model.parameters.end_offset();
+
+  // A block keeps two norm inputs, and the inputs of its products: 6 of the hidden width, 2 wide
+  // ones.
+  const std::int64_t block =
+      (2 * shape.hidden * kFloat) + (((6 * shape.hidden) + (2 * shape.intermediate)) * operand);
+  const std::int64_t layers = std::ssize(shape.layers);
+  const std::int64_t kept = job.hardware.gradient_checkpointing
+                                ? (layers * shape.hidden * kFloat) + block
+                                : layers * block;
+  const std::int64_t logits = shape.decoder ? micro_batch_tokens * shape.vocabulary * operand : 0;
+  // The logits are gone before the blocks' backward pass needs room for its gradients.
+  const std::int64_t passing = std::max(std::min(logits, TokenHead::logit_budget(model.device())),
+                                        micro_batch_tokens * block / 2);
+  return {.weights = length * (half ? kFloat + operand : kFloat),
+          .gradients = length * kFloat,
+          .optimizer = optimizer_state_bytes(job.optimizer.optim, model.parameters) /
+                       (shards_state(job.optimizer) ? ranks : 1),
+          .activations = (micro_batch_tokens * kept) + passing};
+}
+
+std::string memory_advice(const Job& job) {
+  std::vector<std::string_view> keys;
+  if (job.batch.per_device_train_batch_size > 1) {
+    keys.emplace_back(
+        "a lower per_device_train_batch_size (with global_batch_size set, the model stays the "
+        "same)");
+  }
+  if (!job.hardware.gradient_checkpointing) keys.emplace_back("gradient_checkpointing: true");
+  if (!job.hardware.bf16 && !job.hardware.fp16) keys.emplace_back("bf16: true");
+  if (job.optimizer.optim == OptimizerKind::kAdamW)
+    keys.emplace_back("optim: adamw_8bit or adafactor");
+  if (!job.optimizer.shard_optimizer) keys.emplace_back("shard_optimizer: true");
+  if (job.batch.per_device_eval_batch_size > 1)
+    keys.emplace_back("a lower per_device_eval_batch_size");
+  keys.emplace_back("a lower max_length or block_size");
+  return fmt::format("Try {}", fmt::join(keys, "; "));
+}
+
+}  // namespace lockstep

@@ -1,0 +1,139 @@
+#include <fmt/ranges.h>
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+#include "lockstep/base/memory.h"
+#include "lockstep/job/command_line.h"
+#include "lockstep/report/format.h"
+#include "lockstep/training/memory_estimate.h"
+#include "lockstep/training/plan.h"
+
+namespace lockstep {
+namespace {
+
+std::string line(std::string_view topic, std::string_view text) {
+  return fmt::format("\n  {:<12} {}", topic, text);
+}
+
+std::string data_lines(const Corpus& corpus) {
+  std::string text;
+  for (const auto& [topic, dataset] : {std::pair{"training", corpus.train},
+                                       {"validation", corpus.validation},
+                                       {"test", corpus.test}}) {
+    if (!dataset) continue;
+    const DatasetTotals totals = dataset->totals();
+    text +=
+        line(topic, fmt::format("{}, {}, {} cut at {}", format_count(dataset->size(), "example"),
+                                format_count(totals.tokens, "token"), format_count(totals.cut),
+                                format_count(corpus.max_length, "token")));
+  }
+  if (corpus.skipped > 0)
+    text += line("skipped", format_count(corpus.skipped, "record") + " with nothing to learn from");
+  return text;
+}
+
+/// Whether another number of ranks would give this model.
+std::string sameness(const Plan& plan, const Rank& rank, const Job& job, const Workload& workload) {
+  const bool fused_dropout = !rank.device().is_cpu() &&
+                             workload.source.architecture.dropout.attention > 0 &&
+                             workload.ops.attention.forward != reference::attention().forward;
+  if (fused_dropout)
+    return "no: the GPU's fused attention draws its own dropout (reference_ops or `dropout: 0` "
+           "avoids that)";
+  if (job.batch.global_batch_size) return "yes, on any number of ranks";
+  return fmt::format("on any number of ranks, with `global_batch_size: {}`",
+                     plan.global_batch_size);
+}
+
+std::string evaluation_line(const Plan& plan, const Job& job) {
+  if (!plan.evaluates) return "none; the last model is kept";
+  const std::string when =
+      plan.eval_interval > 0
+          ? fmt::format("every {} and ", format_count(plan.eval_interval, "step"))
+          : "";
+  return fmt::format("{}at the end, on {}; the best has the {} {}", when,
+                     job.evaluation.eval_on_all_ranks ? "all ranks" : "rank 0",
+                     plan.greater_is_better ? "highest" : "lowest", plan.metric);
+}
+
+std::string checkpoint_line(const Plan& plan, const Job& job) {
+  if (job.output.save_strategy == Strategy::kNo) return "only if the job is stopped";
+  std::vector<std::string> times;
+  if (plan.save_interval > 0) times.push_back("every " + format_count(plan.save_interval, "step"));
+  if (job.output.save_minutes > 0)
+    times.push_back(fmt::format("every {:g} minutes", job.output.save_minutes));
+  if (plan.evaluates) times.emplace_back("at each new best");
+  times.emplace_back("at the end");
+  return fmt::format("{}{}", fmt::join(times, ", "),
+                     plan.saves_in_background ? "; written in the background" : "");
+}
+
+std::string memory_line(const Rank& rank, const Job& job, const Workload& workload,
+                        std::int64_t micro_batch) {
+  const World& world = rank.world();
+  const MemoryEstimate estimate = estimate_memory(
+      *workload.model, job, world.size(), micro_batch * workload.corpus.train->totals().longest);
+  // On a CPU the weights are loaded by now, and the rest of what is resident is the program.
+  const std::int64_t program =
+      rank.gpu() != nullptr ? 0
+                            : std::max<std::int64_t>(0, peak_resident_bytes() - estimate.weights);
+  const std::int64_t room =
+      rank.gpu() != nullptr
+          ? rank.gpu()->memory_bytes
+          : estimate.weights + (available_memory_bytes() / std::ssize(world.node_ranks()));
+  if (estimate.total() > room) {
+    spdlog::warn("each rank may need {}, and has {}. {}", format_bytes(estimate.total()),
+                 format_bytes(room), memory_advice(job));
+  }
+  return fmt::format(
+      "about {} per rank: weights {}, gradients {}, optimizer {}, activations up to {}",
+      format_bytes(estimate.total() + program), format_bytes(estimate.weights),
+      format_bytes(estimate.gradients), format_bytes(estimate.optimizer),
+      format_bytes(estimate.activations));
+}
+
+}  // namespace
+
+std::string describe_plan(const Plan& plan, const Rank& rank, const Job& job,
+                          const Workload& workload) {
+  const int ranks = rank.world().size();
+  const std::int64_t per_rank = (plan.global_batch_size + ranks - 1) / ranks;
+  const std::int64_t micro_batch = std::min(per_rank, job.batch.per_device_train_batch_size);
+  const Schedule& schedule = plan.schedule;
+  const auto keys = all_keys(job);
+
+  std::string text = "Plan";
+  const std::vector<std::string> places = rank.describe_ranks();
+  for (int i = 0; i < ranks; ++i) text += line(fmt::format("rank {}", i), places[i]);
+  text += line("back end",
+               rank.collectives().name() + (job.hardware.reference_ops ? ", reference ops" : ""));
+  text += line("precision", rank.precision());
+  text += line(
+      "model",
+      fmt::format("{} {}, {}", workload.source.config.text("model_type"),
+                  workload.source.weights ? "from " + job.model.model_name_or_path : "from scratch",
+                  format_count(workload.model->parameters.elements(), "parameter")));
+  text += data_lines(workload.corpus);
+  text += line("global batch",
+               fmt::format("{}: up to {} per rank, {} at a time",
+                           format_count(plan.global_batch_size, "example"), per_rank, micro_batch));
+  text +=
+      line("steps", fmt::format("{} ({} per epoch, {} to warm up)", format_count(schedule.steps()),
+                                format_count(schedule.steps_per_epoch()),
+                                format_count(schedule.warmup_steps())));
+  text += line("optimizer", fmt::format("{}, learning rate {:g}, {}", keys.at("optim"),
+                                        job.schedule.learning_rate, keys.at("lr_scheduler_type")));
+  text += line("memory", memory_line(rank, job, workload, micro_batch));
+  text += line("same model", sameness(plan, rank, job, workload));
+  text += line("evaluation", evaluation_line(plan, job));
+  text += line("checkpoints", checkpoint_line(plan, job));
+  if (!plan.output_dir.empty()) text += line("output", plan.output_dir.string());
+  if (!plan.resume_from.empty()) {
+    text += line("resuming", fmt::format("after step {}, from {}", plan.progress.step,
+                                         plan.resume_from.string()));
+  }
+  return text;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,140 @@
+#include "lockstep/training/rank.h"
+
+#include <ATen/Context.h>
+#include <ATen/Parallel.h>
+#include <malloc.h>
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+#include "lockstep/base/error.h"
+#include "lockstep/base/memory.h"
+#include "lockstep/report/format.h"
+
+namespace lockstep {
+namespace {
+
+/// By default glibc hands each large block back to the kernel, and the next step then faults every
+/// page of it in again.
+void keep_freed_memory() {
+  ::mallopt(M_MMAP_MAX, 0);
+  ::mallopt(M_TRIM_THRESHOLD, -1);
+}
+
+}  // namespace
+
+Rank::Rank(World& world, Accelerator& accelerator, HardwareSettings settings,
+           Environment environment)
+    : world_(&world),
+      accelerator_(&accelerator),
+      settings_(std::move(settings)),
+      environment_(std::move(environment)),
+      cpu_(claim_cpu_share(world, settings_.threads, environment_)),
+      placement_(place_ranks(world, settings_, accelerator.inventory(), environment_)) {
+  for (const std::string& warning : placement_.warnings) spdlog::warn(warning);
+  for (const std::string& note : placement_.notes) spdlog::info(note);
+  at::set_num_threads(cpu_.threads);
+  if (gpu() == nullptr) {
+    keep_freed_memory();
+    return;
+  }
+  device_ = accelerator.open(*gpu());
+  at::globalContext().setAllowTF32CuBLAS(settings_.tf32);
+}
+
+const Gpu* Rank::gpu() const {
+  return placement_.gpus.empty() ? nullptr : &placement_.gpus[world_->rank()];
+}
+
+at::ScalarType Rank::dtype() const {
+  if (settings_.bf16) return at::kBFloat16;
+  return settings_.fp16 ? at::kHalf : at::kFloat;
+}
+
+std::string Rank::precision() const {
+  if (settings_.bf16) return "bf16 over fp32 weights";
+  if (settings_.fp16) return "fp16 over fp32 weights, with dynamic loss scaling";
+  return settings_.tf32 ? "fp32, with tf32 products" : "fp32";
+}
+
+void Rank::connect() {
+  if (device_.is_cpu()) {
+    collectives_ = make_mpi_collectives(*world_);
+    return;
+  }
+  // Well inside ddp_timeout, so that the advice is given before the watchdog ends the job.
+  const std::chrono::duration<double> patience(std::min(120.0, settings_.ddp_timeout / 2));
+  try {
+    collectives_ = make_nccl_collectives(*world_, device_, accelerator_->make_nccl(), patience);
+    const double seconds = time_all_reduce(*world_, *collectives_, device_, 1 << 20, patience);
+    spdlog::info("A trial all-reduce over {} took {:.0f} ms", collectives_->name(), seconds * 1000);
+  } catch (const Error& error) {
+    // Not thrown on: the communicator has to be aborted, not finalized.
+    world_->fail(kExitFailed, fmt::format("the GPUs cannot reach each other: {}. {}", error.what(),
+                                          placement_.advice));
+  }
+}
+
+OpsTarget Rank::target(OpsTarget wanted) const {
+  wanted.device = device_;
+  wanted.dtype = dtype();
+  wanted.compute_capability = gpu() != nullptr ? gpu()->compute_capability : 0;
+  return wanted;
+}
+
+std::vector<OpCheck> Rank::check_ops_everywhere(const OpsTarget& target) const {
+  // tf32 rounds both sides of the comparison, each in its own way.
+  if (settings_.tf32) at::globalContext().setAllowTF32CuBLAS(false);
+  std::vector<OpCheck> checks = check_ops(fast_ops(target), target);
+  if (settings_.tf32) at::globalContext().setAllowTF32CuBLAS(true);
+  for (OpCheck& check : checks) {
+    const std::string failure =
+        check.passed ? "" : fmt::format("rank {}: {}", world_->rank(), check.detail);
+    for (const std::string& reported : world_->all_gather(failure)) {
+      if (reported.empty()) continue;
+      check = {check.op, false, reported};
+      break;
+    }
+  }
+  return checks;
+}
+
+Ops Rank::choose_ops(const OpsTarget& target) const {
+  if (settings_.reference_ops) return reference_ops();
+  Ops ops = fast_ops(target);
+  if (device_.is_cpu()) return ops;
+  for (const OpCheck& check : check_ops_everywhere(target)) {
+    if (check.passed) continue;
+    spdlog::warn("the fast {} op failed its check ({}); all ranks use the plain, slower one",
+                 check.op, check.detail);
+    use_twin(ops, check.op);
+  }
+  return ops;
+}
+
+std::vector<std::string> Rank::describe_ranks() const {
+  const Gpu* own = gpu();
+  const std::string device =
+      own != nullptr ? fmt::format("GPU {} ({}, {})", own->index, own->name, own->uuid) : "cpu";
+  return world_->all_gather(fmt::format("{}, {}, {} ({})", world_->host(world_->rank()), device,
+                                        format_count(cpu_.threads, "thread"), cpu_.binding));
+}
+
+std::int64_t Rank::own_peak_memory_bytes() const {
+  return device_.is_cpu() ? peak_resident_bytes() : accelerator_->peak_allocated_bytes();
+}
+
+std::int64_t Rank::peak_memory_bytes() const {
+  return static_cast<std::int64_t>(
+      std::ranges::max(world_->all_gather(static_cast<double>(own_peak_memory_bytes()))));
+}
+
+std::string find_dissenter(World& world, const std::string& value) {
+  const std::vector<std::string> values = world.all_gather(value);
+  for (int rank = 1; rank < world.size(); ++rank) {
+    if (values[rank] != values[0]) return fmt::format("rank {} on {}", rank, world.host(rank));
+  }
+  return "";
+}
+
+}  // namespace lockstep

@@ -1,0 +1,46 @@
+#include "lockstep/training/reducer.h"
+
+#include <ATen/ops/stack.h>
+
+#include "lockstep/optim/clipping.h"
+
+namespace lockstep {
+namespace {
+
+at::Tensor part_of(const at::Tensor& flat, Extent extent) {
+  return flat.narrow(0, extent.begin, extent.count);
+}
+
+}  // namespace
+
+void GradientReducer::reduce_from(std::int64_t offset) {
+  const std::vector<Extent>& buckets = sharding_->buckets();
+  for (; waiting_ > 0 && buckets[waiting_ - 1].begin >= offset; --waiting_) {
+    const at::Tensor bucket = part_of(parameters_->gradients(), buckets[waiting_ - 1]);
+    if (sharding_->sharded()) {
+      collectives_->reduce_scatter(bucket);
+    } else {
+      collectives_->all_reduce(bucket);
+    }
+  }
+}
+
+at::Tensor GradientReducer::finish() {
+  reduce_from(0);
+  collectives_->join();
+  waiting_ = sharding_->buckets().size();
+  std::vector<at::Tensor> sums;
+  for (const Extent bucket : sharding_->buckets()) {
+    sums.push_back(sum_of_squares(part_of(parameters_->gradients(), sharding_->own_slice(bucket))));
+  }
+  return at::stack(sums).sum();
+}
+
+void GradientReducer::gather_values() const {
+  if (!sharding_->sharded()) return;
+  for (const Extent bucket : sharding_->buckets())
+    collectives_->all_gather(part_of(parameters_->values(), bucket));
+  collectives_->join();
+}
+
+}  // namespace lockstep

@@ -1,0 +1,238 @@
+#include "lockstep/training/run_folder.h"
+
+#include <spdlog/spdlog.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "lockstep/base/error.h"
+#include "lockstep/job/command_line.h"
+#include "run_record.h"
+
+namespace lockstep {
+namespace {
+
+constexpr const char* kJobFile = "job.yaml";
+
+/// What a run writes at the top of its folder, or what would be mistaken for it. The summary is
+/// first, so that a folder which is half cleared does not pass for finished.
+constexpr std::array kRunFiles = {kSummaryFile,
+                                  kWeightsFile,
+                                  "model.safetensors.index.json",
+                                  "pytorch_model.bin",
+                                  "config.json",
+                                  "generation_config.json",
+                                  "config_sentence_transformers.json",
+                                  "tokenizer.json",
+                                  "tokenizer_config.json",
+                                  "special_tokens_map.json",
+                                  "added_tokens.json",
+                                  "vocab.json",
+                                  "merges.txt",
+                                  "vocab.txt",
+                                  kMetricsFile};
+
+bool is_within(const fs::path& path, const fs::path& folder) {
+  const fs::path relative = fs::weakly_canonical(fs::absolute(path))
+                                .lexically_relative(fs::weakly_canonical(fs::absolute(folder)));
+  return !relative.empty() && *relative.begin() != "..";
+}
+
+void require_writable(const fs::path& folder, std::string_view key) {
+  fs::path existing = fs::absolute(folder);
+  for (std::error_code ignored; !fs::exists(existing, ignored) && existing.has_relative_path();)
+    existing = existing.parent_path();
+  if (!fs::is_directory(existing))
+    throw InputError("{}: {} is a file, not a folder", key, existing.string());
+  if (::access(existing.c_str(), W_OK | X_OK) != 0)
+    throw InputError("{}: cannot write to {}", key, existing.string());
+}
+
+/// Replacing or rotating the run's files would delete the model that the job starts from.
+void require_model_elsewhere(const fs::path& folder, const std::string& model) {
+  if (model.empty() || !fs::exists(model) || !fs::exists(folder)) return;
+  const bool in_checkpoint = std::ranges::any_of(list_checkpoints(folder), [&](std::int64_t step) {
+    return is_within(model, checkpoint_folder(folder, step));
+  });
+  if (in_checkpoint || fs::equivalent(model, folder)) {
+    throw InputError(
+        "output_dir {} holds the model that this job starts from; choose another output_dir",
+        folder.string());
+  }
+}
+
+std::optional<RunRecord> record_in(const fs::path& folder, const Heartbeat& heartbeat) {
+  if (auto record = read_run_record(folder)) return record;
+  // Checkpoints that were copied here on their own say whose they are.
+  for (const std::int64_t step : list_checkpoints(folder)) {
+    const auto read = read_checkpoint(checkpoint_folder(folder, step), heartbeat);
+    if (const auto* checkpoint = std::get_if<Checkpoint>(&read))
+      return RunRecord{checkpoint->identity};
+  }
+  return std::nullopt;
+}
+
+bool holds_outputs(const fs::path& folder) {
+  return !list_checkpoints(folder).empty() || std::ranges::any_of(kRunFiles, [&](const char* name) {
+    return fs::exists(folder / name);
+  });
+}
+
+}  // namespace
+
+RunFolder::RunFolder(const Job& job, Identity identity, Heartbeat heartbeat)
+    : job_(&job),
+      identity_(std::move(identity)),
+      heartbeat_(std::move(heartbeat)),
+      path_(resolve_output_dir(job, identity_)) {
+  if (path_.empty()) return;  // A dry run needs no folder.
+  require_writable(path_, "output_dir");
+  if (!job.output.logging_dir.empty()) require_writable(job.output.logging_dir, "logging_dir");
+  require_model_elsewhere(path_, job.model.model_name_or_path);
+  if (fs::exists(path_ / kLockFile)) lock();
+  inspect();
+  if (resume_from_) find_best_model();
+}
+
+bool RunFolder::resumes_own_checkpoint() const {
+  const fs::path own = resume_from_ ? checkpoint_folder(path_, resume_from_->progress.step) : "";
+  return fs::exists(own) && fs::equivalent(own, resume_from_->folder);
+}
+
+void RunFolder::lock() {
+  if (!lock_) lock_ = FileLock::try_acquire(path_ / kLockFile);
+  if (!lock_)
+    throw InputError(
+        "another job is running in output_dir {}; wait for it, or choose another output_dir",
+        path_.string());
+}
+
+void RunFolder::inspect() {
+  constexpr std::string_view kOverwrite =
+      "Choose another output_dir, or set overwrite_output_dir to replace it";
+  const OutputSettings& output = job_->output;
+  const std::optional<RunRecord> record = record_in(path_, heartbeat_);
+  const bool same_job = record && differing_keys(record->identity, identity_).empty();
+  if (same_job && !is_finished(path_)) {
+    // A named checkpoint is where the run starts, once: the same command then goes on.
+    const bool goes_on = output.resume_from_checkpoint.empty() ||
+                         output.resume_from_checkpoint == record->started_from;
+    if (output.resume && goes_on) find_newest_checkpoint();
+    replaces_ = !resume_from_;
+  } else if (output.overwrite_output_dir) {
+    replaces_ = true;
+  } else if (record) {
+    require_same_run(record->identity, path_, kOverwrite);
+    finished_ = true;
+    return;
+  } else if (holds_outputs(path_)) {
+    throw InputError("output_dir {} holds a model that this job did not write. {}", path_.string(),
+                     kOverwrite);
+  }
+  if (!resume_from_ && !output.resume_from_checkpoint.empty()) read_named_checkpoint();
+}
+
+void RunFolder::require_same_run(const Identity& stored, const fs::path& where,
+                                 std::string_view advice) const {
+  if (const std::string keys = differing_keys(stored, identity_); !keys.empty()) {
+    throw InputError("{} holds another job, which differs in {}. {}", where.string(), keys, advice);
+  }
+  if (const std::string keys = differing_data(stored, identity_); !keys.empty()) {
+    throw InputError("the data in {}, or its tokenizer, has changed since {} was written. {}", keys,
+                     where.string(), advice);
+  }
+}
+
+void RunFolder::find_newest_checkpoint() {
+  for (const std::int64_t step : list_checkpoints(path_)) {
+    const fs::path folder = checkpoint_folder(path_, step);
+    auto read = read_checkpoint(folder, heartbeat_);
+    if (auto* checkpoint = std::get_if<Checkpoint>(&read)) {
+      require_same_run(checkpoint->identity, folder,
+                       "Restore it, or start over with `--resume_from_checkpoint false`");
+      resume_from_ = std::move(*checkpoint);
+      return;
+    }
+    spdlog::warn("{} is damaged ({}), so it is passed over", folder.string(),
+                 std::get<DamagedCheckpoint>(read).reason);
+    damaged_.push_back(folder);
+  }
+}
+
+void RunFolder::read_named_checkpoint() {
+  const fs::path& folder = job_->output.resume_from_checkpoint;
+  if (!fs::is_directory(folder))
+    throw InputError("resume_from_checkpoint: there is no folder {}", folder.string());
+  auto read = read_checkpoint(folder, heartbeat_);
+  if (const auto* damaged = std::get_if<DamagedCheckpoint>(&read)) {
+    throw InputError("resume_from_checkpoint: {} is not a whole checkpoint: {}", folder.string(),
+                     damaged->reason);
+  }
+  resume_from_ = std::get<Checkpoint>(std::move(read));
+  require_same_run(resume_from_->identity, folder,
+                   "To train on from its weights alone, give it as model_name_or_path");
+  if (is_within(folder, path_)) replaces_ = false;
+}
+
+void RunFolder::find_best_model() {
+  std::optional<Evaluated>& best = resume_from_->progress.best;
+  if (!best || !job_->evaluation.load_best_model_at_end) return;
+  const auto is_best = [&](const fs::path& file) {
+    return fs::exists(file) && hash_file(file, heartbeat_) == best->checksum;
+  };
+  if (!replaces_ && is_best(path_ / kWeightsFile)) return;
+  const fs::path beside = resume_from_->folder / "..";
+  for (const fs::path& folder :
+       {resume_from_->folder, checkpoint_folder(beside, best->step), beside}) {
+    if (!is_best(folder / kWeightsFile)) continue;
+    best_weights_ = folder / kWeightsFile;
+    return;
+  }
+  spdlog::warn(
+      "the best model so far, of step {}, is gone; the best of the evaluations to come will be "
+      "kept",
+      best->step);
+  best.reset();
+}
+
+void RunFolder::clear() const {
+  for (const char* name : kRunFiles) fs::remove(path_ / name);
+  for (const std::int64_t step : list_checkpoints(path_))
+    discard_checkpoint(checkpoint_folder(path_, step));
+  if (!fs::is_directory(path_ / kEventsFolder)) return;
+  for (const fs::directory_entry& entry : fs::directory_iterator(path_ / kEventsFolder)) {
+    if (entry.path().filename().string().starts_with("events.out.tfevents."))
+      fs::remove(entry.path());
+  }
+}
+
+void RunFolder::open(const Identity& identity,
+                     const std::map<std::string, std::string>& model_files) {
+  fs::create_directories(path_);
+  lock();
+  remove_leftovers(path_);
+  // Set aside, not deleted: its weights may be whole, and it must not count in the rotation.
+  for (const fs::path& folder : damaged_) {
+    const fs::path aside = path_ / ("damaged-" + folder.filename().string());
+    fs::remove_all(aside);
+    rename_durably(folder, aside);
+  }
+  if (replaces_) clear();
+  fs::remove(path_ / kSummaryFile);
+  // Checkpoints beyond the one named are of the attempt that the user went back on.
+  for (const std::int64_t step : list_checkpoints(path_)) {
+    if (resume_from_ && step > resume_from_->progress.step)
+      discard_checkpoint(checkpoint_folder(path_, step));
+  }
+  with_retries("the job", heartbeat_, [&] {
+    write_run_record(path_, {identity, job_->output.resume_from_checkpoint.string()});
+    Job filled = *job_;
+    filled.output.output_dir = path_.string();
+    write_atomically(path_ / kJobFile, to_yaml(filled));
+    if (!best_weights_.empty())
+      publish_model(path_, {model_files, file_payload(best_weights_)}, heartbeat_);
+  });
+}
+
+}  // namespace lockstep

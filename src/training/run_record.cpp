@@ -1,0 +1,110 @@
+#include "run_record.h"
+
+#include <fmt/chrono.h>
+#include <glob.h>
+
+#include <algorithm>
+#include <ctime>
+#include <nlohmann/json.hpp>
+
+#include "lockstep/base/error.h"
+#include "lockstep/training/run_folder.h"
+
+namespace lockstep {
+namespace {
+
+using nlohmann::json;
+
+constexpr std::string_view kTime = "{time}";
+
+std::string replace_all(std::string text, std::string_view from, std::string_view to) {
+  for (auto at = text.find(from); at != std::string::npos; at = text.find(from, at + to.size())) {
+    text.replace(at, from.size(), to);
+  }
+  return text;
+}
+
+std::string model_label(const ModelSettings& model) {
+  for (const std::string& name : {model.model_name_or_path, model.config_name}) {
+    if (!name.empty()) return replace_all(name, "/", "-");
+  }
+  return model.model_type;
+}
+
+/// The folders that the name could have stood for, newest first.
+std::vector<fs::path> earlier_folders(std::string name) {
+  for (const char* special : {"\\", "*", "?", "["})
+    name = replace_all(name, special, std::string("\\") + special);
+  glob_t found{};
+  const std::string pattern = replace_all(name, kTime, "[0-9]*_[0-9]*");
+  std::vector<fs::path> folders;
+  if (::glob(pattern.c_str(), 0, nullptr, &found) == 0)
+    folders.assign(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+  ::globfree(&found);
+  std::ranges::sort(folders, std::greater());
+  return folders;
+}
+
+bool can_go_on_in(const fs::path& folder, const Identity& identity) {
+  try {
+    const auto record = read_run_record(folder);
+    return record && differing_keys(record->identity, identity).empty() && !is_finished(folder) &&
+           (!fs::exists(folder / kLockFile) || FileLock::try_acquire(folder / kLockFile));
+  } catch (const Error&) {
+    return false;  // Somebody else's folder is no reason to refuse a new one.
+  }
+}
+
+}  // namespace
+
+std::optional<RunRecord> read_run_record(const fs::path& folder) {
+  const fs::path file = folder / kRunFile;
+  if (!fs::exists(file)) return std::nullopt;
+  try {
+    const json record = json::parse(read_file(file));
+    if (record.at("format") != kRunFormat) {
+      throw InputError("{} has format {}, and this release knows {}", file.string(),
+                       record.at("format").dump(), kRunFormat);
+    }
+    return RunRecord{record.at("job"), record.at("started_from")};
+  } catch (const json::exception& error) {
+    throw InputError("{} cannot be read ({}). Delete it to go on from the checkpoints beside it",
+                     file.string(), error.what());
+  }
+}
+
+void write_run_record(const fs::path& folder, const RunRecord& record) {
+  const json values = {
+      {"format", kRunFormat}, {"job", record.identity}, {"started_from", record.started_from}};
+  write_atomically(folder / kRunFile,
+                   values.dump(2, ' ', false, json::error_handler_t::replace) + "\n");
+}
+
+bool is_finished(const fs::path& folder) {
+  if (!fs::exists(folder / kSummaryFile) || !fs::exists(folder / kWeightsFile)) return false;
+  const json summary =
+      json::parse(read_file(folder / kSummaryFile), nullptr, /*allow_exceptions=*/false);
+  return summary.contains("status") && summary["status"] == "finished";
+}
+
+fs::path resolve_output_dir(const Job& job, const Identity& identity) {
+  std::string name = replace_all(job.output.output_dir, "{model}", model_label(job.model));
+  while (name.size() > 1 && name.back() == '/') name.pop_back();
+  if (name.find(kTime) == std::string::npos) return name;
+  if (job.output.resume) {
+    for (const fs::path& folder : earlier_folders(name)) {
+      if (can_go_on_in(folder, identity)) return folder;
+    }
+  }
+  for (std::time_t now = std::time(nullptr);; ++now) {
+    std::tm local{};
+    ::localtime_r(&now, &local);
+    fs::path folder = replace_all(name, kTime, fmt::format("{:%Y-%m-%d_%H-%M-%S}", local));
+    if (fs::exists(folder)) continue;
+    // Making it claims it, so two jobs that start in one second get a folder each.
+    std::error_code failure;
+    if (job.output.dry_run || fs::create_directories(folder, failure) || failure) return folder;
+  }
+}
+
+}  // namespace lockstep

@@ -1,0 +1,149 @@
+#include "lockstep/training/saver.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+#include "lockstep/base/error.h"
+#include "lockstep/base/stopwatch.h"
+#include "lockstep/report/format.h"
+#include "lockstep/training/rank.h"
+
+namespace lockstep {
+namespace {
+
+/// Copies a payload into `memory`, which is kept between saves, and returns a payload of that.
+Payload snapshot(const Payload& source, std::int64_t size, std::vector<std::byte>& memory) {
+  memory.clear();
+  memory.reserve(size);
+  source([&](std::span<const std::byte> bytes) {
+    memory.insert(memory.end(), bytes.begin(), bytes.end());
+  });
+  return [&memory](const ByteSink& sink) {
+    constexpr std::size_t kPart = std::size_t{4} << 20U;
+    for (std::size_t first = 0; first < memory.size(); first += kPart) {
+      sink(std::span(memory).subspan(first, std::min(kPart, memory.size() - first)));
+    }
+  };
+}
+
+}  // namespace
+
+Saver::Saver(World& world, const Parameters& parameters, std::vector<StateTensor> optimizer_state,
+             SaveSettings settings, std::optional<Checkpoint> existing)
+    : world_(&world),
+      parameters_(&parameters),
+      weights_(weight_tensors(parameters)),
+      optimizer_state_(std::move(optimizer_state)),
+      settings_(std::move(settings)),
+      newest_(std::move(existing)) {}
+
+void Saver::save(SaveRequest request, Progress& progress) {
+  finish();
+  verify_weights(progress);
+  if (world_->is_root()) {
+    lead(request, progress);
+    world_->any(0);
+  } else {
+    follow();
+  }
+}
+
+void Saver::check() {
+  if (writing_.valid() && writing_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) {
+    last_seconds_ = writing_.get();
+  }
+}
+
+void Saver::finish() {
+  if (writing_.valid()) last_seconds_ = writing_.get();
+  world_->barrier();
+}
+
+void Saver::verify_weights(Progress& progress) const {
+  const auto [lowest, highest] = parameters_->values().aminmax();
+  if (!std::isfinite(lowest.item<double>()) || !std::isfinite(highest.item<double>())) {
+    throw Error("the weights are not finite at step {}, so they are not saved. Lower learning_rate",
+                progress.step);
+  }
+  const std::string checksum = checksum_of(*world_, weights_);
+  if (const std::string rank = find_dissenter(*world_, checksum); !rank.empty()) {
+    throw Error(
+        "at step {}, {} holds other weights than rank 0, so nothing is saved. Suspect its "
+        "hardware; "
+        "the same command goes on from the last checkpoint",
+        progress.step, rank);
+  }
+  ++progress.weight_checks;
+  if (progress.best_is_now()) progress.best->checksum = checksum;
+}
+
+void Saver::lead(SaveRequest request, const Progress& progress) {
+  const Stopwatch watch;
+  Payload weights = [this](const ByteSink& sink) { stream_tensors(*world_, weights_, sink); };
+  Payload optimizer = [this](const ByteSink& sink) { stream_optimizer(sink); };
+  if (!settings_.in_background) {
+    write(request, progress, weights, optimizer);
+    last_seconds_ = watch.seconds();
+    return;
+  }
+  weights = snapshot(weights, stored_bytes(weights_), weights_copy_);
+  if (request.checkpoint)
+    optimizer = snapshot(optimizer, stored_bytes(optimizer_state_), optimizer_copy_);
+  writing_ = std::async(std::launch::async, [this, request, progress, weights, optimizer, watch] {
+    write(request, progress, weights, optimizer);
+    return watch.seconds();
+  });
+}
+
+void Saver::follow() const {
+  while (world_->any(0) != 0)
+    stream_tensors(*world_, optimizer_state_, [](std::span<const std::byte>) {});
+}
+
+void Saver::stream_optimizer(const ByteSink& sink) const {
+  world_->any(1);
+  // The other ranks go on sending after a failed write, so the error has to wait for the end.
+  std::exception_ptr failure;
+  stream_tensors(*world_, optimizer_state_, [&](std::span<const std::byte> bytes) {
+    try {
+      if (!failure) sink(bytes);
+    } catch (const Error&) {
+      failure = std::current_exception();
+    }
+  });
+  if (failure) std::rethrow_exception(failure);
+}
+
+// The checkpoint comes first and the rotation last, so a kill at any point leaves the best model in
+// at least one place that the newest checkpoint knows of.
+void Saver::write(SaveRequest request, const Progress& progress, const Payload& weights,
+                  const Payload& optimizer) {
+  const Heartbeat heartbeat = world_->heartbeat();
+  const fs::path& output_dir = settings_.output_dir;
+  const ModelFiles model{settings_.small_files, weights};
+  if (request.checkpoint) {
+    const Stopwatch watch;
+    const bool on_disk = newest_ && newest_->progress.step == progress.step;
+    Checkpoint checkpoint{checkpoint_folder(output_dir, progress.step), settings_.identity,
+                          progress};
+    if (on_disk) checkpoint.checksums = newest_->checksums;
+    with_retries(checkpoint.folder.string(), heartbeat, [&] {
+      if (on_disk) {
+        update_checkpoint(checkpoint);
+      } else {
+        write_checkpoint(checkpoint, model, optimizer, heartbeat);
+      }
+    });
+    spdlog::info("Saved {} in {}", checkpoint.folder.string(), format_duration(watch.seconds()));
+    newest_ = std::move(checkpoint);
+  }
+  if (request.model)
+    with_retries("the model", heartbeat, [&] { publish_model(output_dir, model, heartbeat); });
+  if (request.checkpoint) {
+    with_retries("the newest checkpoints", heartbeat,
+                 [&] { rotate_checkpoints(output_dir, settings_.total_limit, progress); });
+  }
+}
+
+}  // namespace lockstep

@@ -1,0 +1,121 @@
+#include "lockstep/training/stepper.h"
+
+#include <ATen/ops/stack.h>
+
+#include <algorithm>
+
+#include "lockstep/base/hash.h"
+#include "lockstep/ops/transfer.h"
+#include "lockstep/optim/clipping.h"
+
+namespace lockstep {
+namespace {
+
+/// Keeps the dropout keys apart from the other uses of the seed.
+constexpr std::uint64_t kDropoutStream = 0xd209;
+constexpr std::uint64_t kFusedDropoutStream = 0xf05e;
+
+Sharding make_sharding(const Rank& rank, const Parameters& parameters, const Job& job) {
+  // NCCL wants large messages, and MPI ones that fit a cache. A small model still gets several.
+  const std::int64_t preferred = std::int64_t{1} << (rank.device().is_cpu() ? 21U : 23U);
+  const std::int64_t length = parameters.values().numel();
+  return {length, std::min(preferred, length / 4), rank.world().size(), rank.world().rank(),
+          shards_state(job.optimizer)};
+}
+
+}  // namespace
+
+Stepper::Stepper(Rank& rank, Workload& workload, const Job& job, const DistributedSampler& sampler)
+    : rank_(&rank),
+      workload_(&workload),
+      job_(&job),
+      sampler_(&sampler),
+      sharding_(make_sharding(rank, workload.model->parameters, job)),
+      reducer_(workload.model->parameters, sharding_, rank.collectives()),
+      scaler_(job.hardware.fp16, rank.device()) {
+  workload.model->parameters.allocate_gradients();
+  optimizer_ = make_optimizer(job.optimizer, workload.model->parameters, sharding_, workload.ops);
+}
+
+PreparedStep Stepper::prepare(std::int64_t index) const {
+  PreparedStep step{index, sampler_->share(index, rank_->world().rank())};
+  const std::uint64_t epoch_key = mix(mix(job_->schedule.seed, kDropoutStream), step.share.epoch);
+  for (const std::vector<std::int64_t>& indices : step.share.micro_batches) {
+    std::vector<KeyedExample> examples;
+    examples.reserve(indices.size());
+    for (const std::int64_t i : indices)
+      examples.push_back({workload_->corpus.train->at(i), mix(epoch_key, i)});
+    step.batches.push_back(workload_->task->collate(examples, *workload_->model));
+  }
+  return step;
+}
+
+at::Tensor Stepper::compute_gradients(const PreparedStep& step) {
+  Model& model = *workload_->model;
+  const at::Tensor gradient_scale = scaler_.scale().div(step.share.targets);
+  const std::uint64_t rank_key =
+      mix(mix(mix(job_->schedule.seed, kFusedDropoutStream), step.index), rank_->world().rank());
+  at::Tensor loss = gradient_scale.new_zeros({});
+  model.parameters.forget_gradients();
+  if (step.batches.empty()) model.parameters.gradients().zero_();
+  for (std::size_t i = 0; i < step.batches.size(); ++i) {
+    Pass pass{.ops = &workload_->ops,
+              .batch = &step.batches[i],
+              .training = true,
+              .recompute = job_->hardware.gradient_checkpointing,
+              .fused_dropout_seed = mix(rank_key, i)};
+    pass.gradients_final_from = [this,
+                                 is_last = i + 1 == step.batches.size()](std::int64_t offset) {
+      if (is_last) reducer_.reduce_from(offset);
+      rank_->world().beat();
+    };
+    loss.add_(workload_->task->train(model, pass, gradient_scale));
+  }
+  return loss;
+}
+
+QueuedStep Stepper::run(const PreparedStep& step, double learning_rate) {
+  const at::Device device = rank_->device();
+  Marker begun(device);
+  const at::Tensor own_loss = compute_gradients(step);
+  Marker computed(device);
+
+  const at::Tensor totals = at::stack({own_loss, reducer_.finish()});
+  rank_->collectives().all_reduce(totals);
+  rank_->collectives().join();
+  const at::Tensor loss = totals[0].div(step.share.targets);
+  const at::Tensor norm = totals[1].sqrt().div(scaler_.scale());
+  const at::Tensor skip = totals.isfinite().all().logical_not().to(at::kFloat);
+  const at::Tensor divisor =
+      clipping_divisor(norm, job_->optimizer.max_grad_norm).mul(scaler_.scale());
+  const at::Tensor status = at::stack({loss, norm, scaler_.scale(), skip});
+
+  optimizer_->step({step.index, learning_rate, divisor, skip});
+  scaler_.update(skip);
+  reducer_.gather_values();
+  workload_->model->parameters.refresh_operands();
+
+  const at::Tensor on_host = staging_tensor(status.numel(), at::kFloat, device);
+  on_host.copy_(status, /*non_blocking=*/true);
+  std::int64_t own_tokens = 0;
+  for (const Batch& batch : step.batches) own_tokens += batch.tokens.size(0);
+  return {step.index, step.share.examples, step.share.tokens,   own_tokens,    learning_rate,
+          on_host,    std::move(begun),    std::move(computed), Marker(device)};
+}
+
+StepOutcome Stepper::read(const QueuedStep& step) const {
+  rank_->world().wait_until([&] {
+    rank_->collectives().check();
+    return step.done.reached();
+  });
+  const float* status = step.status.const_data_ptr<float>();
+  return {status[0], status[1], status[2], status[3] != 0, step.computed.seconds_since(step.begun)};
+}
+
+std::vector<StateTensor> Stepper::state() const {
+  std::vector<StateTensor> tensors = optimizer_->state();
+  for (StateTensor& tensor : scaler_.state()) tensors.push_back(std::move(tensor));
+  return tensors;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,67 @@
+#include "lockstep/training/workload.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+#include "lockstep/base/error.h"
+#include "lockstep/models/loading.h"
+#include "lockstep/training/tensor_stream.h"
+
+namespace lockstep {
+
+void require_same_files(World& world, const std::string& value, std::string_view what) {
+  if (const std::string rank = find_dissenter(world, value); !rank.empty()) {
+    throw InputError("{} sees different {} than rank 0; give every node the same files", rank,
+                     what);
+  }
+}
+
+Workload open_workload(Rank& rank, Job& job, Purpose purpose, bool infer_task) {
+  Workload workload{open_model_source(job.model, rank.environment(), rank.world().heartbeat())};
+  require_same_files(rank.world(), workload.source.config.values().dump(),
+                     "settings in config.json");
+  if (infer_task) job.task = task_of(workload.source);
+  workload.task = make_task(job, workload.source, purpose);
+  return workload;
+}
+
+CorpusOptions corpus_options(const Rank& rank, const Job& job, const Task& task) {
+  CorpusOptions options = task.corpus_options();
+  if (!job.output.dry_run) {
+    options.cache_dir = job.data.cache_dir.empty() ? rank.environment().cache_home() / "lockstep"
+                                                   : job.data.cache_dir;
+  }
+  options.threads = rank.cpu().node_threads;
+  options.heartbeat = rank.world().heartbeat();
+  return options;
+}
+
+void load_data(Workload& workload, Rank& rank, const Job& job) {
+  workload.corpus =
+      load_corpus(job, workload.source.tokenizer, corpus_options(rank, job, *workload.task));
+  for (const std::string& warning : workload.corpus.warnings) spdlog::warn(warning);
+  for (const auto& [key, fingerprint] : workload.corpus.fingerprints) {
+    require_same_files(rank.world(), fingerprint, "data in " + key);
+  }
+}
+
+void load_model(Workload& workload, Rank& rank, const Job& job) {
+  const Architecture& architecture = workload.source.architecture;
+  workload.ops = rank.choose_ops(rank.target(
+      {.head_size = architecture.head_size(),
+       .causal = architecture.decoder,
+       .windowed = std::ranges::any_of(
+           architecture.layers, [](const LayerAttention& layer) { return layer.window > 0; }),
+       .quantized_state = job.optimizer.optim == OptimizerKind::kAdamW8bit}));
+
+  World& world = rank.world();
+  workload.model = std::make_unique<Model>(architecture);
+  workload.model->parameters.allocate(rank.device(), rank.dtype(), world.size());
+  load_parameters(*workload.model, workload.source, job.schedule.seed, world.heartbeat());
+  if (world.size() > 1)
+    require_same_files(world, checksum_of(world, weight_tensors(workload.model->parameters)),
+                       "weights");
+}
+
+}  // namespace lockstep
