@@ -1,0 +1,1 @@
+"""Benchmarks. Start one with tests/bench/run.sh."""

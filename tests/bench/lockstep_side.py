@@ -1,0 +1,54 @@
+"""Runs `train` under a plain mpirun, and reads its figures."""
+
+import re
+import statistics
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+from bench.harness import Measurement, Setting, Steps, execute
+from bench.jobs import Job
+from support.programs import BUILD, ROOT
+from support.runs import Keys, Output, flags
+
+
+@dataclass(frozen=True)
+class LockstepMeasurement(Measurement):
+    global_batch_size: int
+    skipped_steps: int
+    planned_memory_mb: float
+
+
+def launch(words: Sequence[object], keys: Keys, ranks: int) -> subprocess.CompletedProcess[str]:
+    mpirun = [ROOT / "launch" / "env.sh", "mpirun", "-np", ranks]
+    return execute([*mpirun, BUILD / "train", *words, *flags(keys)])
+
+
+def planned_memory_mb(log: str) -> float:
+    estimate = re.search(r"about ([\d.]+) (MB|GB) per rank", log)
+    if not estimate:
+        raise ValueError(f"the plan has no memory estimate:\n{log}")
+    return float(estimate[1]) * (1024 if estimate[2] == "GB" else 1)
+
+
+def measure_lockstep(job: Job, ranks: int, steps: Steps, setting: Setting) -> LockstepMeasurement:
+    with tempfile.TemporaryDirectory(dir=setting.scratch) as folder:
+        output = Output(Path(folder) / "run")
+        log = launch([job.file], {**job.flags, "output_dir": output.folder}, ranks).stderr
+        summary = output.summary()
+        seen, speeds = output.series("tokens_seen"), output.series("tokens_per_second")
+        losses = output.series("loss")
+    tokens = [round(after - before) for before, after in pairwise([0, *seen])]
+    seconds = [count / speed for count, speed in zip(tokens, speeds, strict=True)]
+    return LockstepMeasurement(
+        tokens=tokens,
+        seconds=sum(seconds[steps.warm_up :]),
+        mean_loss=statistics.mean(losses),
+        peak_memory_mb=summary["peak_memory_mb"],
+        global_batch_size=summary["global_batch_size"],
+        skipped_steps=summary["skipped_steps"],
+        planned_memory_mb=planned_memory_mb(log),
+    )
