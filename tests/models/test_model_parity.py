@@ -1,0 +1,94 @@
+"""Every family against transformers, on small random models."""
+
+import pytest
+
+from support.agreement import SLOW, assert_first_step_agrees, assert_steps_agree
+from support.small_cases import (
+    blocks_case,
+    pairs_case,
+    records_case,
+    responses_case,
+    sentences,
+    small_case,
+)
+from support.small_models import DECODERS, ENCODERS, SHAPES
+
+pytestmark = pytest.mark.gpu
+
+both_kinds_of_ops = pytest.mark.parametrize("plain", [False, True], ids=["fast", "reference"])
+
+VARIANTS = {
+    "gpt2 with an untied head": ("gpt2", {"tie_word_embeddings": False}),
+    "gpt2 with unscaled scores": ("gpt2", {"scale_attn_weights": False}),
+    "gpt2 with scores scaled by depth": ("gpt2", {"scale_attn_by_inverse_layer_idx": True}),
+    "gpt2 with upcast attention": ("gpt2", {"reorder_and_upcast_attn": True}),
+    "gpt2 with a wide epsilon": ("gpt2", {"layer_norm_epsilon": 0.01}),
+    "gpt2 with gelu": ("gpt2", {"activation_function": "gelu"}),
+    "gpt2 with relu": ("gpt2", {"activation_function": "relu"}),
+    "gpt2 with silu": ("gpt2", {"activation_function": "silu"}),
+    "gpt2 with tanh": ("gpt2", {"activation_function": "tanh"}),
+    "gpt2 with odd widths": ("gpt2", {"n_embd": 39, "n_head": 3, "n_inner": 53}),
+    "gpt2 with heads of 64": ("gpt2", {"n_embd": 128, "n_head": 2, "spread": 0.07}),
+    "gpt2 with more rows than tokens": ("gpt2", {"vocab_size": 9001}),
+    "gpt_neo with an untied head": ("gpt_neo", {"tie_word_embeddings": False}),
+    "gpt_neo with local layers first": (
+        "gpt_neo",
+        {"num_layers": 3, "attention_types": [[["local"], 2], [["global"], 1]], "window_size": 3},
+    ),
+    "bert with one layer": ("bert", {"num_hidden_layers": 1}),
+    "bert with gelu_new": ("bert", {"hidden_act": "gelu_new", "layer_norm_eps": 0.01}),
+    "distilbert with relu": ("distilbert", {"activation": "relu"}),
+    "electra with no projection": ("electra", {"embedding_size": 32}),
+    "electra with relu": ("electra", {"hidden_act": "relu"}),
+}
+
+
+@both_kinds_of_ops
+@pytest.mark.parametrize("family", SHAPES)
+def test_a_family_agrees(tmp_path, family, plain):
+    case = small_case(tmp_path, family)
+    assert_first_step_agrees(case, tmp_path, reference_ops=plain)
+    assert_steps_agree(case, tmp_path, reference_ops=plain)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_config_options_are_followed(tmp_path, variant):
+    family, config = VARIANTS[variant]
+    case = small_case(tmp_path, family, **config)
+    assert_first_step_agrees(case, tmp_path)
+    if SLOW:
+        assert_first_step_agrees(case, tmp_path, reference_ops=True)
+
+
+@pytest.mark.parametrize(
+    "variant", VARIANTS if SLOW else ["gpt2 with an untied head", "electra with no projection"]
+)
+def test_config_options_hold_over_many_steps(tmp_path, variant):
+    family, config = VARIANTS[variant]
+    assert_steps_agree(small_case(tmp_path, family, **config), tmp_path)
+
+
+@pytest.mark.parametrize("make_case", [blocks_case, responses_case])
+@pytest.mark.parametrize("family", DECODERS if SLOW else ["gpt2"])
+def test_blocks_and_responses_agree(tmp_path, family, make_case):
+    case = make_case(tmp_path, family)
+    assert_first_step_agrees(case, tmp_path)
+    assert_steps_agree(case, tmp_path)
+
+
+@pytest.mark.parametrize("loss", ["mse", "cross_entropy"])
+@pytest.mark.parametrize("family", ENCODERS if SLOW else ["bert"])
+def test_the_other_pair_losses_agree(tmp_path, family, loss):
+    case = pairs_case(tmp_path, family, loss)
+    assert_first_step_agrees(case, tmp_path)
+    assert_steps_agree(case, tmp_path)
+
+
+@both_kinds_of_ops
+@pytest.mark.parametrize("lengths", [[255], [256], [257], [350], [257, 2, 350, 256]], ids=str)
+def test_gpt_neo_agrees_around_its_window(tmp_path, lengths, plain):
+    text = ",".join(sentences())
+    texts = [text[: length - 1] for length in lengths]
+    case = records_case(tmp_path, "gpt_neo", texts, window_size=256, max_position_embeddings=350)
+    assert [len(example["input_ids"]) for example in case.examples] == lengths
+    assert_first_step_agrees(case, tmp_path, reference_ops=plain)

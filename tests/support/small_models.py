@@ -1,0 +1,105 @@
+"""Small random models of every family, made and saved by transformers."""
+
+import string
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+from support.tiny import WORDS
+
+END = "<|endoftext|>"
+# Printable ASCII as byte-level BPE spells it. Without merges, a character is a token.
+CHARACTERS = [*string.ascii_letters, *string.digits, *string.punctuation, "Ġ", "Ċ"]
+PAIR_LENGTH = 48
+
+ENCODER = {
+    "hidden_size": 32,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "intermediate_size": 56,
+    "max_position_embeddings": PAIR_LENGTH,
+}
+ROBERTA = ENCODER | {"max_position_embeddings": PAIR_LENGTH + 2, "type_vocab_size": 1}
+SHAPES: dict[str, dict[str, Any]] = {
+    "gpt2": {"n_embd": 32, "n_layer": 2, "n_head": 4, "n_positions": 96},
+    "gpt_neo": {
+        "hidden_size": 32,
+        "num_layers": 2,
+        "num_heads": 4,
+        "attention_types": [[["global", "local"], 1]],
+        "window_size": 8,
+        "max_position_embeddings": 96,
+    },
+    "bert": ENCODER,
+    "roberta": ROBERTA,
+    "xlm-roberta": ROBERTA,
+    "distilbert": {
+        "dim": 32,
+        "n_layers": 2,
+        "n_heads": 4,
+        "hidden_dim": 56,
+        "max_position_embeddings": PAIR_LENGTH,
+    },
+    "electra": ENCODER | {"embedding_size": 16},
+}
+DECODERS = ["gpt2", "gpt_neo"]
+ENCODERS = [family for family in SHAPES if family not in DECODERS]
+
+
+def numbered(tokens: list[str]) -> dict[str, int]:
+    return {token: index for index, token in enumerate(tokens)}
+
+
+def small_tokenizer(family: str) -> Any:
+    if family in DECODERS:
+        return transformers.GPT2Tokenizer(vocab=numbered([*CHARACTERS, END]), merges=[])
+    specials = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
+    if family == "roberta":
+        vocabulary = numbered([*specials, *CHARACTERS])
+        return transformers.RobertaTokenizer(vocabulary, [], model_max_length=PAIR_LENGTH)
+    if family == "xlm-roberta":
+        pieces = [(piece, -1.0) for piece in [*specials, *(f"▁{word}" for word in WORDS)]]
+        return transformers.XLMRobertaTokenizer(pieces, model_max_length=PAIR_LENGTH)
+    vocabulary = numbered(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS])
+    kind = (
+        transformers.DistilBertTokenizer if family == "distilbert" else transformers.BertTokenizer
+    )
+    return kind(vocabulary, model_max_length=PAIR_LENGTH)
+
+
+def randomize(model: Any, spread: float) -> None:
+    """Biases and norms too: at their initial 0 and 1 they would hide a mix-up."""
+    generator = torch.Generator().manual_seed(0)
+    with torch.no_grad():
+        for module in model.modules():
+            for name, parameter in module.named_parameters(recurse=False):
+                is_scale = isinstance(module, torch.nn.LayerNorm) and name == "weight"
+                parameter.normal_(float(is_scale), spread, generator=generator)
+
+
+def save_small_model(
+    folder: Path,
+    family: str,
+    *,
+    tokenizer: Any = None,
+    auto_class: Any = None,
+    spread: float = 0.15,
+    **options: Any,
+) -> Any:
+    """Saves a model with its tokenizer, and returns it with dropout off. Options are its config."""
+    tokenizer = small_tokenizer(family) if tokenizer is None else tokenizer
+    settings = {"vocab_size": len(tokenizer), **SHAPES[family]}
+    if family in DECODERS:
+        settings["bos_token_id"] = settings["eos_token_id"] = tokenizer.eos_token_id
+        auto_class = auto_class or transformers.AutoModelForCausalLM
+    else:
+        settings["num_labels"] = 1
+        auto_class = auto_class or transformers.AutoModelForSequenceClassification
+    config = transformers.AutoConfig.for_model(family, **settings | options)
+    model = auto_class.from_config(config, attn_implementation="eager").eval()
+    randomize(model, spread)
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return model
