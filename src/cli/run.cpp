@@ -3,6 +3,7 @@
 #include <c10/util/Exception.h>
 #include <spdlog/spdlog.h>
 
+#include <csignal>
 #include <cstdio>
 #include <optional>
 
@@ -116,7 +117,8 @@ int run(std::span<const std::string> arguments, Accelerator& accelerator) {
                                                           : "Lockstep " LOCKSTEP_VERSION "\n");
     return kExitDone;
   }
-  if (invocation.command == Command::kTrain) catch_stop_signals();
+  // A scheduler's warning may come at any moment, and must not kill.
+  if (invocation.command == Command::kTrain) catch_stop_signal(SIGUSR1);
   try {
     return run_in_world(invocation, complaint, accelerator, environment, since_start);
   } catch (const Error& error) {

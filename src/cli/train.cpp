@@ -1,5 +1,6 @@
 #include <spdlog/spdlog.h>
 
+#include <csignal>
 #include <nlohmann/json.hpp>
 
 #include "commands.h"
@@ -71,6 +72,8 @@ int run_train(Rank& rank, Job job, Stopwatch since_start) {
   workload.task->annotate(workload.source, workload.corpus);
   load_model(workload, rank, job);
 
+  // Until here there was nothing to save, so these ended the job at once.
+  for (const int number : {SIGTERM, SIGINT}) catch_stop_signal(number);
   Identity identity = identity_of(job, workload.corpus);
   const auto folder =
       world.is_root() ? std::make_unique<RunFolder>(job, identity, world.heartbeat()) : nullptr;
@@ -95,7 +98,7 @@ int run_train(Rank& rank, Job job, Stopwatch since_start) {
   std::optional<Metrics> scores;
   if (trainer.run())
     scores = score_saved_model(rank, workload, job, *plan, trainer.progress(),
-                               trainer.evaluation_options());
+                               trainer.final_scoring_options());
   write_summary(rank, *plan, trainer.progress(), scores);
   if (!scores) {
     report_stop(world, stop, trainer.progress());

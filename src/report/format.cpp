@@ -14,6 +14,7 @@ std::string format_count(std::int64_t count, std::string_view noun) {
 
 std::string format_bytes(std::int64_t bytes) {
   const double megabytes = std::ldexp(static_cast<double>(bytes), -20);
+  if (megabytes < 1) return fmt::format("{:.0f} KB", megabytes * 1024);
   return megabytes < 1000 ? fmt::format("{:.0f} MB", megabytes)
                           : fmt::format("{:.1f} GB", megabytes / 1024);
 }

@@ -40,6 +40,14 @@ class Draft {
   fs::path path_;
 };
 
+/// On NFS, a file that somebody has open cannot be deleted. That is no reason to end a run.
+void remove_if_possible(const fs::path& path) {
+  std::error_code failure;
+  fs::remove_all(path, failure);
+  if (failure)
+    spdlog::warn("cannot delete {}: {}; it is no longer needed", path.string(), failure.message());
+}
+
 Payload text_payload(std::string_view text) {
   return [text](const auto& sink) { sink(std::as_bytes(std::span(text))); };
 }
@@ -121,16 +129,16 @@ void rotate_checkpoints(const fs::path& output_dir, std::int64_t limit, const Pr
 
 void discard_checkpoint(const fs::path& folder) {
   const fs::path doomed = hidden(folder, "discarded");
-  fs::remove_all(doomed);
+  remove_if_possible(doomed);
   rename_durably(folder, doomed);
-  fs::remove_all(doomed);
+  remove_if_possible(doomed);
 }
 
 void remove_leftovers(const fs::path& output_dir) {
   for (const fs::directory_entry& entry : fs::directory_iterator(output_dir)) {
     const std::string name = entry.path().filename().string();
     if (name.starts_with('.') && (name.ends_with(".partial") || name.ends_with(".discarded")))
-      fs::remove_all(entry.path());
+      remove_if_possible(entry.path());
   }
 }
 

@@ -74,8 +74,9 @@ void Ledger::note_skipped(std::int64_t step, const StepOutcome& outcome) {
 
 void Ledger::log_row(const QueuedStep& step, const StepOutcome& outcome) {
   const std::int64_t number = step.index + 1;
-  const double loss = std::exchange(progress_->unlogged_loss, 0) /
-                      static_cast<double>(std::exchange(progress_->unlogged_steps, 0));
+  const double sum = std::exchange(progress_->unlogged_loss, 0);
+  const auto steps = static_cast<double>(std::exchange(progress_->unlogged_steps, 0));
+  const double loss = steps > 0 ? sum / steps : NAN;
   const RankPace pace = std::exchange(since_row_, {});
   if (log_ == nullptr) return;
   const double speed = pace.tokens / pace.seconds;

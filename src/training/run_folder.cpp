@@ -1,5 +1,6 @@
 #include "lockstep/training/run_folder.h"
 
+#include <fmt/ranges.h>
 #include <spdlog/spdlog.h>
 #include <unistd.h>
 
@@ -74,9 +75,9 @@ std::optional<RunRecord> record_in(const fs::path& folder, const Heartbeat& hear
 }
 
 bool holds_outputs(const fs::path& folder) {
-  return !list_checkpoints(folder).empty() || std::ranges::any_of(kRunFiles, [&](const char* name) {
-    return fs::exists(folder / name);
-  });
+  return !list_checkpoints(folder).empty() || fs::exists(folder / kJobFile) ||
+         std::ranges::any_of(kRunFiles,
+                             [&](const char* name) { return fs::exists(folder / name); });
 }
 
 }  // namespace
@@ -93,6 +94,8 @@ RunFolder::RunFolder(const Job& job, Identity identity, Heartbeat heartbeat)
   if (fs::exists(path_ / kLockFile)) lock();
   inspect();
   if (resume_from_) find_best_model();
+  warn_of_discarded();
+  if (!job.output.dry_run && !fs::exists(path_)) path_ = claim_output_dir(job);
 }
 
 bool RunFolder::resumes_own_checkpoint() const {
@@ -115,10 +118,7 @@ void RunFolder::inspect() {
   const std::optional<RunRecord> record = record_in(path_, heartbeat_);
   const bool same_job = record && differing_keys(record->identity, identity_).empty();
   if (same_job && !is_finished(path_)) {
-    // A named checkpoint is where the run starts, once: the same command then goes on.
-    const bool goes_on = output.resume_from_checkpoint.empty() ||
-                         output.resume_from_checkpoint == record->started_from;
-    if (output.resume && goes_on) find_newest_checkpoint();
+    if (record->goes_on_with(output)) find_newest_checkpoint();
     replaces_ = !resume_from_;
   } else if (output.overwrite_output_dir) {
     replaces_ = true;
@@ -127,8 +127,8 @@ void RunFolder::inspect() {
     finished_ = true;
     return;
   } else if (holds_outputs(path_)) {
-    throw InputError("output_dir {} holds a model that this job did not write. {}", path_.string(),
-                     kOverwrite);
+    throw InputError("output_dir {} holds a model or a job.yaml that this job did not write. {}",
+                     path_.string(), kOverwrite);
   }
   if (!resume_from_ && !output.resume_from_checkpoint.empty()) read_named_checkpoint();
 }
@@ -150,7 +150,9 @@ void RunFolder::find_newest_checkpoint() {
     auto read = read_checkpoint(folder, heartbeat_);
     if (auto* checkpoint = std::get_if<Checkpoint>(&read)) {
       require_same_run(checkpoint->identity, folder,
-                       "Restore it, or start over with `--resume_from_checkpoint false`");
+                       job_->output.resume
+                           ? "Restore it, or start over with `--resume_from_checkpoint false`"
+                           : "Restore it, or choose another output_dir");
       resume_from_ = std::move(*checkpoint);
       return;
     }
@@ -196,10 +198,24 @@ void RunFolder::find_best_model() {
   best.reset();
 }
 
+void RunFolder::warn_of_discarded() const {
+  std::vector<std::int64_t> steps = list_checkpoints(path_);
+  std::erase_if(steps, [&](std::int64_t step) { return !is_discarded(step); });
+  if (steps.empty()) return;
+  spdlog::warn("{} this job discards the checkpoints in {} of steps {}",
+               job_->output.dry_run ? "if run," : "as asked,", path_.string(),
+               fmt::join(steps, ", "));
+}
+
+// Checkpoints beyond the one named are of the attempt that the user went back on.
+bool RunFolder::is_discarded(std::int64_t step) const {
+  if (std::ranges::find(damaged_, checkpoint_folder(path_, step)) != damaged_.end()) return false;
+  return replaces_ || (resume_from_ && step > resume_from_->progress.step);
+}
+
 void RunFolder::clear() const {
   for (const char* name : kRunFiles) fs::remove(path_ / name);
-  for (const std::int64_t step : list_checkpoints(path_))
-    discard_checkpoint(checkpoint_folder(path_, step));
+
   if (!fs::is_directory(path_ / kEventsFolder)) return;
   for (const fs::directory_entry& entry : fs::directory_iterator(path_ / kEventsFolder)) {
     if (entry.path().filename().string().starts_with("events.out.tfevents."))
@@ -220,13 +236,11 @@ void RunFolder::open(const Identity& identity,
   }
   if (replaces_) clear();
   fs::remove(path_ / kSummaryFile);
-  // Checkpoints beyond the one named are of the attempt that the user went back on.
   for (const std::int64_t step : list_checkpoints(path_)) {
-    if (resume_from_ && step > resume_from_->progress.step)
-      discard_checkpoint(checkpoint_folder(path_, step));
+    if (is_discarded(step)) discard_checkpoint(checkpoint_folder(path_, step));
   }
   with_retries("the job", heartbeat_, [&] {
-    write_run_record(path_, {identity, job_->output.resume_from_checkpoint.string()});
+    write_run_record(path_, {identity, requested_start(job_->output)});
     Job filled = *job_;
     filled.output.output_dir = path_.string();
     write_atomically(path_ / kJobFile, to_yaml(filled));

@@ -31,6 +31,21 @@ std::string model_label(const ModelSettings& model) {
   return model.model_type;
 }
 
+std::string name_with_model(const Job& job) {
+  std::string name = replace_all(job.output.output_dir, "{model}", model_label(job.model));
+  while (name.size() > 1 && name.back() == '/') name.pop_back();
+  return name;
+}
+
+fs::path unused_folder(const std::string& name) {
+  for (std::time_t now = std::time(nullptr);; ++now) {
+    std::tm local{};
+    ::localtime_r(&now, &local);
+    fs::path folder = replace_all(name, kTime, fmt::format("{:%Y-%m-%d_%H-%M-%S}", local));
+    if (!fs::exists(folder)) return folder;
+  }
+}
+
 /// The folders that the name could have stood for, newest first.
 std::vector<fs::path> earlier_folders(std::string name) {
   for (const char* special : {"\\", "*", "?", "["})
@@ -45,10 +60,11 @@ std::vector<fs::path> earlier_folders(std::string name) {
   return folders;
 }
 
-bool can_go_on_in(const fs::path& folder, const Identity& identity) {
+bool can_go_on_in(const fs::path& folder, const Identity& identity, const OutputSettings& output) {
   try {
     const auto record = read_run_record(folder);
-    return record && differing_keys(record->identity, identity).empty() && !is_finished(folder) &&
+    return record && record->goes_on_with(output) &&
+           differing_keys(record->identity, identity).empty() && !is_finished(folder) &&
            (!fs::exists(folder / kLockFile) || FileLock::try_acquire(folder / kLockFile));
   } catch (const Error&) {
     return false;  // Somebody else's folder is no reason to refuse a new one.
@@ -88,22 +104,20 @@ bool is_finished(const fs::path& folder) {
 }
 
 fs::path resolve_output_dir(const Job& job, const Identity& identity) {
-  std::string name = replace_all(job.output.output_dir, "{model}", model_label(job.model));
-  while (name.size() > 1 && name.back() == '/') name.pop_back();
+  const std::string name = name_with_model(job);
   if (name.find(kTime) == std::string::npos) return name;
-  if (job.output.resume) {
-    for (const fs::path& folder : earlier_folders(name)) {
-      if (can_go_on_in(folder, identity)) return folder;
-    }
+  for (const fs::path& folder : earlier_folders(name)) {
+    if (can_go_on_in(folder, identity, job.output)) return folder;
   }
-  for (std::time_t now = std::time(nullptr);; ++now) {
-    std::tm local{};
-    ::localtime_r(&now, &local);
-    fs::path folder = replace_all(name, kTime, fmt::format("{:%Y-%m-%d_%H-%M-%S}", local));
-    if (fs::exists(folder)) continue;
-    // Making it claims it, so two jobs that start in one second get a folder each.
-    std::error_code failure;
-    if (job.output.dry_run || fs::create_directories(folder, failure) || failure) return folder;
+  return unused_folder(name);
+}
+
+fs::path claim_output_dir(const Job& job) {
+  const std::string name = name_with_model(job);
+  if (name.find(kTime) == std::string::npos) return name;
+  while (true) {
+    fs::path folder = unused_folder(name);
+    if (fs::create_directories(folder)) return folder;
   }
 }
 

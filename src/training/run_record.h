@@ -15,10 +15,20 @@ inline constexpr int kRunFormat = 1;
 inline constexpr const char* kRunFile = "run.json";
 inline constexpr const char* kLockFile = ".lock";
 
+/// resume_from_checkpoint as text; empty for the default.
+inline std::string requested_start(const OutputSettings& output) {
+  return output.resume ? output.resume_from_checkpoint.string() : "false";
+}
+
 struct RunRecord {
   Identity identity;
-  /// The resume_from_checkpoint path that the run started from.
+  /// The value of resume_from_checkpoint that the run last started with.
   std::string started_from;
+
+  /// Starting over, or from a named checkpoint, happens once: the same command then goes on.
+  [[nodiscard]] bool goes_on_with(const OutputSettings& output) const {
+    return requested_start(output).empty() || requested_start(output) == started_from;
+  }
 };
 
 /// Empty where the folder has none. Throws InputError for one that cannot be read.
@@ -30,5 +40,9 @@ bool is_finished(const fs::path& folder);
 /// Fills in {model} and {time}. With {time}, the newest folder where the same job is unfinished and
 /// not running is taken before a new one.
 fs::path resolve_output_dir(const Job& job, const Identity& identity);
+
+/// For a name with {time}, makes the new folder, so that jobs which start in one second get one
+/// each.
+fs::path claim_output_dir(const Job& job);
 
 }  // namespace lockstep

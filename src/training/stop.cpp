@@ -13,13 +13,11 @@ extern "C" void note_signal(int number) { received_signal = number; }
 
 }  // namespace
 
-void catch_stop_signals() {
-  for (const int number : {SIGUSR1, SIGTERM, SIGINT}) {
-    struct sigaction action{};
-    action.sa_handler = note_signal;
-    action.sa_flags = static_cast<int>(SA_RESTART | (number == SIGINT ? SA_RESETHAND : 0));
-    ::sigaction(number, &action, nullptr);
-  }
+void catch_stop_signal(int number) {
+  struct sigaction action{};
+  action.sa_handler = note_signal;
+  action.sa_flags = static_cast<int>(SA_RESTART | (number == SIGINT ? SA_RESETHAND : 0));
+  ::sigaction(number, &action, nullptr);
 }
 
 StopWatcher::StopWatcher(std::optional<double> max_minutes, const Environment& environment,

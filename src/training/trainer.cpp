@@ -125,16 +125,20 @@ bool Trainer::pause(Wishes wishes) {
   return !stopping;
 }
 
-EvaluationOptions Trainer::evaluation_options() const {
+EvaluationOptions Trainer::final_scoring_options() const {
+  return evaluation_options(checkpoint_step_ == progress_.step);
+}
+
+EvaluationOptions Trainer::evaluation_options(bool interruptible) const {
   return {job_->batch.per_device_eval_batch_size, job_->evaluation.eval_on_all_ranks,
-          [this] { return !stop_reason().empty(); }};
+          [this, interruptible] { return interruptible && !stop_reason().empty(); }};
 }
 
 bool Trainer::evaluate_now() {
   const Stopwatch watch;
   World& world = rank_->world();
   const std::optional<Metrics> metrics =
-      evaluate(*rank_, *workload_, *workload_->corpus.validation, evaluation_options());
+      evaluate(*rank_, *workload_, *workload_->corpus.validation, evaluation_options(true));
   if (!metrics) return false;
   progress_.latest = Evaluated{progress_.step, *metrics};
   const bool improved = improves_on_best(metrics->at(plan_.metric));
@@ -183,6 +187,7 @@ void Trainer::save(SaveRequest request) {
   saver_.save(request, progress_);
   if (!request.checkpoint) return;
   checkpoint_owed_ = false;
+  checkpoint_step_ = progress_.step;
   since_checkpoint_.lap();
 }
 
@@ -190,7 +195,11 @@ void Trainer::save_final_model() {
   if (progress_.best && job_->evaluation.load_best_model_at_end) return;  // It is there already.
   const bool loss_is_finite =
       !progress_.latest || std::isfinite(progress_.latest->metrics.at("loss"));
-  if (!loss_is_finite || progress_.failures_in_a_row == progress_.step) {
+  // With no evaluation to tell, one failed step may be its batch's fault, but two are the model's.
+  const bool keeps_failing =
+      progress_.failures_in_a_row >=
+      std::min<std::int64_t>(progress_.step, progress_.latest ? progress_.step : 2);
+  if (!loss_is_finite || keeps_failing) {
     throw Error("the last model's loss is not finite, so it is not saved. Lower learning_rate");
   }
   if (plan_.evaluates && !progress_.best)

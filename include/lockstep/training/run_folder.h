@@ -35,6 +35,8 @@ class RunFolder {
   void find_newest_checkpoint();
   void read_named_checkpoint();
   void find_best_model();
+  [[nodiscard]] bool is_discarded(std::int64_t step) const;
+  void warn_of_discarded() const;
   void clear() const;
 
   const Job* job_;

@@ -8,8 +8,8 @@
 
 namespace lockstep {
 
-/// From now on SIGUSR1, SIGTERM and SIGINT ask for a checkpoint and an exit. A second SIGINT kills.
-void catch_stop_signals();
+/// From now on that signal asks for a checkpoint and an exit. A second SIGINT kills.
+void catch_stop_signal(int number);
 
 /// Whether this rank has a reason to stop the job early.
 class StopWatcher {

@@ -21,8 +21,8 @@ class Trainer {
   /// False if it stopped early, with a checkpoint. Otherwise the model is saved.
   bool run();
   [[nodiscard]] const Progress& progress() const { return progress_; }
-  /// How the loop evaluates, for the final scores.
-  [[nodiscard]] EvaluationOptions evaluation_options() const;
+  /// They can be cut short only where a checkpoint would let the same command go on.
+  [[nodiscard]] EvaluationOptions final_scoring_options() const;
 
  private:
   struct Wishes {
@@ -31,6 +31,7 @@ class Trainer {
 
   [[nodiscard]] bool done() const;
   [[nodiscard]] std::string stop_reason() const;
+  [[nodiscard]] EvaluationOptions evaluation_options(bool interruptible) const;
   Wishes agree_on_wishes();
   /// Evaluates and saves, where either is due. False if the run has to stop.
   bool pause(Wishes wishes);
@@ -53,6 +54,7 @@ class Trainer {
   Saver saver_;
   Stopwatch since_start_, since_checkpoint_;
   double evaluation_seconds_ = 0;
+  std::int64_t checkpoint_step_ = plan_.progress.step;
   bool checkpoint_owed_ = false, suggested_sharing_ = false;
 };
 
