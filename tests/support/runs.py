@@ -91,7 +91,9 @@ class Output:
 def train(keys: Keys, output_dir: Path, ranks: int = 1, **options: Any) -> Output:
     """Logs every step, and keeps the token store beside output_dir."""
     cache = output_dir.parent / "cache"
-    run({"logging_steps": 1, "cache_dir": cache, **keys, "output_dir": output_dir}, ranks, **options)
+    run(
+        {"logging_steps": 1, "cache_dir": cache, **keys, "output_dir": output_dir}, ranks, **options
+    )
     return Output(output_dir)
 
 

@@ -1,20 +1,15 @@
 // Takes a job's flags, and writes the logits, the loss and the gradients of its first step to
 // `probe.safetensors` in output_dir.
 
-#include <cstdio>
-
 #include "lockstep/base/files.h"
-#include "lockstep/job/command_line.h"
 #include "lockstep/training/plan.h"
 #include "lockstep/training/tensor_stream.h"
+#include "support/job_probe.h"
 
 namespace lockstep {
 namespace {
 
-void probe(Rank& rank, Job job) {
-  Workload workload = open_workload(rank, job, Purpose::kTraining);
-  load_data(workload, rank, job);
-  load_model(workload, rank, job);
+void probe(Rank& rank, const Job& job, Workload& workload) {
   Model& model = *workload.model;
   model.parameters.allocate_gradients();
 
@@ -50,16 +45,6 @@ void probe(Rank& rank, Job job) {
 }  // namespace
 }  // namespace lockstep
 
-int main(int argc, char** argv) try {
-  using namespace lockstep;
-  const Environment environment = Environment::of_this_process();
-  const Job job =
-      parse_command_line(std::vector<std::string>(argv + 1, argv + argc), environment).job;
-  World world(environment);
-  const auto accelerator = make_accelerator();
-  Rank rank(world, *accelerator, job.hardware, environment);
-  probe(rank, job);
-} catch (const std::exception& error) {
-  std::fputs(error.what(), stderr);
-  return 1;
+int main(int argc, char** argv) {
+  return lockstep::testing::run_job_probe(argc, argv, lockstep::probe);
 }

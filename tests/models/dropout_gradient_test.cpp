@@ -1,0 +1,67 @@
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/ops/randn.h>
+#include <gtest/gtest.h>
+
+#include "lockstep/models/family.h"
+#include "lockstep/models/model.h"
+
+namespace lockstep {
+namespace {
+
+/// transformers cannot draw our masks, so with dropout on, the hand-written backward pass is held
+/// to the slope of the forward pass instead.
+class DropoutGradient : public ::testing::TestWithParam<const char*> {};
+
+TEST_P(DropoutGradient, IsTheSlopeOfTheForwardPass) {
+  ModelConfig config(nlohmann::json::parse(GetParam()), "the test");
+  const Family family = find_family(config);
+  config.fill_defaults(family.defaults);
+  config.values()["vocab_size"] = 10;
+  for (const std::string& key : family.dropout_keys) config.values()[key] = 0.3;
+  Architecture architecture = family.describe(config);
+  architecture.labels = 2;
+  Model model(architecture);
+  model.parameters.allocate(at::kCPU, at::kFloat, 1);
+  model.parameters.allocate_gradients();
+  const at::Generator generator = at::detail::createCPUGenerator(2);
+  for (const Parameter& parameter : model.parameters) {
+    parameter.value.normal_(parameter.role == ParameterRole::kNormScale ? 1 : 0, 0.3, generator);
+  }
+  const std::vector<std::int32_t> tokens = {2, 5, 7, 3, 9, 4, 4};
+  const std::vector<SequenceInput> inputs = {
+      {.tokens = tokens, .outputs = architecture.decoder ? 7 : 1, .dropout_key = 1},
+      {.tokens = std::span(tokens).first(4), .dropout_key = 2}};
+  const Batch batch = pack(inputs, architecture, at::kCPU);
+  const Ops ops = fast_ops({});
+  const auto forward = [&](Pass& pass) {
+    const at::Tensor hidden = model.body.forward(pass);
+    return model.classifier ? model.classifier->forward(hidden, pass) : hidden;
+  };
+
+  Pass pass{.ops = &ops, .batch = &batch, .training = true};
+  const at::Tensor weights = at::randn(forward(pass).sizes(), generator);
+  model.body.backward(model.classifier ? model.classifier->backward(weights, pass) : weights, pass);
+  EXPECT_TRUE(pass.kept.empty());
+
+  const at::Tensor& values = model.parameters.values();
+  const at::Tensor start = values.clone();
+  const auto objective = [&](const at::Tensor& change) {
+    values.copy_(start.add(change));
+    Pass again{.ops = &ops, .batch = &batch, .training = true};
+    return forward(again).mul(weights).sum(at::kDouble).item<double>();
+  };
+  const at::Tensor& gradient = model.parameters.gradients();
+  const auto norm = gradient.norm().item<double>();
+  const at::Tensor step = gradient.mul(1e-3 / norm);
+  EXPECT_NEAR((objective(step) - objective(step.neg())) / 2e-3 / norm, 1, 2e-3);
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    Families, DropoutGradient,
+    ::testing::Values(
+        R"({"model_type": "gpt2", "n_layer": 2, "n_embd": 16, "n_head": 2})",
+        R"({"model_type": "electra", "num_hidden_layers": 2, "hidden_size": 16, "embedding_size": 8,
+                          "num_attention_heads": 2, "intermediate_size": 24})"));
+
+}  // namespace
+}  // namespace lockstep

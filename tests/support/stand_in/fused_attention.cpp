@@ -1,0 +1,112 @@
+#include <ATen/Context.h>
+#include <ATen/ops/arange.h>
+#include <ATen/ops/empty_like.h>
+#include <ATen/ops/full.h>
+
+#include "lockstep/ops/attention.h"
+#include "stand_in.h"
+#include "timeline.h"
+
+// Reads the arguments by the names in LibTorch's schemas, holds them to the real kernels' limits,
+// and computes with the plain twin. So this checks how the kernels are called, not the kernels.
+
+namespace lockstep::stand_in {
+namespace {
+
+class Call {
+ public:
+  Call(const c10::OperatorHandle& op, torch::jit::Stack arguments, bool flash)
+      : schema_(&op.schema()),
+        arguments_(std::move(arguments)),
+        flash_(flash),
+        queries_(sequences(flash ? "cum_seq_q" : "cu_seqlens_q", flash ? "max_q" : "max_seqlen_q")),
+        keys_(sequences(flash ? "cum_seq_k" : "cu_seqlens_k", flash ? "max_k" : "max_seqlen_k")) {}
+
+  [[nodiscard]] const c10::IValue& operator[](const char* name) const {
+    return arguments_[schema_->argumentIndexWithName(name).value()];
+  }
+
+  /// [tokens, heads, head size]; the memory-efficient kernel takes a batch of one around that.
+  [[nodiscard]] at::Tensor packed(const char* name) const {
+    const at::Tensor tensor = (*this)[name].toTensor();
+    if (tensor.dim() != (flash_ ? 3 : 4) || tensor.stride(-1) != 1 || tensor.size(-1) % 8 != 0)
+      violation("an attention input's shape");
+    if (flash_ && tensor.scalar_type() == at::kFloat) violation("flash attention in fp32");
+    return flash_ ? tensor : tensor.squeeze(0);
+  }
+
+  [[nodiscard]] at::Tensor unpacked(const at::Tensor& tensor) const {
+    return flash_ ? tensor : tensor.unsqueeze(0);
+  }
+
+  [[nodiscard]] AttentionProblem problem(const at::Tensor& seed) const {
+    AttentionProblem p{packed("query"), packed("key"), packed("value"),
+                       &queries_,       &keys_,        (*this)["scale"].toDouble()};
+    p.dropout = {at::arange(p.q.size(0), at::kInt),
+                 static_cast<std::uint32_t>(seed.item<std::int64_t>()),
+                 (*this)["dropout_p"].toDouble()};
+    if (flash_) {
+      p.causal = (*this)["is_causal"].toBool();
+      p.window = (*this)["window_size_left"].toOptional<std::int64_t>().value_or(-1) + 1;
+    } else {
+      const std::int64_t mask = (*this)["custom_mask_type"].toInt();
+      if (mask == 1 && queries_.offsets != keys_.offsets)
+        violation("a top-left causal mask for fewer queries than keys");
+      p.causal = mask != 0;
+      p.window = (*this)["window_size"].toOptional<std::int64_t>().value_or(0);
+    }
+    return p;
+  }
+
+ private:
+  [[nodiscard]] Sequences sequences(const char* offsets_name, const char* longest_name) const {
+    const at::Tensor offsets = (*this)[offsets_name].toTensor();
+    const auto* first = offsets.const_data_ptr<std::int32_t>();
+    Sequences result({first, first + offsets.numel()}, at::kCPU);
+    if ((*this)[longest_name].toInt() != result.longest) violation("a wrong longest length");
+    return result;
+  }
+
+  const c10::FunctionSchema* schema_;
+  torch::jit::Stack arguments_;
+  bool flash_;
+  Sequences queries_, keys_;
+};
+
+torch::jit::Stack forward(const Call& call, bool flash) {
+  // Like a real generator, it moves on with each draw.
+  at::Generator generator = at::globalContext().defaultGenerator({kType, 0});
+  const at::Tensor seed =
+      at::full({}, static_cast<std::int64_t>(generator.current_seed()), at::kLong);
+  generator.set_current_seed(generator.current_seed() + 1);
+  const AttentionProblem problem = call.problem(seed);
+  const at::Tensor output = call.unpacked(reference::attention().forward(problem).output);
+  const at::Tensor unused = output.new_zeros({1});
+  if (flash) return {output, unused, seed, unused, unused};
+  return {output, unused, seed, unused, problem.queries->longest, problem.keys->longest};
+}
+
+torch::jit::Stack backward(const Call& call, bool flash) {
+  AttentionProblem problem = call.problem(call[flash ? "rng_state" : "philox_seed"].toTensor());
+  if (has_fault("window")) problem.window = 0;
+  const AttentionGradients d{at::empty_like(problem.q), at::empty_like(problem.k),
+                             at::empty_like(problem.v)};
+  reference::attention().backward(problem, {}, call.packed(flash ? "grad_out" : "grad_out_"), d);
+  torch::jit::Stack results = {call.unpacked(d.q), call.unpacked(d.k), call.unpacked(d.v)};
+  if (!flash) results.emplace_back(at::Tensor());
+  return results;
+}
+
+}  // namespace
+
+bool run_fused_attention(const c10::OperatorHandle& op, torch::jit::Stack& stack) {
+  const std::string& name = op.schema().name();
+  const bool flash = name.starts_with("aten::_flash_attention_");
+  if (!flash && !name.starts_with("aten::_efficient_attention_")) return false;
+  TORCH_CHECK(!has_fault("kernel"), "no kernel image is available for execution on the device");
+  const Call call(op, stack, flash);
+  stack = name.ends_with("forward") ? forward(call, flash) : backward(call, flash);
+  return true;
+}
+
+}  // namespace lockstep::stand_in

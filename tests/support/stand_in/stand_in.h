@@ -1,0 +1,29 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include <memory>
+
+#include "lockstep/comm/nccl_api.h"
+
+// An accelerator made of host memory, on LibTorch's PrivateUse1 device.
+
+namespace lockstep::stand_in {
+
+inline constexpr c10::DeviceType kType = c10::DeviceType::PrivateUse1;
+
+/// Registers the allocator, the streams and the hooks.
+void install_device();
+std::int64_t peak_allocated_bytes();
+bool is_pinned(const void* address);
+
+/// The same memory as a CPU tensor.
+at::Tensor on_host(const at::Tensor& tensor);
+
+/// Runs the op if it is one of CUDA's fused attention ops, by what those are documented to do.
+bool run_fused_attention(const c10::OperatorHandle& op, torch::jit::Stack& stack);
+
+std::unique_ptr<NcclApi> make_nccl_double();
+
+}  // namespace lockstep::stand_in

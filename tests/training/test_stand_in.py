@@ -1,0 +1,159 @@
+"""The GPU code path, on an accelerator made of host memory and a double of NCCL.
+
+The stand-in ends the process on mixed devices, on a missing stream fence, and on a collective
+whose order, count or in-place offset is wrong, so every run here checks those too.
+"""
+
+import json
+import re
+
+import pytest
+
+from support.runs import Output, run, train
+from support.tiny import tiny_job
+
+TASKS = ["causal_lm", "cross_encoder"]
+NEO = {
+    "model_type": "gpt_neo",
+    "config_overrides": "num_layers=2,hidden_size=32,num_heads=2,window_size=8,"
+    "max_position_embeddings=96",
+}
+
+
+def on_stand_in(keys, folder, ranks=1, fault="", **options):
+    keys = {"logging_steps": 1, "cache_dir": folder.parent / "cache", **keys}
+    keys |= {"devices": "auto", "output_dir": folder}
+    return run(keys, ranks, program="train_stand_in", env={"STAND_IN_FAULT": fault}, **options)
+
+
+def counts(result):
+    """One dictionary for each rank."""
+    lines = re.findall(r"stand-in counts: (.*)", result.stderr)
+    return [{k: int(v) for k, v in re.findall(r"(\w+)=(\d+)", line)} for line in lines]
+
+
+def assert_same_losses(folder, expected, tolerance=1e-4):
+    for key in ("loss", "eval_loss"):
+        assert Output(folder).series(key) == pytest.approx(expected.series(key), abs=tolerance)
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_trains_evaluates_saves_and_resumes_with_the_cpus_losses(task, tmp_path):
+    # The twins drop as the CPU does; the fused kernels draw masks of their own.
+    job = tiny_job(task, tmp_path, rows=18) | {"max_steps": 6, "reference_ops": True}
+    job |= {"per_device_train_batch_size": 2}
+    expected = train(job | {"reference_ops": False}, tmp_path / "cpu")
+    on_stand_in(job | {"max_minutes": 1e-6}, tmp_path / "out", 2, expect=75)
+    result = on_stand_in(job, tmp_path / "out", 3)
+    assert "resuming" in result.stderr
+    assert "GPU 2 (Stand-in, GPU-2222)" in result.stderr
+    assert_same_losses(tmp_path / "out", expected)
+    assert Output(tmp_path / "out").summary()["device"] == "cuda"
+
+
+@pytest.mark.parametrize(
+    ("task", "keys", "ranks", "tolerance"),
+    [
+        ("causal_lm", NEO, 2, 1e-4),
+        ("causal_lm", {"shard_optimizer": False}, 3, 1e-4),
+        ("causal_lm", {"optim": "adafactor", "gradient_checkpointing": True}, 2, 1e-4),
+        ("cross_encoder", {"eval_on_all_ranks": True}, 3, 1e-4),
+        # Half precision rounds at other places than on the CPU.
+        ("causal_lm", NEO | {"fp16": True, "optim": "adamw_8bit"}, 2, 5e-3),
+        ("cross_encoder", {"bf16": True}, 2, 2e-2),
+    ],
+)
+def test_fused_kernels_are_called_as_documented(task, keys, ranks, tolerance, tmp_path):
+    job = tiny_job(task, tmp_path) | {"max_steps": 4, "dropout": 0} | keys
+    result = on_stand_in(job, tmp_path / "out", ranks)
+    assert "attention op failed" not in result.stderr
+    assert "adamw op failed" not in result.stderr
+    assert_same_losses(tmp_path / "out", train(job, tmp_path / "cpu"), tolerance)
+
+
+@pytest.mark.parametrize(
+    ("task", "keys"),
+    [
+        ("causal_lm", {"fp16": True}),
+        ("causal_lm", {"optim": "adafactor"}),
+        ("cross_encoder", {"optim": "adamw_8bit", "gradient_checkpointing": True}),
+    ],
+)
+def test_more_steps_add_no_blocking_transfer_and_no_idle_wait(task, keys, tmp_path):
+    job = tiny_job(task, tmp_path) | {"eval_strategy": "no", "save_strategy": "no"} | keys
+    short, long = (
+        sorted(counts(on_stand_in(job | {"max_steps": n}, tmp_path / str(n), 2)), key=str)
+        for n in (2, 7)
+    )
+    assert len(short) == len(long) == 2
+    for few, many in zip(short, long, strict=True):
+        assert (many["blocking"], many["idle"]) == (few["blocking"], few["idle"])
+        assert many["collectives"] > few["collectives"]
+        assert many["overlapped"] > few["overlapped"], "no backward work ran beside a collective"
+
+
+def test_fused_attention_dropout_repeats_under_recomputation_and_resume(tmp_path):
+    job = tiny_job("causal_lm", tmp_path) | {"max_steps": 3}
+    result = on_stand_in(job, tmp_path / "plain")
+    assert re.search(r"same model +no: the GPU's fused attention", result.stderr)
+    job |= {"gradient_checkpointing": True}
+    on_stand_in(job | {"max_minutes": 1e-6}, tmp_path / "out", expect=75)
+    on_stand_in(job, tmp_path / "out")
+    assert Output(tmp_path / "out").weight_bytes() == Output(tmp_path / "plain").weight_bytes()
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"), [("window", "relative error"), ("kernel", "no kernel")]
+)
+def test_an_op_that_fails_on_one_rank_is_replaced_on_all(fault, cause, tmp_path):
+    job = tiny_job("causal_lm", tmp_path) | NEO | {"max_steps": 3}
+    result = on_stand_in(job, tmp_path / "out", 2, fault)
+    assert f"WARNING: the fast attention op failed its check (rank 1: {cause}" in result.stderr
+    # With dropout on, these losses need the twin on both ranks.
+    assert_same_losses(tmp_path / "out", train(job, tmp_path / "cpu"))
+
+
+@pytest.mark.parametrize(
+    ("fault", "messages"),
+    [
+        ("peer", ["cannot reach each other", "NCCL_"]),
+        ("start", ["NCCL's start-up did not finish", "NCCL_"]),
+        ("network", ["rank 1", "remote process exited"]),
+    ],
+)
+def test_an_nccl_failure_aborts_every_communicator(fault, messages, tmp_path):
+    job = tiny_job("causal_lm", tmp_path) | {"ddp_timeout": 10}
+    result = on_stand_in(job, tmp_path / "out", 2, fault, expect=1)
+    assert result.stderr.count("ERROR") == 1
+    for message in [*messages, "rank 0 aborted", "rank 1 aborted"]:
+        assert message in result.stderr
+
+
+def test_running_out_of_device_memory_gives_the_keys_to_try(tmp_path):
+    job = tiny_job("causal_lm", tmp_path) | {"reference_ops": True}
+    result = on_stand_in(job, tmp_path / "out", fault="memory", expect=1)
+    assert "out of memory. Try a lower per_device_train_batch_size" in result.stderr
+    assert "gradient_checkpointing" in result.stderr
+    assert "frame #" not in result.stderr
+
+
+def test_generation_and_scoring_give_the_cpus_results(tmp_path):
+    def on_both(keys, command):
+        there = run(keys | {"devices": "auto"}, 1, command, program="train_stand_in")
+        return there.stdout, run(keys, 1, command).stdout
+
+    text = train(tiny_job("causal_lm", tmp_path) | NEO | {"max_steps": 5}, tmp_path / "text")
+    keys = {"model_name_or_path": text.folder, "prompt": "the red fox", "temperature": 1}
+    there, here = on_both(keys | {"max_new_tokens": 20}, "generate")
+    assert there == here
+    assert here.strip()
+
+    job = tiny_job("cross_encoder", tmp_path) | {"max_steps": 2}
+    keys = {"model_name_or_path": train(job, tmp_path / "pairs").folder}
+    keys |= {"input_file": job["validation_file"], "pair_columns": job["pair_columns"]}
+    there, here = (
+        [json.loads(line)["score"] for line in lines.splitlines()]
+        for lines in on_both(keys | {"cache_dir": tmp_path / "cache"}, "score")
+    )
+    assert len(here) == 10
+    assert there == pytest.approx(here, abs=1e-5)
