@@ -22,6 +22,7 @@ fi
 export PATH=$LOCKSTEP_PREFIX/bin:$PATH
 CC=$LOCKSTEP_PREFIX/bin/$(uname -m)-conda-linux-gnu-gcc
 export CC CXX=${CC%gcc}g++
+export CUDAHOSTCXX=$CXX
 # Containers and CI run as root, which mpirun otherwise refuses.
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 exec "$@"

@@ -1,0 +1,64 @@
+#!/usr/bin/env bash
+# Runs every linter, and fails if any of them finds something.
+#   launch/lint.sh            All files.
+#   launch/lint.sh FILE...    Only those. clang-tidy checks a header through the files that use it.
+set -euo pipefail
+source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
+
+if [[ $# -gt 0 ]]; then
+  files=$(realpath --canonicalize-existing --relative-to="$root" -- "$@")
+else
+  files=$(cd "$root" && find .ci include launch slurm src tests -type f | sort)
+fi
+cd "$root"
+install_dependencies python
+if grep -q '\.cpp$' <<<"$files"; then install_dependencies cpu; fi
+if grep -q '^src/.*/cuda/' <<<"$files"; then install_dependencies cuda; fi
+tools=$root/.deps/python/bin
+failed=()
+
+# check NAME PATTERN EXCEPTION COMMAND...: runs it on the files that match only the first regex.
+check() {
+  local chosen started=$SECONDS
+  mapfile -t chosen < <(grep -E "$2" <<<"$files" | grep -Ev "${3:-^$}")
+  ((${#chosen[@]} > 0)) || return 0
+  "${@:4}" "${chosen[@]}" || failed+=("$1")
+  echo "$1: ${#chosen[@]} files, $((SECONDS - started)) s"
+}
+
+# A compile database of its own, as clang cannot read GCC's precompiled headers.
+configure_for_clang() {
+  local output
+  output=$(configure "$1" -B "build/lint-$1" --fresh -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON 2>&1) ||
+    fail "$output"
+}
+
+# tidy FLAVOR FILE...
+tidy() {
+  configure_for_clang "$1"
+  printf '%s\n' "${@:2}" | xargs --delimiter='\n' --max-args=1 --max-procs="$(count_workers)" \
+    "$tools/clang-tidy" --quiet -p "build/lint-$1"
+}
+
+# nvcc's flags mean nothing to clang, so these stand in for the compile database.
+tidy_kernels() {
+  local prefix=$root/.deps/cuda
+  "$tools/clang-tidy" --quiet "$@" -- -std=c++20 -Iinclude -Wall -Wextra -Wshadow \
+    -x cuda --cuda-host-only -nocudalib --cuda-path="$prefix/targets/$(uname -m)-linux" \
+    -isystem "$prefix/targets/$(uname -m)-linux/include/cccl" \
+    --gcc-toolchain="$prefix" --gcc-triple="$(uname -m)-conda-linux-gnu"
+}
+
+check clang-format '\.(c|cpp|cu|h)$' '' "$tools/clang-format" --dry-run --Werror
+check shellcheck '\.(sh|sbatch)$|^\.ci/run$' '' "$tools/shellcheck"
+check 'ruff check' '\.py$' '' "$tools/ruff" check --quiet
+check 'ruff format' '\.py$' '' "$tools/ruff" format --check --quiet
+check mypy '\.py$' '/(test_[^/]*|conftest)\.py$' "$tools/mypy" --strict
+check 'clang-tidy, CPU' '\.cpp$' '^src/.*/cuda/' tidy cpu
+check 'clang-tidy, CUDA' '^src/.*/cuda/.*\.cpp$' '' tidy cuda
+check 'clang-tidy, kernels' '\.cu$' '' tidy_kernels
+
+if ((${#failed[@]} > 0)); then
+  printf 'FAILED: %s\n' "${failed[@]}" >&2
+  exit 1
+fi

@@ -1,0 +1,72 @@
+"""Every job in configs/ is accepted, given small stand-ins for its model and files."""
+
+import csv
+import re
+import shlex
+import subprocess
+
+import pytest
+
+from support.programs import BUILD, ROOT
+from support.runs import train
+from support.tiny import pair_rows, text_rows, tiny_job
+
+CONFIGS = ROOT / "configs"
+PLANS = {
+    "quickstart": r"gpt2 from scratch",
+    "records": r"training +36 examples.*validation +4 examples.*global batch 4 examples",
+    "blocks": r"cut at 512 tokens.*global batch 1 example",
+    "pairs": r"test +40 examples.*steps +12 .*highest spearman",
+}
+
+
+def write_csv(path, rows):
+    with path.open("w", newline="") as file:
+        csv.writer(file).writerows(rows)
+
+
+@pytest.fixture(scope="module")
+def workplace(tmp_path_factory):
+    """A folder in which the jobs' relative paths, Hub names among them, lead to small things."""
+    folder = tmp_path_factory.mktemp("configs")
+    language_model = {"config_overrides": "n_layer=1,n_embd=16,n_head=2,n_positions=512"}
+    train(tiny_job("causal_lm", folder) | language_model | {"max_steps": 1}, folder / "gpt")
+    train(tiny_job("cross_encoder", folder) | {"max_steps": 1}, folder / "bert")
+    for name, model in [
+        ("EleutherAI/gpt-neo-125m", "gpt"),
+        ("dbmdz/german-gpt2", "gpt"),
+        ("cross-encoder/ms-marco-MiniLM-L6-v2", "bert"),
+    ]:
+        (folder / name).parent.mkdir()
+        (folder / name).symlink_to(folder / model)
+
+    texts = [row["text"] for row in text_rows(200, 1)]
+    write_csv(folder / "descriptions.csv", [("title", "description"), *enumerate(texts[:40])])
+    (folder / "chatlog.txt").write_text("\n".join(texts))
+    pairs = [(row["a"], row["b"], 5 * row["label"]) for row in pair_rows(40, 1)]
+    for split in ("train", "dev", "test"):
+        write_csv(folder / f"stsb-en-{split}.csv", pairs)
+    (folder / "configs").symlink_to(CONFIGS)
+    return folder
+
+
+def plan(folder, *arguments):
+    command = [BUILD / "train", *arguments, "--dry_run", "--devices=cpu"]
+    return subprocess.check_output(command, cwd=folder, text=True, timeout=120)
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in CONFIGS.glob("*.yaml")))
+def test_a_shipped_job_passes_a_dry_run(name, workplace):
+    assert re.search(PLANS[name], plan(workplace, CONFIGS / f"{name}.yaml"), re.DOTALL)
+
+
+def test_the_run_clm_command_line_is_the_same_job_as_its_file(workplace):
+    comment = re.findall(
+        r"^# +(?:\./train )?(--.*?)\\?$", (CONFIGS / "blocks.yaml").read_text(), re.M
+    )
+    plans = [
+        plan(workplace, *shlex.split(" ".join(comment))),
+        plan(workplace, CONFIGS / "blocks.yaml"),
+    ]
+    from_flags, from_file = (re.sub(r"\n +memory .*", "", text) for text in plans)
+    assert from_flags == from_file
