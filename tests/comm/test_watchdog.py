@@ -1,17 +1,15 @@
 """Real ranks that fail, hang, freeze and die."""
 
-import contextlib
 import os
-import shutil
 import signal
 import socket
-import subprocess
 import time
 from pathlib import Path
 
 import pytest
 
-from comm.probe import ENV_SH, errors, findings, launcher, run, running
+from comm.probe import errors, findings, launcher, run, running
+from support.hosts import two_hosts
 
 HOST = socket.gethostname()
 FIRE = "the disk is on fire"
@@ -69,43 +67,10 @@ def test_a_frozen_rank_is_named(frozen, transport):
     assert message.startswith(f"rank {frozen} on {HOST} stopped answering")
 
 
-def ip(command):
-    subprocess.run(["ip", *command.split()], check=True)
-
-
-@pytest.fixture
-def two_hosts(tmp_path):
-    """An mpirun for two ranks on each of two network namespaces, and a function that parts them."""
-    near, far = (f"lockstep-{os.getpid()}-{name}" for name in ("near", "far"))
-    if not shutil.which("ip") or subprocess.run(["ip", "netns", "add", near]).returncode != 0:
-        pytest.skip("cannot make network namespaces")
-    ip(f"netns add {far}")
-    try:
-        ip(f"link add wire netns {near} type veth peer name wire netns {far}")
-        for number, host in enumerate((near, far), 1):
-            ip(f"-n {host} addr add 10.77.0.{number}/24 dev wire")
-            ip(f"-n {host} link set wire up")
-            ip(f"-n {host} link set lo up")
-        ssh = tmp_path / "remote-shell"
-        remote = f'ip netns exec {far} unshare -u sh -c "hostname far; $*"'
-        ssh.write_text(f"#!/bin/sh\nshift\nexec {remote} >/dev/null 2>&1\n")
-        ssh.chmod(0o755)
-        start = ["ip", "netns", "exec", near, ENV_SH, "mpirun", "--mca", "plm_rsh_agent", str(ssh)]
-        start += ["--bind-to", "none", "-H", "10.77.0.1:2,10.77.0.2:2", "-np", "4"]
-        yield start, lambda: ip(f"-n {far} link set wire down")
-    finally:
-        for host in (near, far):  # mpirun's daemon outlives a cut link.
-            for pid in subprocess.check_output(["ip", "netns", "pids", host]).split():
-                with contextlib.suppress(ProcessLookupError):
-                    os.kill(int(pid), signal.SIGKILL)
-            ip(f"netns del {host}")
-
-
 @pytest.mark.cluster
-def test_a_cut_link_ends_mpirun_too(two_hosts):
-    start, cut = two_hosts
-    with running(start, "steps", TIMEOUT) as (job, _):
-        cut()
+def test_a_cut_link_ends_mpirun_too(tmp_path):
+    with two_hosts(tmp_path) as hosts, running(hosts.mpirun(2), "steps", TIMEOUT) as (job, _):
+        hosts.cut_link()
         message, _ = ending(job)
     assert message.startswith("rank 2 on far, rank 3 on far stopped answering")
 
