@@ -24,15 +24,21 @@ MemoryEstimate estimate_memory(const Model& model, const Job& job, int ranks,
   const std::int64_t kept = job.hardware.gradient_checkpointing
                                 ? (layers * shape.hidden * kFloat) + block
                                 : layers * block;
-  const std::int64_t logits = shape.decoder ? micro_batch_tokens * shape.vocabulary * operand : 0;
+  const std::int64_t logits = shape.decoder
+                                  ? std::min(micro_batch_tokens * shape.vocabulary * operand,
+                                             TokenHead::logit_budget(model.device()))
+                                  : 0;
   // The logits are gone before the blocks' backward pass needs room for its gradients.
-  const std::int64_t passing = std::max(std::min(logits, TokenHead::logit_budget(model.device())),
-                                        micro_batch_tokens * block / 2);
+  const std::int64_t passing = std::max(logits, micro_batch_tokens * block / 2);
+  // A CPU widens the operands of a half-precision product, of which the head's are the largest.
+  const std::int64_t widened = half && shape.decoder && model.device().is_cpu()
+                                   ? (shape.vocabulary * shape.hidden * kFloat) + (2 * logits)
+                                   : 0;
   return {.weights = length * (half ? kFloat + operand : kFloat),
           .gradients = length * kFloat,
           .optimizer = optimizer_state_bytes(job.optimizer.optim, model.parameters) /
                        (shards_state(job.optimizer) ? ranks : 1),
-          .activations = (micro_batch_tokens * kept) + passing};
+          .activations = (micro_batch_tokens * kept) + passing + widened};
 }
 
 std::string memory_advice(const Job& job) {

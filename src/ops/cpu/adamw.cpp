@@ -2,6 +2,7 @@
 
 #include <ATen/Parallel.h>
 
+#include <algorithm>
 #include <array>
 
 #include "vectorized.h"
@@ -27,20 +28,24 @@ LOCKSTEP_VECTORIZED void update_block(float* values, const float* gradients,
   std::array<float, kQuantizationBlock> second;
   const float old_first_scale = first_scale;
   const float old_second_scale = second_scale;
-  float first_top = 0;
-  float second_top = 0;
-#pragma omp simd reduction(max : first_top, second_top)
+  // Separate loops: the compiler gives up on wide vectors where bytes and square roots mix.
+#pragma omp simd
   for (int i = 0; i < kQuantizationBlock; ++i) {
     first[i] = decode_first(first_codes[i], old_first_scale);
     second[i] = decode_second(second_codes[i], old_second_scale);
-    adam_update(values[i], gradients[i], first[i], second[i], factors);
-    first_top = fabsf(first[i]) > first_top ? fabsf(first[i]) : first_top;
-    second_top = second[i] > second_top ? second[i] : second_top;
   }
-  first_scale = first_top;
-  second_scale = second_top;
-  const float first_inverse = inverse_scale(first_top);
-  const float second_inverse = inverse_scale(second_top);
+  update(values, gradients, first.data(), second.data(), kQuantizationBlock, factors);
+  // The bits of magnitudes order as they do, and an integer maximum vectorizes.
+  std::uint32_t first_top = 0;
+  std::uint32_t second_top = 0;
+  for (int i = 0; i < kQuantizationBlock; ++i) {
+    first_top = std::max(first_top, bits_of(fabsf(first[i])));
+    second_top = std::max(second_top, bits_of(second[i]));
+  }
+  first_scale = float_of(first_top);
+  second_scale = float_of(second_top);
+  const float first_inverse = inverse_scale(first_scale);
+  const float second_inverse = inverse_scale(second_scale);
 #pragma omp simd
   for (int i = 0; i < kQuantizationBlock; ++i) {
     const std::uint32_t noise = keyed_bits(key, i);
