@@ -57,7 +57,7 @@ void show_bandwidth(Rank& rank) {
     show(world, "all-reduce", "one rank has nothing to exchange; run this under mpirun");
     return;
   }
-  constexpr std::int64_t kFloats = std::int64_t{16} << 20U;
+  constexpr std::int64_t kFloats = std::int64_t{16} * 1024 * 1024;
   constexpr std::int64_t kBytes = kFloats * 4;
   double seconds = INFINITY;
   for (int trial = 0; trial < 3; ++trial) {
@@ -74,7 +74,8 @@ bool show_op_checks(Rank& rank) {
   bool all_passed = true;
   for (const auto& [name, dtype] :
        {std::pair{"fp32", at::kFloat}, {"bf16", at::kBFloat16}, {"fp16", at::kHalf}}) {
-    OpsTarget target = rank.target({.windowed = true, .quantized_state = dtype == at::kHalf});
+    OpsTarget target = rank.target(
+        {.windowed = true, .attention_dropout = true, .quantized_state = dtype == at::kHalf});
     target.dtype = dtype;
     const bool lacks_it =
         dtype == at::kBFloat16 && rank.gpu() != nullptr && target.compute_capability < 80;

@@ -70,6 +70,24 @@ Outputs run_dropout(const Ops& ops, Inputs& in) {
           ops.dropout(wide, mask, {}, in.target.dtype)};
 }
 
+/// A fused kernel's mask is its own, so no twin can repeat it. But the output is linear in v, so
+/// for each head <d_output, output> / <dv, v> is 1 just when both passes drop the same scores.
+at::Tensor dropout_consistency(const Ops& ops, Inputs& in, const Sequences& rows) {
+  const OpsTarget& target = in.target;
+  const at::Tensor qkv = in.random({3, rows.offsets.back(), 2, target.head_size});
+  const DropoutMask mask{in.integers(qkv.size(1), at::kInt), 1, 0.5};
+  const AttentionProblem problem{qkv[0],        qkv[1], qkv[2],
+                                 &rows,         &rows,  1 / std::sqrt(target.head_size),
+                                 target.causal, 0,      mask};
+  const AttentionResult result = ops.attention.forward(problem);
+  const at::Tensor d = in.zeros(qkv.sizes(), target.dtype);
+  ops.attention.backward(problem, result, result.output, {d[0], d[1], d[2]});
+  const auto by_head = [](const at::Tensor& a, const at::Tensor& b) {
+    return a.to(at::kFloat).mul(b).sum({0, 2});
+  };
+  return by_head(result.output, result.output).div(by_head(d[2], qkv[2]));
+}
+
 Outputs run_attention(const Ops& ops, Inputs& in) {
   const OpsTarget& target = in.target;
   const Sequences whole({0, 150, 151, 228, 260}, target.device);
@@ -78,6 +96,7 @@ Outputs run_attention(const Ops& ops, Inputs& in) {
   std::vector<std::int64_t> windows = {0};
   if (target.windowed) windows.push_back(24);
   Outputs outputs;
+  if (target.attention_dropout) outputs.push_back(dropout_consistency(ops, in, whole));
   for (const std::int64_t window : windows) {
     for (const Sequences* queries : {&whole, &one_each}) {
       const std::int64_t rows = queries->offsets.back();

@@ -53,6 +53,7 @@ void load_model(Workload& workload, Rank& rank, const Job& job) {
        .causal = architecture.decoder,
        .windowed = std::ranges::any_of(
            architecture.layers, [](const LayerAttention& layer) { return layer.window > 0; }),
+       .attention_dropout = architecture.dropout.attention > 0,
        .quantized_state = job.optimizer.optim == OptimizerKind::kAdamW8bit}));
 
   World& world = rank.world();

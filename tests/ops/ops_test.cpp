@@ -38,6 +38,7 @@ TEST_P(OnDevice, EveryFastOpAgreesWithItsTwin) {
   for (const bool decoder : {true, false}) {
     for (const std::int64_t head_size : {8, 20, 64, 128}) {
       target.head_size = head_size;
+      target.attention_dropout = true;
       target.causal = target.windowed = target.quantized_state = decoder;
       const std::vector<OpCheck> checks = check_ops(fast_ops(target), target);
       ASSERT_GE(checks.size(), 5);

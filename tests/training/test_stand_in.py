@@ -103,7 +103,8 @@ def test_fused_attention_dropout_repeats_under_recomputation_and_resume(tmp_path
 
 
 @pytest.mark.parametrize(
-    ("fault", "cause"), [("window", "relative error"), ("kernel", "no kernel")]
+    ("fault", "cause"),
+    [("window", "relative error"), ("mask", "relative error"), ("kernel", "no kernel")],
 )
 def test_an_op_that_fails_on_one_rank_is_replaced_on_all(fault, cause, tmp_path):
     job = tiny_job("causal_lm", tmp_path) | NEO | {"max_steps": 3}

@@ -30,6 +30,7 @@ struct OpsTarget {
   std::int64_t head_size = 64;
   bool causal = true;
   bool windowed = false;
+  bool attention_dropout = false;
   bool quantized_state = false;
 };
 

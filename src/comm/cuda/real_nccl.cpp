@@ -31,6 +31,7 @@ class RealNccl final : public NcclApi {
   }
 
   void init(const std::string& id, int ranks, int rank) override {
+    device_ = c10::cuda::current_device();
     ncclUniqueId unique{};
     std::copy_n(id.begin(), std::min(id.size(), sizeof unique.internal), unique.internal);
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
@@ -65,7 +66,10 @@ class RealNccl final : public NcclApi {
   void finalize() override { check(ncclCommFinalize(communicator_)); }
   void destroy() override { check(ncclCommDestroy(std::exchange(communicator_, nullptr))); }
   void abort() noexcept override {
-    if (communicator_ != nullptr) ncclCommAbort(std::exchange(communicator_, nullptr));
+    if (communicator_ == nullptr) return;
+    // This may be the watchdog's thread, which would otherwise make a context on GPU 0.
+    cudaSetDevice(device_);
+    ncclCommAbort(std::exchange(communicator_, nullptr));
   }
 
  private:
@@ -77,6 +81,7 @@ class RealNccl final : public NcclApi {
   }
 
   ncclComm_t communicator_ = nullptr;
+  c10::DeviceIndex device_ = 0;
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <ATen/ops/_efficient_attention_forward.h>
 #include <ATen/ops/_flash_attention_backward.h>
 #include <ATen/ops/_flash_attention_forward.h>
+#include <ATen/ops/cat.h>
 
 #include <mutex>
 
@@ -27,9 +28,9 @@ std::optional<std::int64_t> if_windowed(const AttentionProblem& problem, std::in
 
 void store(const AttentionGradients& gradients, const at::Tensor& dq, const at::Tensor& dk,
            const at::Tensor& dv) {
-  gradients.q.copy_(dq.view_as(gradients.q));
-  gradients.k.copy_(dk.view_as(gradients.k));
-  gradients.v.copy_(dv.view_as(gradients.v));
+  gradients.q.copy_(dq);
+  gradients.k.copy_(dk);
+  gradients.v.copy_(dv);
 }
 
 AttentionResult flash_forward(const AttentionProblem& p) {
@@ -58,24 +59,72 @@ std::int64_t mask_type(const AttentionProblem& p) {
   return p.q.size(0) == p.k.size(0) ? kCausalFromFirst : kCausalFromLast;
 }
 
+/// The rows of one call to the memory-efficient kernel.
+struct Call {
+  std::int64_t first_query, queries, first_key, keys;
+  std::int64_t longest_query, longest_key;
+  /// Empty for a single sequence.
+  std::optional<at::Tensor> query_offsets, key_offsets;
+
+  [[nodiscard]] at::Tensor query_rows(const at::Tensor& packed) const {
+    return packed.narrow(0, first_query, queries).unsqueeze(0);
+  }
+  [[nodiscard]] at::Tensor key_rows(const at::Tensor& packed) const {
+    return packed.narrow(0, first_key, keys).unsqueeze(0);
+  }
+};
+
+/// Given packed sequences, the kernel draws one dropout mask on the way forward and another on the
+/// way back (its forward pass takes the longest key length to be 0). So with dropout, each sequence
+/// gets a call of its own.
+std::vector<Call> plan_calls(const AttentionProblem& p) {
+  const Sequences& queries = *p.queries;
+  const Sequences& keys = *p.keys;
+  if (p.dropout.rate == 0) {
+    return {{0, p.q.size(0), 0, p.k.size(0), queries.longest, keys.longest, queries.device_offsets,
+             keys.device_offsets}};
+  }
+  std::vector<Call> calls;
+  calls.reserve(queries.count());
+  for (std::int64_t i = 0; i < queries.count(); ++i) {
+    calls.push_back({queries.offsets[i], queries.length(i), keys.offsets[i], keys.length(i),
+                     queries.length(i), keys.length(i)});
+  }
+  return calls;
+}
+
 AttentionResult efficient_forward(const AttentionProblem& p) {
   seed_dropout(p);
-  auto [output, log_sums, seed, offset, longest_q, longest_k] = at::_efficient_attention_forward(
-      p.q.unsqueeze(0), p.k.unsqueeze(0), p.v.unsqueeze(0), /*bias=*/{}, p.queries->device_offsets,
-      p.keys->device_offsets, p.queries->longest, p.keys->longest, p.dropout.rate, mask_type(p),
-      /*compute_log_sumexp=*/true, p.scale, /*seqlen_k=*/{}, if_windowed(p, p.window));
-  return {output.squeeze(0).contiguous(), {log_sums, seed, offset}};
+  AttentionResult result;
+  std::vector<at::Tensor> outputs;
+  for (const Call& call : plan_calls(p)) {
+    auto [output, log_sums, seed, offset, longest_q, longest_k] = at::_efficient_attention_forward(
+        call.query_rows(p.q), call.key_rows(p.k), call.key_rows(p.v), /*bias=*/{},
+        call.query_offsets, call.key_offsets, call.longest_query, call.longest_key, p.dropout.rate,
+        mask_type(p),
+        /*compute_log_sumexp=*/true, p.scale, /*seqlen_k=*/{}, if_windowed(p, p.window));
+    outputs.push_back(output.squeeze(0));
+    result.saved.insert(result.saved.end(), {log_sums, seed, offset});
+  }
+  result.output = outputs.size() == 1 ? outputs[0].contiguous() : at::cat(outputs);
+  return result;
 }
 
 void efficient_backward(const AttentionProblem& p, const AttentionResult& result,
                         const at::Tensor& d_output, const AttentionGradients& gradients) {
-  const auto [dq, dk, dv, d_bias] = at::_efficient_attention_backward(
-      d_output.unsqueeze(0), p.q.unsqueeze(0), p.k.unsqueeze(0), p.v.unsqueeze(0), /*bias=*/{},
-      result.output.unsqueeze(0), p.queries->device_offsets, p.keys->device_offsets,
-      p.queries->longest, p.keys->longest, result.saved[0], p.dropout.rate, result.saved[1],
-      result.saved[2], mask_type(p), /*bias_requires_grad=*/false, p.scale,
-      /*num_splits_key=*/std::nullopt, if_windowed(p, p.window));
-  store(gradients, dq, dk, dv);
+  auto saved = result.saved.begin();
+  for (const Call& call : plan_calls(p)) {
+    const auto [dq, dk, dv, d_bias] = at::_efficient_attention_backward(
+        call.query_rows(d_output), call.query_rows(p.q), call.key_rows(p.k), call.key_rows(p.v),
+        /*bias=*/{}, call.query_rows(result.output), call.query_offsets, call.key_offsets,
+        call.longest_query, call.longest_key, saved[0], p.dropout.rate, saved[1], saved[2],
+        mask_type(p),
+        /*bias_requires_grad=*/false, p.scale, /*num_splits_key=*/std::nullopt,
+        if_windowed(p, p.window));
+    store({call.query_rows(gradients.q), call.key_rows(gradients.k), call.key_rows(gradients.v)},
+          dq, dk, dv);
+    saved += 3;
+  }
 }
 
 }  // namespace

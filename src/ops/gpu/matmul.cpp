@@ -6,13 +6,15 @@
 namespace lockstep::gpu {
 
 // cuBLAS writes a half-precision product straight into an fp32 gradient, with no copy between.
-void matmul(at::Tensor out, const at::Tensor& a, const at::Tensor& b, const at::Tensor& addend) {
+void matmul(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b,
+            const at::Tensor& addend) {
+  at::Tensor result = out;
   if (out.scalar_type() == a.scalar_type()) {
-    reference::matmul(std::move(out), a, b, addend);
+    reference::matmul(out, a, b, addend);
   } else if (addend.defined()) {
-    at::addmm_out(out, addend, a, b, out.scalar_type());
+    at::addmm_out(result, addend, a, b, out.scalar_type());
   } else {
-    at::mm_out(out, a, b, out.scalar_type());
+    at::mm_out(result, a, b, out.scalar_type());
   }
 }
 

@@ -19,8 +19,10 @@ class Call {
       : schema_(&op.schema()),
         arguments_(std::move(arguments)),
         flash_(flash),
-        queries_(sequences(flash ? "cum_seq_q" : "cu_seqlens_q", flash ? "max_q" : "max_seqlen_q")),
-        keys_(sequences(flash ? "cum_seq_k" : "cu_seqlens_k", flash ? "max_k" : "max_seqlen_k")) {}
+        queries_(sequences("query", flash ? "cum_seq_q" : "cu_seqlens_q",
+                           flash ? "max_q" : "max_seqlen_q")),
+        keys_(sequences("key", flash ? "cum_seq_k" : "cu_seqlens_k",
+                        flash ? "max_k" : "max_seqlen_k")) {}
 
   [[nodiscard]] const c10::IValue& operator[](const char* name) const {
     return arguments_[schema_->argumentIndexWithName(name).value()];
@@ -59,7 +61,12 @@ class Call {
   }
 
  private:
-  [[nodiscard]] Sequences sequences(const char* offsets_name, const char* longest_name) const {
+  [[nodiscard]] Sequences sequences(const char* rows_name, const char* offsets_name,
+                                    const char* longest_name) const {
+    if (!flash_ && (*this)[offsets_name].isNone())
+      return {{0, static_cast<std::int32_t>(packed(rows_name).size(0))}, at::kCPU};
+    if (!flash_ && (*this)["dropout_p"].toDouble() > 0)
+      violation("dropout on packed sequences, which the real kernel gets wrong");
     const at::Tensor offsets = (*this)[offsets_name].toTensor();
     const auto* first = offsets.const_data_ptr<std::int32_t>();
     Sequences result({first, first + offsets.numel()}, at::kCPU);
@@ -89,6 +96,7 @@ torch::jit::Stack forward(const Call& call, bool flash) {
 torch::jit::Stack backward(const Call& call, bool flash) {
   AttentionProblem problem = call.problem(call[flash ? "rng_state" : "philox_seed"].toTensor());
   if (has_fault("window")) problem.window = 0;
+  if (has_fault("mask")) ++problem.dropout.site;
   const AttentionGradients d{at::empty_like(problem.q), at::empty_like(problem.k),
                              at::empty_like(problem.v)};
   reference::attention().backward(problem, {}, call.packed(flash ? "grad_out" : "grad_out_"), d);

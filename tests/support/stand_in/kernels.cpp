@@ -35,6 +35,7 @@ at::Tensor allocate_like(const at::Tensor& host) {
   return empty_strided(host.sizes(), host.strides(), host.scalar_type(), {}, {}, {});
 }
 
+// NOLINTBEGIN(bugprone-return-const-ref-from-parameter): ATen fixes the signature.
 const at::Tensor& resize(const at::Tensor& self, at::IntArrayRef size,
                          std::optional<at::MemoryFormat> format) {
   if (self.sizes() == size) return self;
@@ -46,6 +47,7 @@ const at::Tensor& resize(const at::Tensor& self, at::IntArrayRef size,
   self.unsafeGetTensorImpl()->set_sizes_contiguous(size);
   return self;
 }
+// NOLINTEND(bugprone-return-const-ref-from-parameter)
 
 at::Tensor copy_from(const at::Tensor& from, const at::Tensor& to, bool non_blocking) {
   Timeline& timeline = Timeline::instance();

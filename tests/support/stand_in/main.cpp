@@ -15,8 +15,7 @@ class StandIn final : public Accelerator {
   [[nodiscard]] Inventory inventory() const override {
     Inventory inventory;
     for (int i = 0; i < 3; ++i) {
-      inventory.gpus.push_back(
-          {i, fmt::format("GPU-{0}{0}{0}{0}", i), "Stand-in", std::int64_t{1} << 30U, 80});
+      inventory.gpus.push_back({i, fmt::format("GPU-{0}{0}{0}{0}", i), "Stand-in", 1 << 30, 80});
     }
     return inventory;
   }
