@@ -112,6 +112,14 @@ Ops Rank::choose_ops(const OpsTarget& target) const {
   return ops;
 }
 
+bool Rank::all_round_alike() const {
+  // The order of a sum follows the kind of GPU, or the kind of CPU and the threads.
+  const std::string kind = gpu() != nullptr
+                               ? gpu()->name
+                               : fmt::format("{} {}", world_->host(world_->rank()), cpu_.threads);
+  return find_dissenter(*world_, kind).empty();
+}
+
 std::vector<std::string> Rank::describe_ranks() const {
   const Gpu* own = gpu();
   const std::string device =

@@ -37,7 +37,6 @@ at::Tensor GradientReducer::finish() {
 }
 
 void GradientReducer::gather_values() const {
-  if (!sharding_->sharded()) return;
   for (const Extent bucket : sharding_->buckets())
     collectives_->all_gather(part_of(parameters_->values(), bucket));
   collectives_->join();

@@ -17,7 +17,7 @@ constexpr std::uint64_t kFusedDropoutStream = 0xf05e;
 
 Sharding make_sharding(const Rank& rank, const Parameters& parameters, const Job& job) {
   // NCCL wants large messages, and MPI ones that fit a cache. A small model still gets several.
-  const std::int64_t preferred = std::int64_t{1} << (rank.device().is_cpu() ? 21U : 23U);
+  const std::int64_t preferred = rank.device().is_cpu() ? 1 << 21 : 1 << 23;
   const std::int64_t length = parameters.values().numel();
   return {length, std::min(preferred, length / 4), rank.world().size(), rank.world().rank(),
           shards_state(job.optimizer)};
@@ -32,6 +32,7 @@ Stepper::Stepper(Rank& rank, Workload& workload, const Job& job, const Distribut
       sampler_(&sampler),
       sharding_(make_sharding(rank, workload.model->parameters, job)),
       reducer_(workload.model->parameters, sharding_, rank.collectives()),
+      gathers_values_(sharding_.sharded() || !rank.all_round_alike()),
       scaler_(job.hardware.fp16, rank.device()) {
   workload.model->parameters.allocate_gradients();
   optimizer_ = make_optimizer(job.optimizer, workload.model->parameters, sharding_, workload.ops);
@@ -92,7 +93,7 @@ QueuedStep Stepper::run(const PreparedStep& step, double learning_rate) {
 
   optimizer_->step({step.index, learning_rate, divisor, skip});
   scaler_.update(skip);
-  reducer_.gather_values();
+  if (gathers_values_) reducer_.gather_values();
   workload_->model->parameters.refresh_operands();
 
   const at::Tensor on_host = staging_tensor(status.numel(), at::kFloat, device);

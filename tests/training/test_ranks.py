@@ -13,8 +13,8 @@ from support.outcomes import (
     both_tasks,
     require_devices,
 )
-from support.programs import BUILD, ROOT
-from support.runs import flags, train
+from support.programs import BUILD, ROOT, mpirun
+from support.runs import Output, command_line, flags, train
 from support.tiny import text_rows, tiny_job
 
 
@@ -104,3 +104,14 @@ def test_a_plain_mpirun_does_not_confine_a_rank_to_one_core(tmp_path):
     assert rank_lines(tmp_path, "-np", "1") == [unbound]
     [(threads, _)] = rank_lines(tmp_path, "--bind-to", "core", "-np", "1")
     assert threads == "1"
+
+
+def test_ranks_that_round_differently_still_hold_the_same_weights(tmp_path):
+    # Adafactor is not sharded, and sums this wide are split by the number of threads.
+    job = tiny_job("causal_lm", tmp_path) | {"optim": "adafactor", "max_steps": 4}
+    job |= {"config_overrides": "n_layer=1,n_embd=256,n_head=2,n_positions=96"}
+    job |= {"devices": "cpu", "output_dir": tmp_path / "out", "cache_dir": tmp_path / "cache"}
+    command = [*mpirun(1), *command_line(job), ":", "-np", "1", *command_line(job | {"threads": 2})]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert result.returncode == 0, result.stderr
+    assert Output(tmp_path / "out").summary()["ranks_agreed"]

@@ -37,6 +37,9 @@ class Rank {
   /// The fast ops, but for those that fail their check on any rank's GPU.
   [[nodiscard]] Ops choose_ops(const OpsTarget& target) const;
 
+  /// Whether the same computation is sure to give the same bits on every rank.
+  [[nodiscard]] bool all_round_alike() const;
+
   /// One line for each rank: its host, device and threads.
   [[nodiscard]] std::vector<std::string> describe_ranks() const;
   /// The largest rank's: resident size on a CPU, allocated size on a GPU.

@@ -20,7 +20,7 @@ class GradientReducer {
   void reduce_from(std::int64_t offset);
   /// Starts the rest and joins. Returns this rank's part of the gradients' squared norm.
   at::Tensor finish();
-  /// After a sharded update, brings every rank the others' new values.
+  /// After the update, brings every rank the others' new values.
   void gather_values() const;
 
  private:

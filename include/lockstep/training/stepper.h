@@ -61,6 +61,8 @@ class Stepper {
   const DistributedSampler* sampler_;
   Sharding sharding_;
   GradientReducer reducer_;
+  /// Ranks that each update everything need to as well, where they would round differently.
+  bool gathers_values_;
   LossScaler scaler_;
   std::unique_ptr<Optimizer> optimizer_;
 };
