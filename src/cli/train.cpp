@@ -81,7 +81,8 @@ int run_train(Rank& rank, Job job, Stopwatch since_start) {
   if (!plan) {
     if (folder)
       spdlog::info(
-          "This job is already finished, in {}. Set overwrite_output_dir to train it again",
+          "This job is already finished, in {}. Set overwrite_output_dir to train it again, or use "
+          "`train eval` to score it",
           folder->path().string());
     return kExitDone;
   }

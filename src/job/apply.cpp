@@ -165,6 +165,11 @@ void apply_settings(std::vector<Setting> settings, const Environment& environmen
     check_trainer_flag(*setting, invocation.job);
     ignored.push_back(name);
   }
+  if (trainer_flags.contains("do_eval") && !trainer_flags.contains("do_train") &&
+      invocation.command == Command::kTrain) {
+    invocation.notes.emplace_back(
+        "unlike run_clm.py, this trains without do_train; `train eval` evaluates only");
+  }
   if (!ignored.empty()) {
     invocation.notes.push_back(
         fmt::format("these Trainer flags change nothing here: {}", fmt::join(ignored, ", ")));

@@ -41,6 +41,11 @@ void check_contradictions(const Job& job) {
           "warmup_steps and warmup_ratio both set the warm-up; make one of them 0");
   require(!job.generation.do_sample || job.generation.temperature > 0,
           "do_sample needs a temperature above 0");
+  const BatchSettings& batch = job.batch;
+  require(batch.per_device_train_batch_size <= INT32_MAX / batch.gradient_accumulation_steps &&
+              batch.global_batch_size <= INT32_MAX && batch.per_device_eval_batch_size <= INT32_MAX,
+          "a batch holds over two billion examples; lower the batch sizes or "
+          "gradient_accumulation_steps");
   check_columns(job);
   check_labels(job.pairs);
 }
@@ -109,7 +114,8 @@ void check_training_model(const ModelSettings& model) {
 
 void check_training(const Job& job) {
   check_training_model(job.model);
-  require(!job.data.train_file.empty(), "no training data is given; set train_file");
+  require(!job.data.train_file.empty(),
+          "no training data is given; set train_file, or use `train eval` to evaluate only");
   require(!job.output.output_dir.empty() || job.output.dry_run,
           "set output_dir, the folder for the trained model");
   check_task_keys(job);
@@ -128,8 +134,9 @@ void check_job(const Invocation& invocation) {
       break;
     case Command::kEval:
       require(has_model, "`train eval` needs model_name_or_path");
-      require(!job.data.validation_file.empty() || !job.data.test_file.empty(),
-              "`train eval` needs validation_file or test_file");
+      require(!job.data.validation_file.empty() || !job.data.test_file.empty() ||
+                  !job.data.train_file.empty(),
+              "`train eval` needs validation_file or test_file, or a train_file to split");
       if (invocation.given.contains("task")) check_task_keys(job);
       break;
     case Command::kScore:

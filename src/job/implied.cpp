@@ -21,6 +21,15 @@ void derive_model(Invocation& invocation) {
   }
   drop(invocation, "model_type", model.model_type, "model_name_or_path");
   if (invocation.command == Command::kTrain) return;
+  const std::string& output_dir = invocation.job.output.output_dir;
+  if (std::error_code missing;
+      !output_dir.empty() &&
+      !std::filesystem::equivalent(output_dir, model.model_name_or_path, missing)) {
+    invocation.notes.push_back(
+        fmt::format("the model is {} (model_name_or_path), not the one trained into {}; give "
+                    "--model_name_or_path to use that",
+                    model.model_name_or_path, output_dir));
+  }
   // So that the job which trained a model from scratch can also evaluate it.
   drop(invocation, "config_name", model.config_name, "model_name_or_path");
   drop(invocation, "config_overrides", model.config_overrides, "model_name_or_path");
@@ -63,6 +72,10 @@ void derive_intervals(Invocation& invocation) {
     evaluation.eval_strategy = Strategy::kNo;
   } else {
     derive_strategy(invocation, "eval", evaluation.eval_steps, evaluation.eval_strategy);
+  }
+  if (evaluation.eval_strategy == Strategy::kNo && !evaluation.sample_prompts.empty()) {
+    invocation.notes.emplace_back(
+        "sample_prompts is ignored: samples are made at each evaluation, and there is none");
   }
   derive_strategy(invocation, "save", job.output.save_steps, job.output.save_strategy);
   // Written out because it decides the best model, which logging_steps itself does not.

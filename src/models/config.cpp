@@ -76,12 +76,17 @@ bool ModelConfig::has(const std::string& key) const {
 }
 
 std::int64_t ModelConfig::integer(const std::string& key, std::int64_t least) const {
-  constexpr std::int64_t kMost = std::int64_t{1} << 30U;
+  constexpr std::int64_t kMost = 1 << 30;
   if (!has(key) || !values_[key].is_number_integer() || values_[key] < least ||
       values_[key] > kMost) {
     refuse(key, fmt::format("a whole number from {} to {}", least, kMost));
   }
   return values_[key];
+}
+
+std::int64_t ModelConfig::layer_count(const std::string& key) const {
+  if (integer(key) > 10000) refuse(key, "at most 10000 layers");
+  return integer(key);
 }
 
 double ModelConfig::number(const std::string& key) const {

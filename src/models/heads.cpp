@@ -9,7 +9,7 @@ namespace lockstep {
 std::int64_t TokenHead::logit_budget(at::Device device) {
   // Each chunk reads the whole head and its gradient again, which a GPU's faster products feel
   // more.
-  return std::int64_t{device.is_cpu() ? 128 : 512} << 20U;
+  return device.is_cpu() ? 128 << 20 : 512 << 20;
 }
 
 at::Tensor TokenHead::logits(const at::Tensor& hidden, const Pass& pass) const {

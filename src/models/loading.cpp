@@ -16,7 +16,7 @@
 namespace lockstep {
 namespace {
 
-constexpr std::int64_t kChunkElements = std::int64_t{1} << 20U;
+constexpr std::int64_t kChunkElements = 1 << 20;
 
 /// The stored tensor for a parameter's name, which older checkpoints spell in other ways.
 const TensorInfo* find_stored(const ModelSource& source, const std::string& name) {

@@ -85,7 +85,7 @@ Tokenizer open_tokenizer(const ModelSettings& settings, const Environment& envir
   const auto open = [&] {
     if (settings.tokenizer_name == "bytes") return Tokenizer::bytes();
     if (!settings.tokenizer_name.empty()) return load(settings.tokenizer_name, "tokenizer_name");
-    if (settings.model_name_or_path.empty()) return load(settings.config_name, "config_name");
+
     return load(settings.model_name_or_path, "model_name_or_path");
   };
   Tokenizer tokenizer = open();

@@ -7,8 +7,12 @@
 namespace lockstep {
 namespace {
 
+/// Far beyond any run, and safe to convert to an integer.
+constexpr double kMostSteps = 1e15;
+
 std::int64_t share_of(double share, std::int64_t whole) {
-  return static_cast<std::int64_t>(std::ceil(share * static_cast<double>(whole)));
+  return static_cast<std::int64_t>(
+      std::min(kMostSteps, std::ceil(share * static_cast<double>(whole))));
 }
 
 }  // namespace
@@ -36,7 +40,8 @@ double Schedule::learning_rate(std::int64_t step) const {
 
 std::int64_t Schedule::in_steps(double value) const {
   if (value <= 0) return 0;
-  return value < 1 ? share_of(value, steps_) : static_cast<std::int64_t>(value);
+  return value < 1 ? share_of(value, steps_)
+                   : static_cast<std::int64_t>(std::min(kMostSteps, value));
 }
 
 }  // namespace lockstep

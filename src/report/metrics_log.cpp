@@ -13,8 +13,8 @@ namespace lockstep {
 namespace {
 
 /// Drops the rows beyond `start`, and a last row that a crash cut off.
-const fs::path& rewind(const fs::path& file, LogPosition start) {
-  if (!fs::exists(file)) return file;
+AppendLog rewind(const fs::path& file, LogPosition start) {
+  if (!fs::exists(file)) return AppendLog(file);
   std::istringstream lines(read_file(file));
   std::string kept;
   for (std::string line; std::getline(lines, line);) {
@@ -24,7 +24,7 @@ const fs::path& rewind(const fs::path& file, LogPosition start) {
     kept += line + "\n";
   }
   write_atomically(file, kept);
-  return file;
+  return AppendLog(file);
 }
 
 }  // namespace

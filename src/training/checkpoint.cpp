@@ -62,7 +62,8 @@ std::string write_synced(const fs::path& path, const Payload& payload, const Hea
   payload([&](std::span<const std::byte> bytes) {
     file.write(bytes);
     hasher.add(bytes);
-    if ((unsynced += bytes.size()) >= kSyncEvery) {
+    unsynced += bytes.size();
+    if (unsynced >= kSyncEvery) {
       file.sync();
       unsynced = 0;
     }

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <cmath>
+#include <filesystem>
 #include <nlohmann/json.hpp>
 #include <vector>
 
@@ -42,6 +43,15 @@ void for_each_number(AnyProgress& progress, const Visit& visit) {
   visit("weight_checks", progress.weight_checks);
 }
 
+/// A path that is spelled another way, or data that has moved, does not make another job.
+bool names_the_same_files(const std::string& key, const Identity& stored, const Identity& job) {
+  if (stored.data.contains(key) && job.data.contains(key))
+    return stored.data.at(key) == job.data.at(key);
+  std::error_code missing;
+  return (key == "model_name_or_path" || key == "config_name" || key == "tokenizer_name") &&
+         std::filesystem::equivalent(stored.keys.at(key), job.keys.at(key), missing);
+}
+
 }  // namespace
 
 void to_json(nlohmann::json& json, const Progress& progress) {
@@ -77,7 +87,8 @@ std::string differing_keys(const Identity& stored, const Identity& job) {
                                       here.empty() ? "unset" : here));
   };
   for (const auto& [key, value] : stored.keys) {
-    if (job.keys.contains(key)) compare(key, value, job.keys.at(key));
+    if (job.keys.contains(key) && !names_the_same_files(key, stored, job))
+      compare(key, value, job.keys.at(key));
   }
   if (job.global_batch_size != 0) {
     compare("global_batch_size", std::to_string(stored.global_batch_size),

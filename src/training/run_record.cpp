@@ -25,7 +25,10 @@ std::string replace_all(std::string text, std::string_view from, std::string_vie
 }
 
 std::string model_label(const ModelSettings& model) {
-  for (const std::string& name : {model.model_name_or_path, model.config_name}) {
+  for (std::string name : {model.model_name_or_path, model.config_name}) {
+    // Or "./my-model/" would make a hidden folder.
+    while (name.starts_with("./") || name.starts_with("../")) name.erase(0, name.find('/') + 1);
+    if (name.ends_with('/')) name.pop_back();
     if (!name.empty()) return replace_all(name, "/", "-");
   }
   return model.model_type;
@@ -104,7 +107,7 @@ bool is_finished(const fs::path& folder) {
 }
 
 fs::path resolve_output_dir(const Job& job, const Identity& identity) {
-  const std::string name = name_with_model(job);
+  std::string name = name_with_model(job);
   if (name.find(kTime) == std::string::npos) return name;
   for (const fs::path& folder : earlier_folders(name)) {
     if (can_go_on_in(folder, identity, job.output)) return folder;
@@ -113,7 +116,7 @@ fs::path resolve_output_dir(const Job& job, const Identity& identity) {
 }
 
 fs::path claim_output_dir(const Job& job) {
-  const std::string name = name_with_model(job);
+  std::string name = name_with_model(job);
   if (name.find(kTime) == std::string::npos) return name;
   while (true) {
     fs::path folder = unused_folder(name);

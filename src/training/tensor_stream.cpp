@@ -13,7 +13,7 @@
 namespace lockstep {
 namespace {
 
-constexpr std::int64_t kBufferBytes = std::int64_t{4} << 20U;
+constexpr std::int64_t kBufferBytes = 4 << 20;
 
 std::string header_of(std::span<const StateTensor> tensors) {
   std::vector<TensorInfo> infos;

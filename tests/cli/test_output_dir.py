@@ -127,3 +127,9 @@ def test_a_name_with_time_passes_over_a_folder_in_use(job, tmp_path):
         first.process.send_signal(signal.SIGSTOP)
         train_and_stop(job, tmp_path / "{time}", rows=1)
     assert len(list(tmp_path.glob("*/job.yaml"))) == 2
+
+
+def test_data_that_has_moved_is_still_the_same_job(job, tmp_path):
+    train_and_stop(job, tmp_path / "out", rows=2)
+    moved = {"train_file": shutil.copy(job["train_file"], tmp_path / "moved.jsonl")}
+    assert log_of(train(job | moved | OVERWRITE, tmp_path / "out")).count("step 1/4") == 1

@@ -59,8 +59,10 @@ def logits_and_loss(
         return logits, functional.cross_entropy(logits, targets[targets != IGNORED])
     if loss == "cross_entropy":
         return logits, functional.cross_entropy(logits, torch.tensor(labels))
-    criterion = {"bce": functional.binary_cross_entropy_with_logits, "mse": functional.mse_loss}
-    return logits, criterion[loss](logits[:, 0], torch.tensor(labels, dtype=logits.dtype))
+    expected = torch.tensor(labels, dtype=logits.dtype)
+    if loss == "mse":
+        return logits, functional.mse_loss(logits[:, 0], expected)
+    return logits, functional.binary_cross_entropy_with_logits(logits[:, 0], expected)
 
 
 @torch.no_grad()

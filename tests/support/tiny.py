@@ -4,10 +4,11 @@ import json
 import random
 from pathlib import Path
 
-WORDS = (
+VOCABULARY = (
     "the a red blue small old fox dog ship river stone sees finds follows leaves near under "
     "and then today never"
-).split()
+)
+WORDS = VOCABULARY.split()
 
 
 def sentence(draw: random.Random, most_words: int = 9) -> str:

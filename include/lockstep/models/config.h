@@ -26,6 +26,7 @@ class ModelConfig {
   /// False for null too.
   [[nodiscard]] bool has(const std::string& key) const;
   [[nodiscard]] std::int64_t integer(const std::string& key, std::int64_t least = 1) const;
+  [[nodiscard]] std::int64_t layer_count(const std::string& key) const;
   [[nodiscard]] double number(const std::string& key) const;
   [[nodiscard]] double dropout_rate(const std::string& key) const;
   [[nodiscard]] bool flag(const std::string& key) const;

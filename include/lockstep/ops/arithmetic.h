@@ -91,13 +91,13 @@ LOCKSTEP_SHARED float logit_gradient(float logit, float log_sum, bool is_target,
 // Rounding is stochastic, or the second moment's steps of 0.1% would all round away.
 
 inline constexpr int kQuantizationBlock = 256;
-inline constexpr int kDroppedBits = 20;
+inline constexpr unsigned kDroppedBits = 20;
 inline constexpr std::uint32_t kDroppedMask = (1U << kDroppedBits) - 1;
-inline constexpr int kCodeOfOne = 0x3f800000 >> kDroppedBits;
+inline constexpr int kCodeOfOne = 0x3f800000U >> kDroppedBits;
 inline constexpr int kFirstTopCode = 127;
 inline constexpr int kSecondTopCode = 255;
 inline constexpr int kSignCode = 128;
-inline constexpr int kFirstNoiseShift = 12;
+inline constexpr unsigned kFirstNoiseShift = 12;
 inline constexpr float kSmallestScale = 1e-30F;
 
 LOCKSTEP_SHARED int encode_ratio(float ratio, std::uint32_t noise, int top_code) {
@@ -120,7 +120,7 @@ LOCKSTEP_SHARED int encode_first(float moment, float inverse, std::uint32_t nois
 }
 
 LOCKSTEP_SHARED float decode_first(int code, float scale) {
-  const int magnitude = code & kFirstTopCode;
+  const int magnitude = code >= kSignCode ? code - kSignCode : code;
   const float value = magnitude == 0 ? 0.0F : decode_ratio(magnitude, kFirstTopCode) * scale;
   return code >= kSignCode ? -value : value;
 }

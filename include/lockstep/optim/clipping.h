@@ -8,7 +8,7 @@ namespace lockstep {
 
 /// How much of a large tensor to work on at once: a CPU's cache, or enough to keep a GPU busy.
 inline std::int64_t chunk_elements(at::Device device) {
-  return std::int64_t{1} << (device.is_cpu() ? 18U : 24U);
+  return device.is_cpu() ? 1 << 18 : 1 << 24;
 }
 
 /// Of a flat tensor, as a scalar on its device.

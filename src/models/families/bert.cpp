@@ -32,7 +32,7 @@ Architecture describe_bert_body(const ModelConfig& config, const std::string& pr
   model.positions = config.integer("max_position_embeddings");
   model.token_types = config.integer("type_vocab_size");
   model.intermediate = config.integer("intermediate_size");
-  model.layers.assign(config.integer("num_hidden_layers"), {1 / std::sqrt(model.head_size())});
+  model.layers.assign(config.layer_count("num_hidden_layers"), {1 / std::sqrt(model.head_size())});
   model.activation = config.activation("hidden_act");
   model.norm_epsilon = config.number("layer_norm_eps");
   const double hidden = config.dropout_rate("hidden_dropout_prob");

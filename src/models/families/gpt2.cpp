@@ -19,7 +19,7 @@ Architecture describe(ModelConfig& config) {
   model.vocabulary = config.integer("vocab_size");
   model.positions = config.integer("n_positions");
   model.intermediate = config.has("n_inner") ? config.integer("n_inner") : 4 * model.hidden;
-  const std::int64_t layers = config.integer("n_layer");
+  const std::int64_t layers = config.layer_count("n_layer");
   for (std::int64_t depth = 1; depth <= layers; ++depth) {
     double scale = config.flag("scale_attn_weights") ? 1 / std::sqrt(model.head_size()) : 1;
     if (config.flag("scale_attn_by_inverse_layer_idx")) scale /= static_cast<double>(depth);

@@ -15,7 +15,7 @@ constexpr std::string_view kDefaults = R"({
 
 /// Expands `attention_types`, a list of [kinds, repeats]. Without it, layers alternate.
 std::vector<LayerAttention> read_layers(ModelConfig& config) {
-  const std::int64_t count = config.integer("num_layers");
+  const std::int64_t count = config.layer_count("num_layers");
   json& groups = config.values()["attention_types"];
   if (groups.is_null()) {
     json kinds;

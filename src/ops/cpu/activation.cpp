@@ -42,10 +42,10 @@ LOCKSTEP_VECTORIZED void gelu(bool exact, const float* x, float* y, std::int64_t
   if (exact) {
 #pragma omp simd
     for (std::int64_t i = 0; i < count; ++i) y[i] = x[i] * normal_gate(x[i]).value;
-  } else {
-#pragma omp simd
-    for (std::int64_t i = 0; i < count; ++i) y[i] = x[i] * tanh_gate(x[i]).value;
+    return;
   }
+#pragma omp simd
+  for (std::int64_t i = 0; i < count; ++i) y[i] = x[i] * tanh_gate(x[i]).value;
 }
 
 LOCKSTEP_SHARED float derivative(Gate gate, float x) { return gate.value + (x * gate.slope); }
@@ -54,10 +54,10 @@ LOCKSTEP_VECTORIZED void gelu_backward(bool exact, const float* x, float* dy, st
   if (exact) {
 #pragma omp simd
     for (std::int64_t i = 0; i < count; ++i) dy[i] *= derivative(normal_gate(x[i]), x[i]);
-  } else {
-#pragma omp simd
-    for (std::int64_t i = 0; i < count; ++i) dy[i] *= derivative(tanh_gate(x[i]), x[i]);
+    return;
   }
+#pragma omp simd
+  for (std::int64_t i = 0; i < count; ++i) dy[i] *= derivative(tanh_gate(x[i]), x[i]);
 }
 
 bool is_gelu(Activation kind) { return kind == Activation::kGelu || kind == Activation::kGeluTanh; }

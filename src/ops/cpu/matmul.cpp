@@ -22,7 +22,8 @@ Matrix matrix_of(const at::Tensor& x) {
 
 // Half-precision inputs are widened first, as most CPUs have no fast product for them. Like a
 // tensor core, this sums in fp32 and rounds once.
-void matmul(at::Tensor out, const at::Tensor& a, const at::Tensor& b, const at::Tensor& addend) {
+void matmul(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b,
+            const at::Tensor& addend) {
   const at::Tensor wide =
       out.scalar_type() == at::kFloat ? out : at::empty(out.sizes(), at::kFloat);
   if (addend.defined() && !addend.is_same(wide)) wide.copy_(addend);

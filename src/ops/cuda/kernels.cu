@@ -27,6 +27,8 @@ void with_type(Buffer buffer, const Work& work) {
   }
 }
 
+__device__ int thread_index() { return static_cast<int>(threadIdx.x); }
+
 struct Largest {
   __device__ float operator()(float a, float b) const { return fmaxf(a, b); }
 };
@@ -54,7 +56,7 @@ template <class In, class Out>
 __global__ void dropout_kernel(const In* x, Out* y, DropoutArguments a) {
   const std::int64_t start = static_cast<std::int64_t>(blockIdx.x) * a.columns;
   const std::uint32_t key = keyed_bits(a.row_keys[blockIdx.x], a.site);
-  for (int i = threadIdx.x; i < a.columns; i += kRowThreads) {
+  for (int i = thread_index(); i < a.columns; i += kRowThreads) {
     const float dropped = static_cast<float>(x[start + i]) * dropout_factor(key, i, a.rate);
     y[start + i] = static_cast<Out>(a.residual ? dropped + a.residual[start + i] : dropped);
   }
@@ -69,19 +71,19 @@ __global__ void __launch_bounds__(kVocabularyThreads)
   // Read before the barriers below, after which other threads overwrite the row.
   const auto target_logit = static_cast<float>(row[target]);
   float top = -INFINITY;
-  for (int i = threadIdx.x; i < a.classes; i += kVocabularyThreads) {
+  for (int i = thread_index(); i < a.classes; i += kVocabularyThreads) {
     top = fmaxf(top, static_cast<float>(row[i]));
   }
   top = reduce_block<kVocabularyThreads>(top, Largest());
   float sum = 0;
-  for (int i = threadIdx.x; i < a.classes; i += kVocabularyThreads) {
+  for (int i = thread_index(); i < a.classes; i += kVocabularyThreads) {
     sum += exponential(static_cast<float>(row[i]) - top);
   }
   const float log_sum = top + logf(reduce_block<kVocabularyThreads>(sum, Sum()));
   if (threadIdx.x == 0) a.losses[blockIdx.x] = log_sum - target_logit;
   if (a.gradient_scale == nullptr) return;
   const float scale = *a.gradient_scale;
-  for (int i = threadIdx.x; i < a.columns; i += kVocabularyThreads) {
+  for (int i = thread_index(); i < a.columns; i += kVocabularyThreads) {
     const float gradient = logit_gradient(static_cast<float>(row[i]), log_sum, i == target, scale);
     row[i] = static_cast<T>(i < a.classes ? gradient : 0.0F);
   }
@@ -94,7 +96,8 @@ __global__ void adamw_8bit_kernel(AdamW8bitArguments a) {
   __shared__ AdamFactors factors;
   if (threadIdx.x == 0) factors = adam_factors(a.rates, *a.count, *a.divisor);
   __syncthreads();
-  for (int block = blockIdx.x; block < a.blocks; block += gridDim.x) {
+  for (auto block = static_cast<int>(blockIdx.x); block < a.blocks;
+       block += static_cast<int>(gridDim.x)) {
     const std::int64_t i = (static_cast<std::int64_t>(block) * kQuantizationBlock) + threadIdx.x;
     float first = decode_first(a.first[i], a.first_scales[block]);
     float second = decode_second(a.second[i], a.second_scales[block]);

@@ -37,7 +37,7 @@ void store_unless_skipped(const at::Tensor& place, const at::Tensor& value, cons
 at::Tensor blocks(const at::Tensor& flat) { return flat.view({-1, kQuantizationBlock}); }
 
 at::Tensor decode(const at::Tensor& codes, int top_code, const at::Tensor& scales) {
-  const at::Tensor bits = codes.add(kCodeOfOne - top_code).bitwise_left_shift(kDroppedBits);
+  const at::Tensor bits = codes.add(kCodeOfOne - top_code).bitwise_left_shift(int{kDroppedBits});
   return bits.view(at::kFloat).mul(scales.unsqueeze(1));
 }
 
@@ -46,7 +46,7 @@ at::Tensor encode(const at::Tensor& magnitudes, const at::Tensor& scales, const 
   const at::Tensor ratios =
       magnitudes.mul(scales.clamp_min(kSmallestScale).reciprocal().unsqueeze(1));
   const at::Tensor bits = ratios.view(at::kInt).add(noise.bitwise_and(std::int64_t{kDroppedMask}));
-  return bits.bitwise_right_shift(kDroppedBits).add(top_code - kCodeOfOne).clamp(0, top_code);
+  return bits.bitwise_right_shift(int{kDroppedBits}).add(top_code - kCodeOfOne).clamp(0, top_code);
 }
 
 }  // namespace
@@ -77,8 +77,9 @@ void adamw_8bit(const QuantizedAdamTensors& tensors, const AdamStep& step,
   const at::Tensor noise = blocks(keyed_bits(key, tensors.values.numel()));
   const at::Tensor first_scales = next.first.abs().amax(1);
   const at::Tensor second_scales = next.second.amax(1);
-  const at::Tensor next_codes = encode(next.first.abs(), first_scales,
-                                       noise.bitwise_right_shift(kFirstNoiseShift), kFirstTopCode);
+  const at::Tensor next_codes =
+      encode(next.first.abs(), first_scales, noise.bitwise_right_shift(int{kFirstNoiseShift}),
+             kFirstTopCode);
   store_unless_skipped(tensors.values, next.values, step);
   store_unless_skipped(tensors.first, next_codes.add(next.first.lt(0), kSignCode), step);
   store_unless_skipped(tensors.second, encode(next.second, second_scales, noise, kSecondTopCode),

@@ -5,14 +5,16 @@
 
 namespace lockstep::reference {
 
-void matmul(at::Tensor out, const at::Tensor& a, const at::Tensor& b, const at::Tensor& addend) {
+void matmul(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b,
+            const at::Tensor& addend) {
+  at::Tensor result = out;
   if (out.scalar_type() != a.scalar_type()) {
     const at::Tensor product = a.mm(b).to(out.scalar_type());
     out.copy_(addend.defined() ? product.add(addend) : product);
   } else if (addend.defined()) {
-    at::addmm_out(out, addend, a, b);
+    at::addmm_out(result, addend, a, b);
   } else {
-    at::mm_out(out, a, b);
+    at::mm_out(result, a, b);
   }
 }
 
