@@ -39,6 +39,6 @@ def measure_trainer(job: Job, ranks: int, steps: Steps, setting: Setting) -> Mea
     return Measurement(
         tokens=[sum(step) for step in zip(*(part.tokens for part in parts), strict=True)],
         seconds=parts[0].seconds,
-        mean_loss=parts[0].mean_loss,
+        mean_loss=sum(part.mean_loss for part in parts) / len(parts),
         peak_memory_mb=max(part.peak_memory_mb for part in parts),
     )
