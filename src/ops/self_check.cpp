@@ -83,7 +83,7 @@ at::Tensor dropout_consistency(const Ops& ops, Inputs& in, const Sequences& rows
   const at::Tensor d = in.zeros(qkv.sizes(), target.dtype);
   ops.attention.backward(problem, result, result.output, {d[0], d[1], d[2]});
   const auto by_head = [](const at::Tensor& a, const at::Tensor& b) {
-    return a.to(at::kFloat).mul(b).sum({0, 2});
+    return a.to(at::kFloat).mul(b).sum(0).sum(1);
   };
   return by_head(result.output, result.output).div(by_head(d[2], qkv[2]));
 }
