@@ -11,6 +11,7 @@
 
 #include "lockstep/base/error.h"
 #include "lockstep/base/files.h"
+#include "lockstep/report/format.h"
 
 namespace lockstep {
 namespace {
@@ -23,7 +24,19 @@ class LogSink final : public spdlog::sinks::base_sink<std::mutex> {
     write_backlog();
   }
 
+  std::vector<std::string> warnings() {
+    const std::scoped_lock lock(mutex_);
+    std::vector<std::string> all = warnings_;
+    if (warnings_left_out_ > 0) {
+      all.insert(all.begin() + kWarningsAtEachEnd,
+                 fmt::format("({} in the log)", format_count(warnings_left_out_, "more warning")));
+    }
+    return all;
+  }
+
  private:
+  static constexpr std::ptrdiff_t kWarningsAtEachEnd = 50;
+
   void sink_it_(const spdlog::details::log_msg& message) override {
     const char* label = "";
     if (message.level == spdlog::level::warn) label = "WARNING: ";
@@ -33,6 +46,14 @@ class LogSink final : public spdlog::sinks::base_sink<std::mutex> {
     std::fwrite(line.data(), 1, line.size(), stderr);
     backlog_ += fmt::format("{:%Y-%m-%d} {}", time, line);
     write_backlog();
+    if (message.level == spdlog::level::warn) keep_warning(message.payload);
+  }
+
+  void keep_warning(spdlog::string_view_t text) {
+    warnings_.emplace_back(text.data(), text.size());
+    if (std::ssize(warnings_) <= 2 * kWarningsAtEachEnd) return;
+    warnings_.erase(warnings_.begin() + kWarningsAtEachEnd);
+    ++warnings_left_out_;
   }
 
   void flush_() override { std::fflush(stderr); }
@@ -48,7 +69,17 @@ class LogSink final : public spdlog::sinks::base_sink<std::mutex> {
 
   std::optional<File> file_;
   std::string backlog_;
+  std::vector<std::string> warnings_;
+  std::int64_t warnings_left_out_ = 0;
 };
+
+/// Null before start_logging.
+LogSink* own_sink() {
+  for (const spdlog::sink_ptr& sink : spdlog::default_logger()->sinks()) {
+    if (auto* own = dynamic_cast<LogSink*>(sink.get())) return own;
+  }
+  return nullptr;
+}
 
 }  // namespace
 
@@ -60,9 +91,12 @@ void start_logging() {
 void log_errors_only() { spdlog::set_level(spdlog::level::err); }
 
 void copy_log_to(const fs::path& file) {
-  for (const spdlog::sink_ptr& sink : spdlog::default_logger()->sinks()) {
-    if (auto* own = dynamic_cast<LogSink*>(sink.get())) own->open(file);
-  }
+  if (LogSink* sink = own_sink()) sink->open(file);
+}
+
+std::vector<std::string> logged_warnings() {
+  LogSink* sink = own_sink();
+  return sink != nullptr ? sink->warnings() : std::vector<std::string>();
 }
 
 }  // namespace lockstep

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
+#include <vector>
 
 namespace lockstep {
 
@@ -13,5 +15,9 @@ void log_errors_only();
 
 /// Appends all that was logged so far, and all that will be, to a file.
 void copy_log_to(const std::filesystem::path& file);
+
+/// This process's warnings so far. Of more than 100, the first and last 50, and a line between them
+/// that counts the rest.
+std::vector<std::string> logged_warnings();
 
 }  // namespace lockstep

@@ -10,6 +10,9 @@
 
 namespace lockstep {
 
+/// Beside the metrics file. A row has `step`, `prompt` and `text`.
+inline constexpr const char* kSamplesFile = "samples.jsonl";
+
 /// Named figures, in the order that they are shown.
 using Figures = std::vector<std::pair<std::string, double>>;
 
@@ -20,7 +23,7 @@ struct LogPosition {
   bool evaluated = false;
 };
 
-/// `metrics.jsonl`, and TensorBoard's event file where a folder for it is given.
+/// `metrics.jsonl`, the samples, and TensorBoard's event file where a folder for it is given.
 class MetricsLog {
  public:
   MetricsLog(const fs::path& file, const std::optional<fs::path>& events_folder, LogPosition start);
@@ -28,7 +31,9 @@ class MetricsLog {
   void add_training(std::int64_t step, const Figures& figures);
   /// The names lack the `eval_` prefix.
   void add_evaluation(std::int64_t step, const Figures& figures);
-  void sync() { rows_.sync(); }
+  /// Part of this step's evaluation. `text` is what follows the prompt.
+  void add_sample(std::int64_t step, const std::string& prompt, const std::string& text);
+  void sync();
 
  private:
   void add(std::int64_t step, const Figures& figures, const std::string& key_prefix,
@@ -36,6 +41,9 @@ class MetricsLog {
 
   AppendLog rows_;
   std::optional<AppendLog> events_;
+  fs::path samples_file_;
+  /// Opened by the first sample.
+  std::optional<AppendLog> samples_;
 };
 
 }  // namespace lockstep

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lockstep/report/metrics_log.h"
+
+namespace lockstep {
+
+/// Where one rank's time went.
+struct RankTime {
+  /// Its host, device and threads.
+  std::string place;
+  /// By activity. Every rank has the same names in the same order.
+  Figures seconds;
+};
+
+/// What `report.html` shows besides the rows of the logs.
+struct RunReport {
+  std::string title;
+  /// "running", "stopped" or "finished".
+  std::string status;
+  std::int64_t step = 0, total_steps = 0;
+  /// Selects the best model. Without the `eval_` prefix.
+  std::string metric;
+  std::optional<std::int64_t> best_step;
+  /// Of the saved model, as in `test_spearman`; empty until the end.
+  Figures final_metrics;
+  std::vector<RankTime> ranks;
+  std::vector<std::string> warnings;
+  std::string plan, job_yaml;
+};
+
+/// One self-contained page. A log file that is missing counts as empty.
+std::string render_report(const RunReport& report, const fs::path& metrics_file,
+                          const fs::path& samples_file);
+
+}  // namespace lockstep
