@@ -58,8 +58,8 @@ std::string obtain_weights(Snapshot& snapshot) {
 
 bool obtain_tokenizer(Snapshot& snapshot) {
   // The settings come first, so that a cache with a vocabulary never lacks them.
-  for (const char* file :
-       {"tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"}) {
+  for (const char* file : {"tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
+                           "chat_template.jinja"}) {
     snapshot.obtain(file);
   }
   return snapshot.obtain("tokenizer.json") ||

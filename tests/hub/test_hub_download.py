@@ -21,6 +21,7 @@ NEEDED = {
     "config.json": b'{"model_type": "gpt2"}',
     "generation_config.json": b"{ }",
     "tokenizer_config.json": b"{}",
+    "chat_template.jinja": b"{{ messages }}",
     "tokenizer.json": b'{"model": {}}',
     WEIGHTS: random.Random(0).randbytes(400_000),
 }
@@ -83,7 +84,7 @@ def ranges(hub):
     [
         (ALL_PARTS, NEEDED),
         ("config", ["config.json", "generation_config.json"]),
-        ("tokenizer", ["config.json", "tokenizer_config.json", "tokenizer.json"]),
+        ("tokenizer", NEEDED.keys() - {"generation_config.json", WEIGHTS}),
     ],
 )
 def test_only_the_needed_files_are_downloaded(client, parts, files):
