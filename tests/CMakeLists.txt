@@ -35,6 +35,7 @@ lockstep_layer_tests(comm)
 lockstep_layer_tests(ops lockstep_collectives)
 lockstep_layer_tests(models)
 lockstep_layer_tests(optim)
+lockstep_layer_tests(report)
 lockstep_layer_tests(training)
 
 add_library(fault_shim SHARED training/fault_shim.cpp)
