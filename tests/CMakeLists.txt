@@ -48,3 +48,10 @@ if(NOT LOCKSTEP_CUDA)
   add_executable(train_stand_in ${stand_in})
   target_link_libraries(train_stand_in PRIVATE lockstep_cli lockstep_test_support PkgConfig::mpi)
 endif()
+
+# tests/fuzz/run.sh builds these. They are listed here only for clang-tidy's compile database.
+file(GLOB fuzzers CONFIGURE_DEPENDS fuzz/*_fuzzer.cpp)
+if(fuzzers)
+  add_library(fuzzers_for_lint OBJECT EXCLUDE_FROM_ALL ${fuzzers})
+  target_link_libraries(fuzzers_for_lint PRIVATE lockstep_data lockstep_hub lockstep_test_support)
+endif()
