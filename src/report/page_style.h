@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <string_view>
 
 namespace lockstep {
@@ -19,7 +20,7 @@ inline constexpr std::string_view kPageStyle = R"css(
 body { max-width: 1120px; margin: 0 auto; padding: 24px 16px 48px; background: var(--page);
   color: var(--ink); font: 15px/1.45 system-ui, sans-serif; overflow-wrap: anywhere;
   font-variant-numeric: tabular-nums }
-h1 { margin: 0; font-size: 24px; line-height: 1.25 }
+h1 { margin: 0; font-size: clamp(19px, 4vw, 24px); line-height: 1.25 }
 h2 { margin: 32px 0 14px; padding-bottom: 6px; border-bottom: 1px solid var(--rule); font-size: 18px }
 h3 { margin: 0; font-size: 15px }
 p { margin: 6px 0 }
@@ -27,8 +28,8 @@ a { color: var(--bad) }
 header p, .note, dt, small, figcaption span { color: var(--soft) }
 header b, figcaption b { color: var(--ink) }
 .note, dt, small, figcaption span { font-size: 13px }
-dl { display: grid; grid-template-columns: repeat(auto-fill, minmax(150px, 1fr)); gap: 8px; margin: 16px 0 0 }
-dl div { padding: 8px 12px; border-radius: 6px; background: var(--panel) }
+dl { display: flex; flex-wrap: wrap; gap: 8px; margin: 16px 0 0 }
+dl div { min-width: min(170px, 50% - 4px); padding: 8px 12px; border-radius: 6px; background: var(--panel) }
 dd { margin: 0; font-size: 20px; font-weight: 600 }
 pre { margin: 0; padding: 12px; border-radius: 6px; background: var(--panel); overflow-x: auto }
 pre, .sample, li { font: 13px/1.5 ui-monospace, monospace }
@@ -45,6 +46,7 @@ figure { margin: 0; min-width: 0 }
 figure.wide { grid-column: 1 / -1 }
 figcaption { display: flex; flex-wrap: wrap; align-items: baseline; gap: 0 14px }
 figcaption h3 { margin-right: auto }
+figcaption div { display: flex; flex-wrap: wrap; gap: 0 14px }
 figcaption i { display: inline-block; width: 14px; height: 3px; margin: 0 5px 3px 0; background: var(--line) }
 .note { margin: 0 }
 .frame { height: 214px; padding: 24px 14px 40px }
@@ -63,20 +65,20 @@ line.gap { stroke: var(--bad); stroke-width: 2 }
 .validation { --line: var(--validation) }
 path { fill: none; stroke: var(--line); stroke-width: 1.75; stroke-linejoin: round;
   stroke-linecap: round; vector-effect: non-scaling-stroke }
-path.extremes { stroke-width: 1.25; opacity: .4 }
+path.extremes { stroke-width: 1.25; opacity: .5 }
 circle.dot { fill: var(--line) }
 circle.best { fill: transparent; stroke: var(--best); stroke-width: 2 }
 
-.legend { display: grid; grid-template-columns: repeat(auto-fill, minmax(260px, 1fr)); gap: 2px 36px;
-  margin: 0 0 14px; font-size: 14px }
-.legend div { display: flex; align-items: baseline; gap: 7px }
+.legend { columns: 260px; column-gap: 48px; margin: 4px 0 14px; font-size: 14px; line-height: 1.6 }
+.legend div { display: flex; align-items: baseline; gap: 7px; break-inside: avoid }
 .legend i { flex: none; width: 11px; height: 11px; border-radius: 2px }
 .legend small { margin-left: auto; white-space: nowrap }
 .legend b { flex: none; width: 52px; text-align: right }
 .rank { margin: 8px 0 }
-.rank p { display: flex; align-items: baseline; gap: 8px; margin: 0 0 2px; font-size: 14px }
+.rank p { display: flex; align-items: baseline; gap: 0 8px; margin: 0 0 2px; font-size: 14px }
 .rank b, .rank p span { flex: none }
 .rank p span { margin-left: auto }
+@media (max-width: 520px) { .rank p { flex-wrap: wrap } .rank small { order: 1; width: 100% } }
 .bar { display: flex; height: 22px; overflow: hidden; border-radius: 3px; background: var(--panel) }
 .bar span { overflow: hidden; color: #111; font-size: 12px; line-height: 22px; text-align: center;
   white-space: nowrap; box-shadow: -1px 0 var(--page) }

@@ -9,6 +9,9 @@
 namespace lockstep {
 namespace {
 
+/// Keeps a rounding error from adding or dropping a tick at the end of an axis.
+constexpr double kSlack = 1e-6;
+
 /// The least of 1, 2 or 5 times a power of ten that is no less than `least`.
 double round_spacing(double least) {
   const double power = std::pow(10.0, std::floor(std::log10(least)));
@@ -44,9 +47,8 @@ struct Axis {
 
 Axis linear_axis(double low, double high, double spacing) {
   Axis axis = {low, high};
-  // The slack keeps a limit that is a multiple of the spacing from being rounded away.
-  const auto last = std::llround(std::floor((high / spacing) + 1e-6));
-  for (auto i = std::llround(std::ceil((low / spacing) - 1e-6)); i <= last; ++i) {
+  const auto last = std::llround(std::floor((high / spacing) + kSlack));
+  for (auto i = std::llround(std::ceil((low / spacing) - kSlack)); i <= last; ++i) {
     const double value = static_cast<double>(i) * spacing;
     axis.ticks.emplace_back(value, tick_label(value, std::max(-low, high)));
   }
@@ -82,8 +84,8 @@ Axis value_axis(const Stretch& values, bool from_zero) {
     high += size / 100;
   }
   const double spacing = round_spacing((high - low) / 5.5);
-  return linear_axis(std::floor(low / spacing) * spacing, std::ceil(high / spacing) * spacing,
-                     spacing);
+  return linear_axis(std::floor((low / spacing) + kSlack) * spacing,
+                     std::ceil((high / spacing) - kSlack) * spacing, spacing);
 }
 
 /// Labels and dots are placed in percent and lines in a stretched box, so only the lines scale.
@@ -177,13 +179,13 @@ class Canvas {
 };
 
 void add_caption(Html& html, const Plot& plot) {
-  html.add("<figcaption><h3>{}</h3>", plot.title);
+  html.add("<figcaption><h3>{}</h3><div>", plot.title);
   for (const Line& line : plot.lines) {
     const char* kind = line.is_validation() ? "validation" : "training";
     html.add(R"(<span class="{}"><i></i>{} <b>{}</b></span>)", kind,
              plot.lines.size() > 1 ? kind : "latest", format_figure(line.curve->last().value));
   }
-  html.add("</figcaption>");
+  html.add("</div></figcaption>");
 }
 
 void add_notes(Html& html, const Plot& plot, const Stretch& values, bool logarithmic) {
@@ -211,8 +213,9 @@ void add_plot(Html& html, const Plot& plot, const Timeline& timeline) {
 
   html.add("<figure{}>", plot.wide ? " class=wide" : "");
   add_caption(html, plot);
-  html.add(R"(<div class="frame" style="padding-left:{}px"><svg role="img" aria-label="{} by step">)",
-           8 + (7 * longest_label), plot.title);
+  html.add(
+      R"(<div class="frame" style="padding-left:{}px"><svg role="img" aria-label="{} by step">)",
+      8 + (7 * longest_label), plot.title);
   Canvas canvas(html, linear_axis(0, steps, std::max(round_spacing(steps / 5.5), 1.0)), axis);
   canvas.draw_axes();
   if (timeline.best_step)

@@ -43,9 +43,8 @@ void add_overview(Html& html, const RunReport& report, const Curves& curves) {
   const auto metric = curves.find(std::string(kEval) + report.metric);
   if (metric != curves.end() && metric->second.best)
     tile("Best " + metric->first, format_figure(metric->second.best->value));
-  for (const auto& [key, name] : {std::pair{"loss", "Training loss"},
-                                  {"epoch", "Epochs"},
-                                  {"tokens_seen", "Tokens seen"}}) {
+  for (const auto& [key, name] :
+       {std::pair{"loss", "Training loss"}, {"epoch", "Epochs"}, {"tokens_seen", "Tokens seen"}}) {
     if (const auto found = curves.find(key); found != curves.end())
       tile(name, format_figure(found->second.last().value));
   }
