@@ -37,40 +37,7 @@ count_workers() {
   echo $((cores > 1 ? cores : 1))
 }
 
-find_conda() {
-  local name
-  # A shell that has these as functions, which a script does not inherit, exports their paths.
-  for name in micromamba "${MAMBA_EXE:-}" mamba conda "${CONDA_EXE:-}"; do
-    if type -P "$name"; then return; fi
-  done
-  fail "the dependencies come from conda-forge: install micromamba, mamba or conda and put it" \
-    "on PATH (see docs/install.md)"
-}
-
-# Makes .deps/NAME match its lists in launch/deps. NAME is cpu, cuda or python.
-install_dependencies() {
-  local name=$1 prefix=$root/.deps/$1 lists=$root/launch/deps packages wanted conda
-  local specs=("$lists/$name.txt")
-  [[ $name == python ]] || specs+=("$lists/common.txt")
-  mapfile -t packages < <(grep -hv '^#' "${specs[@]}" | grep .)
-  # An installation does not survive a move, so its place is part of what has to match.
-  wanted=$(printf '%s\n' "$prefix" "${packages[@]}")
-  [[ $name != python ]] || wanted+=$'\n'$(grep -v '^#' "$lists/requirements.txt")
-  [[ $(cat "$prefix/.installed" 2>/dev/null) != "$wanted" ]] || return 0
-
-  conda=$(find_conda)
-  echo "Installing the $name dependencies into $prefix" >&2
-  # Packaged headers keep their old dates, so a build would not notice that they changed.
-  rm -rf "$prefix" "$root/build/$name"
-  # The override lets the CUDA packages install on a machine without a driver, a login node say.
-  CONDA_OVERRIDE_CUDA=13.0 "$conda" create --yes --quiet --prefix "$prefix" \
-    --override-channels --channel conda-forge "${packages[@]}" >&2
-  if [[ $name == python ]]; then
-    "$prefix/bin/python" -s -m pip install --quiet --no-user --root-user-action=ignore \
-      --requirement "$lists/requirements.txt" >&2
-  fi
-  echo "$wanted" >"$prefix/.installed"
-}
+source "$root/launch/dependencies.sh"
 
 # with_flavor FLAVOR COMMAND...
 with_flavor() {
@@ -79,14 +46,19 @@ with_flavor() {
 
 # configure FLAVOR [CMAKE OPTION...]
 configure() {
+  local options=(${LOCKSTEP_WERROR:+"-DLOCKSTEP_WERROR=$LOCKSTEP_WERROR"})
   install_dependencies "$1"
-  with_flavor "$1" cmake -S "$root" --preset "$1" --log-level=WARNING \
-    ${LOCKSTEP_WERROR:+"-DLOCKSTEP_WERROR=$LOCKSTEP_WERROR"} "${@:2}"
+  if [[ $(choose_route) == system ]]; then
+    # A machine needs neither of these to build train.
+    type -P ccache >/dev/null || options+=(-DCMAKE_CXX_COMPILER_LAUNCHER=)
+    type -P ninja >/dev/null || options+=(-G "Unix Makefiles")
+  fi
+  with_flavor "$1" cmake -S "$root" --preset "$1" --log-level=WARNING "${options[@]}" "${@:2}"
 }
 
-# build FLAVOR TARGET
+# build FLAVOR TARGET [CMAKE OPTION...]
 build() {
-  configure "$1"
+  configure "$1" "${@:3}"
   with_flavor "$1" cmake --build "$root/build/$1" --target "$2" \
     --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(count_workers)}"
 }

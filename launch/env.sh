@@ -14,15 +14,16 @@ if [[ -z $flavor ]]; then
   [[ $(readlink "$root/build/train" || true) == cuda/* ]] && flavor=cuda || flavor=cpu
 fi
 export LOCKSTEP_PREFIX=$root/.deps/$flavor
-if [[ ! -x $LOCKSTEP_PREFIX/bin/mpirun ]]; then
+if [[ -x $LOCKSTEP_PREFIX/bin/mpirun ]]; then
+  export PATH=$LOCKSTEP_PREFIX/bin:$PATH
+  CC=$LOCKSTEP_PREFIX/bin/$(uname -m)-conda-linux-gnu-gcc
+  export CC CXX=${CC%gcc}g++
+  export CUDAHOSTCXX=$CXX
+elif [[ ! -d $LOCKSTEP_PREFIX/torch ]]; then # Without conda, all but LibTorch is the machine's own.
   echo "launch/env.sh: nothing is installed yet; run launch/setup.sh $flavor" >&2
   exit 2
 fi
 
-export PATH=$LOCKSTEP_PREFIX/bin:$PATH
-CC=$LOCKSTEP_PREFIX/bin/$(uname -m)-conda-linux-gnu-gcc
-export CC CXX=${CC%gcc}g++
-export CUDAHOSTCXX=$CXX
 # Containers and CI run as root, which mpirun otherwise refuses.
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 exec "$@"

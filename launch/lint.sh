@@ -11,9 +11,14 @@ else
   files=$(cd "$root" && find .ci include launch slurm src tests -type f | sort)
 fi
 cd "$root"
+cuda_sources='^src/.*/cuda/.*'
+if [[ $(choose_route) != conda ]]; then
+  echo "SKIPPED: clang-tidy on the CUDA sources, which needs the conda route"
+  cuda_sources='^$'
+fi
 install_dependencies python
 if grep -q '\.cpp$' <<<"$files"; then install_dependencies cpu; fi
-if grep -q '^src/.*/cuda/' <<<"$files"; then install_dependencies cuda; fi
+if grep -q "$cuda_sources" <<<"$files"; then install_dependencies cuda; fi
 tools=$root/.deps/python/bin
 failed=()
 
@@ -55,8 +60,8 @@ check 'ruff check' '\.py$' '' "$tools/ruff" check --quiet
 check 'ruff format' '\.py$' '' "$tools/ruff" format --check --quiet
 check mypy '\.py$' '/(test_[^/]*|conftest)\.py$' "$tools/mypy" --strict
 check 'clang-tidy, CPU' '\.cpp$' '^src/.*/cuda/' tidy cpu
-check 'clang-tidy, CUDA' '^src/.*/cuda/.*\.cpp$' '' tidy cuda
-check 'clang-tidy, kernels' '\.cu$' '' tidy_kernels
+check 'clang-tidy, CUDA' "$cuda_sources"'\.cpp$' '' tidy cuda
+check 'clang-tidy, kernels' "$cuda_sources"'\.cu$' '' tidy_kernels
 
 if ((${#failed[@]} > 0)); then
   printf 'FAILED: %s\n' "${failed[@]}" >&2

@@ -3,19 +3,22 @@
 # Flags go to the training job, as in: launch/quickstart.sh --max_steps 2000
 set -euo pipefail
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
-cd "$root"
 
-launch/setup.sh
+# An installed copy has nothing to build, and writes to the caller's directory.
+if [[ -e $root/launch/setup.sh ]]; then
+  cd "$root"
+  launch/setup.sh
+fi
 
 devices=auto
 if (($(count_gpus) == 1)); then
   echo "Two ranks cannot share this machine's one GPU, so the quickstart uses the CPU" >&2
   devices=cpu
 fi
-launch/env.sh mpirun --oversubscribe -np 2 build/train configs/quickstart.yaml \
-  --devices "$devices" "$@"
+"$root/launch/env.sh" mpirun --oversubscribe -np 2 "$root/build/train" "$root/configs/quickstart.yaml" \
+  --train_file "$root/configs/quickstart.txt" --devices "$devices" "$@"
 
 prompt="One morning"
-sample=$(launch/env.sh build/train generate --model_name_or_path runs/quickstart \
+sample=$("$root/launch/env.sh" "$root/build/train" generate --model_name_or_path runs/quickstart \
   --devices cpu --threads 1 --prompt "$prompt" --max_new_tokens 50 --temperature 0.5)
-printf '\nA sample from the model in %s:\n\n%s%s\n' "$root/runs/quickstart" "$prompt" "$sample"
+printf '\nA sample from the model in %s:\n\n%s%s\n' "$PWD/runs/quickstart" "$prompt" "$sample"

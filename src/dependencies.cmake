@@ -1,3 +1,4 @@
+# The libraries that Lockstep links. The installed CMake package reads this file too.
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(fmt REQUIRED)
@@ -7,42 +8,29 @@ find_package(Boost REQUIRED CONFIG COMPONENTS program_options)
 find_package(nlohmann_json REQUIRED)
 find_package(simdjson REQUIRED)
 find_package(ZLIB REQUIRED)
-find_package(CURL REQUIRED)
+find_package(CURL 7.85 REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
-find_package(Crc32c REQUIRED)
-find_package(OpenMP REQUIRED COMPONENTS CXX)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
 pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
-pkg_check_modules(mpi REQUIRED IMPORTED_TARGET ompi-c)
 find_library(ICONV_LIBRARY iconv)
 find_library(DNNL_LIBRARY dnnl REQUIRED)
 
-# LibTorch's own CMake package wants much that Lockstep does not use, such as cuDNN's and MKL's
-# development files, so take the libraries directly. Any prefix will do, a pip wheel's `torch` too.
-find_path(TORCH_INCLUDE_DIR ATen/core/Tensor.h REQUIRED)
-find_library(TORCH_CPU_LIBRARY torch_cpu REQUIRED)
-find_library(C10_LIBRARY c10 REQUIRED)
-add_library(lockstep_torch INTERFACE)
-target_include_directories(lockstep_torch SYSTEM INTERFACE "${TORCH_INCLUDE_DIR}")
-target_link_libraries(lockstep_torch INTERFACE "${TORCH_CPU_LIBRARY}" "${C10_LIBRARY}" OpenMP::OpenMP_CXX)
-target_compile_definitions(lockstep_torch INTERFACE AT_PER_OPERATOR_HEADERS)
-
-if(LOCKSTEP_CUDA)
-  # The last is also built as PTX, which the driver compiles for newer cards.
-  set(CMAKE_CUDA_ARCHITECTURES "75-real;80-real;90" CACHE STRING "GPU generations to build for")
-  set(CMAKE_CUDA_STANDARD 20)
-  set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
-  enable_language(CUDA)
-  find_package(CUDAToolkit REQUIRED)
-  find_library(TORCH_CUDA_LIBRARY torch_cuda REQUIRED)
-  find_library(C10_CUDA_LIBRARY c10_cuda REQUIRED)
-  find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2 REQUIRED)
-  find_path(NCCL_INCLUDE_DIR nccl.h REQUIRED)
-  add_library(lockstep_cuda INTERFACE)
-  target_include_directories(lockstep_cuda SYSTEM INTERFACE "${NCCL_INCLUDE_DIR}")
-  # torch_cuda registers its kernels as it loads, so it must stay linked with no symbol used.
-  target_link_libraries(lockstep_cuda INTERFACE
-    "-Wl,--push-state,--no-as-needed,${TORCH_CUDA_LIBRARY},--pop-state"
-    "${C10_CUDA_LIBRARY}" "${NCCL_LIBRARY}" CUDA::cudart)
+if(NOT TARGET yaml-cpp::yaml-cpp)  # Its name since 0.8.
+  add_library(yaml-cpp::yaml-cpp ALIAS yaml-cpp)
 endif()
+
+# Ranks find each other only if the library and mpirun match, so look beside mpirun first.
+find_program(LOCKSTEP_MPIRUN mpirun REQUIRED DOC "The mpirun of the Open MPI to build with")
+block(SCOPE_FOR VARIABLES)
+  cmake_path(SET mpi_prefix NORMALIZE "${LOCKSTEP_MPIRUN}/../..")
+  set(ENV{PKG_CONFIG_PATH}
+    "${mpi_prefix}lib/pkgconfig:${mpi_prefix}lib64/pkgconfig:$ENV{PKG_CONFIG_PATH}")
+  pkg_check_modules(mpi REQUIRED IMPORTED_TARGET ompi-c>=4.1)
+endblock()
+if(mpi_VERSION VERSION_LESS 5)
+  # Its C++ bindings would need a library of their own.
+  set_property(TARGET PkgConfig::mpi APPEND PROPERTY INTERFACE_COMPILE_DEFINITIONS OMPI_SKIP_MPICXX)
+endif()
+
+include("${CMAKE_CURRENT_LIST_DIR}/torch.cmake")

@@ -1,8 +1,7 @@
 #include "tensorboard.h"
 
-#include <crc32c/crc32c.h>
-
 #include <bit>
+#include <boost/crc.hpp>
 #include <chrono>
 
 namespace lockstep::tensorboard {
@@ -29,7 +28,9 @@ std::string field(unsigned number, WireType type, const std::string& value) {
 }
 
 std::string with_checksum(const std::string& bytes) {
-  return bytes + raw<std::uint32_t>(std::rotr(crc32c::Crc32c(bytes), 15) + 0xa282ead8U);
+  boost::crc_optimal<32, 0x1EDC6F41, ~0U, ~0U, true, true> crc32c;
+  crc32c.process_bytes(bytes.data(), bytes.size());
+  return bytes + raw<std::uint32_t>(std::rotr<std::uint32_t>(crc32c(), 15) + 0xa282ead8U);
 }
 
 std::string event(std::int64_t step, unsigned kind, const std::string& content) {

@@ -1,0 +1,162 @@
+# shellcheck shell=bash disable=SC2154
+# Fills .deps. It is sourced by common.sh, which sets $root.
+lists=$root/launch/deps
+
+read_lists() {
+  grep -h '^[^#]' "$@"
+}
+
+find_conda() {
+  local name
+  # A shell that has these as functions, which a script does not inherit, exports their paths.
+  for name in micromamba "${MAMBA_EXE:-}" mamba conda "${CONDA_EXE:-}"; do
+    if type -P "$name"; then return; fi
+  done
+  return 1
+}
+
+# Where the dependencies come from. A checkout stays on its route until told otherwise.
+choose_route() {
+  local route=${LOCKSTEP_DEPS:-$(cat "$root/.deps/.route" 2>/dev/null)}
+  if [[ -z $route && -z ${LOCKSTEP_TORCH:-} ]]; then
+    if compgen -G "$root/.deps/*/.installed" >/dev/null || find_conda >/dev/null; then route=conda; fi
+  fi
+  if [[ -z $route ]]; then
+    if type -P apt-get >/dev/null; then route=apt; else route=system; fi
+  fi
+  [[ $route =~ ^(conda|apt|system)$ ]] || fail "LOCKSTEP_DEPS must be conda, apt or system, not $route"
+  echo "$route"
+}
+
+# is_installed NAME PINS. An installation does not survive a move, so its place has to match too.
+is_installed() {
+  [[ $(cat "$root/.deps/$1/.installed" 2>/dev/null) == "$root/.deps/$1"$'\n'"$2" ]]
+}
+
+# install_once NAME PINS COMMAND...: unless .deps/NAME has those pins, the command makes it anew.
+install_once() {
+  local prefix=$root/.deps/$1
+  if is_installed "$1" "$2"; then return; fi
+  echo "Installing the $1 dependencies into $prefix" >&2
+  # Packaged headers keep their old dates, so a build would not notice that they changed.
+  rm -rf "$prefix" "$root/build/$1"
+  "${@:3}" >&2
+  printf '%s\n' "$prefix" "$2" >"$prefix/.installed"
+}
+
+# pip_install PYTHON ARGUMENT...
+pip_install() {
+  PIP_ROOT_USER_ACTION=ignore "$1" -m pip install --quiet --no-user "${@:2}"
+}
+
+# create_conda_environment NAME PACKAGE...
+create_conda_environment() {
+  local prefix=$root/.deps/$1
+  # The override lets the CUDA packages install on a machine without a driver, a login node say.
+  CONDA_OVERRIDE_CUDA=13.0 "$(find_conda)" create --yes --quiet --prefix "$prefix" \
+    --override-channels --channel conda-forge "${@:2}"
+  if [[ $1 == python ]]; then
+    PYTHONNOUSERSITE=1 pip_install "$prefix/bin/python" --requirement "$lists/requirements.txt"
+  fi
+}
+
+install_from_conda() {
+  local specs=("$lists/$1.txt") packages stamp
+  [[ $1 == python ]] || specs+=("$lists/common.txt")
+  mapfile -t packages < <(read_lists "${specs[@]}")
+  [[ $1 != python ]] || specs+=("$lists/requirements.txt")
+  stamp=$(read_lists "${specs[@]}")
+  is_installed "$1" "$stamp" || find_conda >/dev/null ||
+    fail "put micromamba, mamba or conda on PATH, or set LOCKSTEP_DEPS=apt (see docs/install.md)"
+  install_once "$1" "$stamp" create_conda_environment "$1" "${packages[@]}"
+}
+
+may_use_sudo() {
+  # On a cluster, a refused sudo is reported to the administrators.
+  type -P sudo >/dev/null &&
+    { [[ " $(id -nG) " =~ \ (sudo|admin|wheel)\  ]] || sudo -n -l apt-get &>/dev/null; }
+}
+
+install_apt_packages() {
+  local installed missing as_root=()
+  # shellcheck disable=SC2016
+  installed=$(dpkg-query --show --showformat='${Package} ${db:Status-Status}\n')
+  mapfile -t missing < <(read_lists "$lists/apt.txt" |
+    grep -vxFf <(awk '$2 == "installed" { print $1 }' <<<"$installed"))
+  ((${#missing[@]} > 0)) || return 0
+  local install=(apt-get install --yes --no-install-recommends "${missing[@]}")
+  if (($(id -u) != 0)); then
+    may_use_sudo || fail "some packages are missing. Have this run as root:"$'\n'"  ${install[*]}" \
+      $'\n'"Without root, install micromamba, or set LOCKSTEP_DEPS=system to use libraries of" \
+      "your own (see docs/install.md)"
+    as_root=(sudo)
+  fi
+  echo "Running: ${as_root[*]} ${install[*]}" >&2
+  "${as_root[@]}" apt-get update -qq >&2
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive "${install[@]}" -qq >&2
+}
+
+# torch_suits FLAVOR FOLDER
+torch_suits() {
+  [[ -f $2/lib/libtorch_$1.so ]] &&
+    grep -qsE '^#define TORCH_VERSION_MINOR 1[0-4]$' "$2/include/torch/headeronly/version.h"
+}
+
+# The folder of a LibTorch that the machine has already; nothing, if the pinned wheel is to be used.
+find_torch() {
+  local own=$root/.deps/$1/torch folder
+  if [[ -n ${LOCKSTEP_TORCH:-} ]]; then
+    [[ -f $LOCKSTEP_TORCH/lib/libtorch_$1.so ]] ||
+      fail "LOCKSTEP_TORCH must be LibTorch's folder, but $LOCKSTEP_TORCH has no lib/libtorch_$1.so"
+    folder=$(realpath "$LOCKSTEP_TORCH")
+  elif [[ -d $own ]]; then
+    folder=$(realpath "$own")
+  else
+    folder=$(python3 -c 'import importlib.util as u; print(u.find_spec("torch").origin)' 2>/dev/null) || return 0
+    folder=$(realpath "${folder%/*}")
+    torch_suits "$1" "$folder" || return 0
+  fi
+  [[ $folder == "$(realpath -m "$root/.deps/$1")/torch" ]] || echo "$folder"
+}
+
+link_torch() {
+  mkdir -p "$root/.deps/$1"
+  ln -s "$2" "$root/.deps/$1/torch"
+}
+
+install_torch() {
+  local folder options=(--no-compile --target "$root/.deps/$1" --requirement "$lists/wheel-$1.txt")
+  folder=$(find_torch "$1")
+  if [[ -n $folder ]]; then
+    install_once "$1" "$folder" link_torch "$1" "$folder"
+    return
+  fi
+  type -P python3 >/dev/null || fail "set LOCKSTEP_TORCH to LibTorch's folder, or install python3 and pip"
+  [[ $1 == cuda ]] || options+=(--no-deps)
+  install_once "$1" "$(read_lists "$lists/wheel-$1.txt")" pip_install python3 "${options[@]}"
+}
+
+create_venv() {
+  python3 -m venv "$root/.deps/python"
+  pip_install "$root/.deps/python/bin/python" "$@"
+}
+
+install_venv() {
+  local pins
+  mapfile -t pins < <(read_lists "$lists/venv.txt" "$lists/requirements.txt" | awk -F== '!seen[$1]++')
+  install_once python "${pins[*]}" create_venv "${pins[@]}"
+}
+
+# Makes .deps/NAME match its lists in launch/deps. NAME is cpu, cuda or python.
+install_dependencies() {
+  local route
+  route=$(choose_route)
+  if [[ $route == conda ]]; then
+    install_from_conda "$1"
+    rm -f "$root/.deps/.route"
+    return
+  fi
+  if [[ $route == apt ]]; then install_apt_packages; fi
+  if [[ $1 == python ]]; then install_venv; else install_torch "$1"; fi
+  echo "$route" >"$root/.deps/.route"
+}
