@@ -37,6 +37,22 @@ count_workers() {
   echo $((cores > 1 ? cores : 1))
 }
 
+# value_in_flags KEY ARGUMENT...: prints the key's value among train's flags, and fails without one.
+value_in_flags() {
+  local key=$1 word inside=false status=1
+  for word in "${@:2}"; do
+    case $word in
+      "--$key" | "--$key="*)
+        inside=true status=0
+        [[ $word != *=* ]] || echo "${word#*=}"
+        ;;
+      --* | *.yaml | *.yml) inside=false ;;
+      *) if $inside; then echo "$word"; fi ;;
+    esac
+  done
+  return "$status"
+}
+
 source "$root/launch/dependencies.sh"
 
 # with_flavor FLAVOR COMMAND...

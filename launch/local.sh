@@ -5,29 +5,14 @@
 set -euo pipefail
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 
-# These two only count ranks: train reads the job itself, and refuses a count that does not fit.
-# Both print a key's value, and fail if it is not set.
+# This only counts ranks: train reads the job itself, and refuses a count that does not fit.
+# It prints a key's value, and fails if it is not set.
 value_in_file() {
   awk -v key="$1" '
     { sub(/^\357\273\277/, ""); sub(/(^|[ \t])#.*/, "") }
     /^[A-Za-z_]/ { inside = sub("^" key "[ \t]*:", ""); found = found || inside }
     inside { sub(/^[ \t]*- /, ""); print }
     END { exit !found }' "$2"
-}
-
-value_in_flags() {
-  local key=$1 word inside=false status=1
-  for word in "${@:2}"; do
-    case $word in
-      "--$key" | "--$key="*)
-        inside=true status=0
-        [[ $word != *=* ]] || echo "${word#*=}"
-        ;;
-      --* | *.yaml | *.yml) inside=false ;;
-      *) if $inside; then echo "$word"; fi ;;
-    esac
-  done
-  return "$status"
 }
 
 find_job_file() {

@@ -10,15 +10,20 @@ if [[ -e $root/launch/setup.sh ]]; then
   launch/setup.sh
 fi
 
-devices=auto
-if (($(count_gpus) == 1)); then
-  echo "Two ranks cannot share this machine's one GPU, so the quickstart uses the CPU" >&2
-  devices=cpu
+# A flag given twice would make a list of both values.
+flags=("$@")
+if ! value_in_flags train_file "$@" >/dev/null; then
+  flags+=(--train_file "$root/configs/quickstart.txt")
 fi
-"$root/launch/env.sh" mpirun --oversubscribe -np 2 "$root/build/train" "$root/configs/quickstart.yaml" \
-  --train_file "$root/configs/quickstart.txt" --devices "$devices" "$@"
+if (($(count_gpus) == 1)) && ! value_in_flags devices "$@" >/dev/null; then
+  echo "Two ranks cannot share this machine's one GPU, so the quickstart uses the CPU" >&2
+  flags+=(--devices cpu)
+fi
+"$root/launch/env.sh" mpirun --oversubscribe -np 2 "$root/build/train" \
+  "$root/configs/quickstart.yaml" "${flags[@]}"
 
+model=$(value_in_flags output_dir "$@") || model=$PWD/runs/quickstart
 prompt="One morning"
-sample=$("$root/launch/env.sh" "$root/build/train" generate --model_name_or_path runs/quickstart \
+sample=$("$root/launch/env.sh" "$root/build/train" generate --model_name_or_path "$model" \
   --devices cpu --threads 1 --prompt "$prompt" --max_new_tokens 50 --temperature 0.5)
-printf '\nA sample from the model in %s:\n\n%s%s\n' "$PWD/runs/quickstart" "$prompt" "$sample"
+printf '\nA sample from the model in %s:\n\n%s%s\n' "$model" "$prompt" "$sample"

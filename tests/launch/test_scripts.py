@@ -1,4 +1,4 @@
-"""What the scripts in launch/ ask of conda, CMake and mpirun, with stand-ins for all three."""
+"""What the scripts in launch/ ask of conda, apt, pip, CMake and mpirun, with stand-ins for all."""
 
 import os
 import shutil
@@ -9,7 +9,7 @@ import pytest
 from support.checkout import fresh_checkout, write_script
 
 # All that the scripts may expect of a machine.
-SYSTEM_TOOLS = "awk bash cat cp dirname env grep ln mkdir nproc readlink rm touch tr uname"
+SYSTEM_TOOLS = "awk bash cat cp dirname env grep ln mkdir nproc readlink realpath rm touch tr uname"
 RECORD = 'echo "${0##*/} $*" >>"$CALLS"'
 FAKE_CONDA = f"""{RECORD}
 [[ -z $CONDA_FAILS ]] || exit 1
@@ -18,6 +18,19 @@ mkdir -p "$2/bin"
 for tool in cmake ctest mpirun python pytest; do cp "$FAKE_TOOL" "$2/bin/$tool"; done"""
 FAKE_TOOL = f"""{RECORD}
 if [[ $1 == --build ]]; then mkdir -p "$2" && cp "$FAKE_TOOL" "$2/train"; fi"""
+FAKE_PYTHON = f"""if [[ $1 == -c ]]; then
+  [[ -n $IMPORTABLE ]] && echo "$IMPORTABLE/__init__.py"
+  exit
+fi
+{RECORD}
+if [[ $2 == venv ]]; then
+  mkdir -p "$3/bin"
+  for tool in python pytest; do cp "$FAKE_TOOL" "$3/bin/$tool"; done
+  exit
+fi
+while [[ $1 != --target ]]; do shift; done
+mkdir -p "$2/torch"
+"""
 
 
 class Machine:
@@ -35,6 +48,28 @@ class Machine:
     def add_gpus(self, count):
         lines = [f"GPU {i}: NVIDIA A100 (UUID: GPU-{i}abc-def)" for i in range(count)]
         write_script(self.bin / "nvidia-smi", "\n".join(f"echo '{line}'" for line in lines))
+
+    def become_debian(self, missing=(), user=0, groups="users"):
+        """No conda client, and all of Debian's packages but the missing ones."""
+        (self.bin / "micromamba").unlink()
+        wanted = (self.clone / "launch" / "deps" / "apt.txt").read_text().splitlines()[1:]
+        states = [f"{name} {'config-files' if name in missing else 'installed'}" for name in wanted]
+        write_script(self.bin / "dpkg-query", "\n".join(f"echo {state}" for state in states))
+        write_script(self.bin / "id", f"[[ $1 == -u ]] && echo {user} || echo {groups}")
+        write_script(self.bin / "sudo", f'[[ $1 != -n ]] || exit 1\n{RECORD}\nexec "$@"')
+        write_script(self.bin / "python3", FAKE_PYTHON)
+        for tool in ("apt-get", "cmake", "ctest", "mpirun"):
+            shutil.copy(self.folder / "tool", self.bin / tool)
+
+    def add_torch(self, name, minor=12):
+        torch = self.folder / name
+        write_script(torch / "lib" / "libtorch_cpu.so", "")
+        version = f"#define TORCH_VERSION_MINOR {minor}"
+        write_script(torch / "include" / "torch" / "headeronly" / "version.h", version)
+        return torch
+
+    def torch(self):
+        return (self.clone / ".deps" / "cpu" / "torch").resolve()
 
     def run(self, script, *arguments, expect=0, **variables):
         """Gives the commands that the script ran."""
@@ -66,10 +101,79 @@ def test_setup_installs_from_conda_forge_alone_with_any_client(machine, client):
     assert "--override-channels --channel conda-forge libtorch=" in install
 
 
-def test_setup_without_a_client_says_what_to_install(machine):
-    (machine.bin / "micromamba").unlink()
-    assert machine.run("setup.sh", expect=2) == []
+def test_a_conda_installation_outlives_its_client(machine):
+    machine.run("setup.sh")
+    machine.become_debian(missing=["libdnnl-dev"])
+    assert [call.split()[0] for call in machine.run("setup.sh")] == ["cmake", "cmake"]
+    assert machine.run("setup.sh", "cuda", expect=2) == []
     assert "micromamba, mamba or conda" in machine.output
+
+
+@pytest.mark.parametrize(("user", "groups", "sudo"), [(0, "root", 0), (1000, "users sudo", 2)])
+def test_without_conda_setup_installs_the_missing_packages(machine, user, groups, sudo):
+    machine.become_debian(["libdnnl-dev", "openmpi-bin"], user, groups)
+    calls = machine.run("setup.sh")
+    assert "--no-install-recommends libdnnl-dev openmpi-bin -qq" in named("apt-get", calls)[-1]
+    assert len(named("sudo", calls)) == sudo
+    assert (machine.clone / "train").exists()
+
+
+def test_without_root_setup_names_the_packages_or_uses_the_machines_libraries(machine):
+    machine.become_debian(["g++", "libdnnl-dev"], user=1000)
+    assert machine.run("setup.sh", expect=2) == []
+    assert "apt-get install --yes --no-install-recommends g++ libdnnl-dev \n" in machine.output
+    for variables in ({"LOCKSTEP_DEPS": "system"}, {}):
+        configure, _ = named("cmake", machine.run("setup.sh", **variables))
+        assert configure.endswith("-DCMAKE_CXX_COMPILER_LAUNCHER= -G Unix Makefiles")
+
+
+def test_libtorch_is_the_one_named_else_a_fit_importable_one_else_the_pinned_wheel(machine):
+    machine.become_debian()
+    importable, own = machine.add_torch("site/torch"), machine.add_torch("lib torch")
+    assert not named("python3", machine.run("setup.sh", IMPORTABLE=importable))
+    assert machine.torch() == importable
+    for variables in ({"LOCKSTEP_TORCH": "lib torch"}, {}):
+        machine.run("setup.sh", IMPORTABLE=importable, **variables)
+        assert machine.torch() == own
+
+    shutil.rmtree(own)
+    [pip] = named("python3", machine.run("setup.sh", IMPORTABLE=machine.add_torch("old", minor=9)))
+    assert pip.endswith("wheel-cpu.txt --no-deps")
+    assert machine.torch().is_relative_to(machine.clone)
+    assert not named("python3", machine.run("setup.sh", IMPORTABLE=importable))
+
+
+def test_naming_a_libtorch_leaves_conda_aside(machine):
+    machine.become_debian()
+    write_script(machine.bin / "micromamba", FAKE_CONDA)
+    assert not named("micromamba", machine.run("setup.sh", LOCKSTEP_TORCH=machine.add_torch("t")))
+    assert not named("micromamba", machine.run("setup.sh"))
+    assert named("micromamba", machine.run("setup.sh", LOCKSTEP_DEPS="conda"))
+
+
+@pytest.mark.parametrize(
+    ("variables", "message"),
+    [
+        ({"LOCKSTEP_TORCH": "nowhere"}, "nowhere has no lib/libtorch_cpu.so"),
+        ({"LOCKSTEP_DEPS": "yum"}, "must be conda, apt or system, not yum"),
+    ],
+)
+def test_a_wrong_variable_is_refused_and_the_installation_kept(machine, variables, message):
+    machine.become_debian()
+    machine.run("setup.sh")
+    assert machine.run("setup.sh", expect=2, **variables) == []
+    assert message in machine.output
+    assert machine.torch().exists() and (machine.clone / "train").exists()
+
+
+def test_without_conda_the_tests_get_a_venv_with_one_pin_per_package(machine):
+    machine.become_debian()
+    calls = machine.run("test.sh")
+    [pip] = named("python", calls)
+    packages = [word.split("==")[0] for word in pip.split() if "==" in word]
+    assert len(packages) == len(set(packages))
+    assert {"torch", "scipy", "transformers", "pytest"} <= set(packages)
+    assert named("ctest", calls) and named("pytest", calls)
 
 
 @pytest.mark.parametrize(
@@ -95,12 +199,21 @@ def test_setup_installs_again_only_after_a_failure_or_a_change_of_pins(machine):
     assert install.endswith(" gdb=16")
 
 
-@pytest.mark.parametrize(("gpus", "devices"), [(0, "auto"), (1, "cpu"), (2, "auto")])
-def test_the_quickstart_never_puts_two_ranks_on_one_gpu(machine, gpus, devices):
+@pytest.mark.parametrize(("gpus", "flags"), [(0, ""), (1, " --devices cpu"), (2, "")])
+def test_the_quickstart_never_puts_two_ranks_on_one_gpu(machine, gpus, flags):
     machine.add_gpus(gpus)
     calls = machine.run("quickstart.sh")
-    assert calls[-2].endswith(f"-np 2 build/train configs/quickstart.yaml --devices {devices}")
+    assert f"-np 2 {machine.clone}/build/train {machine.clone}/configs/quickstart.yaml" in calls[-2]
+    assert calls[-2].endswith(f"quickstart.txt{flags}")
     assert calls[-1].startswith("train generate")
+
+
+def test_the_quickstarts_own_flags_give_way_to_the_users(machine):
+    machine.add_gpus(1)
+    flags = "--devices cpu --train_file=mine.txt --output_dir out"
+    calls = machine.run("quickstart.sh", *flags.split())
+    assert calls[-2].endswith(f"quickstart.yaml {flags}")
+    assert calls[-1].startswith("train generate --model_name_or_path out ")
 
 
 def test_gpu_tests_skip_before_installing_anything(machine):
