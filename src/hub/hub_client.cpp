@@ -78,6 +78,10 @@ HubError HubClient::refusal(const HttpResponse& response, const std::string& rev
     return HubError("{} does not offer it (HTTP {}); check the spelling, or if it is private, {}",
                     settings_.endpoint, response.status, token_advice);
   }
+  if (response.status == 429) {
+    return HubError("{} is limiting requests (HTTP 429); try again later{}", settings_.endpoint,
+                    settings_.token.empty() ? ", or set HF_TOKEN for a higher limit" : "");
+  }
   return HubError("{} cannot be reached ({})", settings_.endpoint, cause_of(response));
 }
 

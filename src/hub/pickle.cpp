@@ -124,7 +124,9 @@ class Machine {
 
   void spend(std::size_t steps) {
     steps_ += steps;
-    if (steps_ > kMaxSteps) throw FormatError("its pickle is too large for a state dictionary");
+    if (steps_ > kMaxSteps) {
+      throw FormatError("its pickle has more instructions than the limit of {}", kMaxSteps);
+    }
   }
 
   void push(Pickled object) { stack_.push_back(&objects_.emplace_back(std::move(object))); }

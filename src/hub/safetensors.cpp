@@ -1,10 +1,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
-#include <set>
 
 #include "cursor.h"
+#include "json_header.h"
 #include "stored_tensor.h"
 
 namespace lockstep {
@@ -12,24 +11,7 @@ namespace {
 
 using nlohmann::json;
 
-constexpr std::uint64_t kMaxHeaderBytes = 100'000'000;
 constexpr const char* kMetadata = "__metadata__";
-
-json parse_header(std::string_view text) {
-  constexpr int kMaxDepth = 8;
-  std::set<std::string> names;
-  const auto watch = [&](int depth, json::parse_event_t event, const json& parsed) {
-    if (depth > kMaxDepth) throw FormatError("its header is nested too deeply");
-    if (depth == 1 && event == json::parse_event_t::key &&
-        !names.insert(parsed.get<std::string>()).second) {
-      throw FormatError("its header lists tensor {} twice", parsed.get<std::string>());
-    }
-    return true;
-  };
-  json header = json::parse(text, watch, /*allow_exceptions=*/false);
-  if (!header.is_object()) throw FormatError("its header is not a JSON object");
-  return header;
-}
 
 std::vector<std::int64_t> sizes_at(const json& entry, const char* key, const std::string& name) {
   const auto is_size = [](const json& item) {
@@ -51,8 +33,9 @@ Dtype dtype_at(const json& entry, const std::string& name) {
   const std::string spelling = found->get<std::string>();
   const auto facts = std::ranges::find(all_dtypes(), spelling, &DtypeFacts::safetensors_name);
   if (facts == all_dtypes().end()) {
-    throw FormatError("tensor {} has the unsupported type {}; save the model in fp32, fp16 or bf16",
-                      name, spelling);
+    throw FormatError(
+        "tensor {} has the unsupported type {:.40}; save the model in fp32, fp16 or bf16", name,
+        spelling);
   }
   return facts->dtype;
 }
@@ -65,6 +48,7 @@ StoredTensor tensor_of(const std::string& name, const json& entry, std::uint64_t
   TensorInfo info{name, dtype_at(entry, name), sizes_at(entry, "shape", name)};
   check_shape(info);
   const auto range = sizes_at(entry, "data_offsets", name);
+  if (range.size() > 2) throw FormatError("tensor {} has no valid data_offsets", name);
   if (range.size() != 2 || std::cmp_not_equal(range[1] - range[0], bytes_of(info))) {
     throw FormatError("tensor {} needs {} bytes for its shape {}, but its data_offsets are {}",
                       name, bytes_of(info), info.shape, range);
@@ -96,9 +80,13 @@ std::vector<StoredTensor> list_safetensors(std::string_view file) {
   Cursor cursor(file);
   const auto header_bytes = cursor.read<std::uint64_t>();
   if (header_bytes > kMaxHeaderBytes) {
-    throw FormatError("it is not a safetensors file: its header would take {} bytes", header_bytes);
+    throw FormatError(
+        "it is not a safetensors file: its header would take {} bytes, and the limit is {}",
+        header_bytes, kMaxHeaderBytes);
   }
-  const json header = parse_header(cursor.take(header_bytes));
+  const json header = parse_json_header(cursor.take(header_bytes));
+  if (!header.is_object()) throw FormatError("its header is not a JSON object");
+  check_tensor_count(header.size() - header.count(kMetadata));
   std::vector<StoredTensor> tensors;
   for (const auto& [name, entry] : header.items()) {
     if (name != kMetadata) tensors.push_back(tensor_of(name, entry, cursor.position()));

@@ -1,5 +1,7 @@
 #include "stored_tensor.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 #include <functional>
@@ -35,11 +37,32 @@ std::int64_t TensorInfo::elements() const {
   return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies<>());
 }
 
+void check_name(std::string_view name) {
+  if (name.size() > kMaxNameBytes) {
+    throw FormatError("the name {:?}... is longer than the limit of {} bytes", name.substr(0, 40),
+                      kMaxNameBytes);
+  }
+}
+
+void check_tensor_count(std::size_t count) {
+  if (count > kMaxTensors) {
+    throw FormatError("it has more tensors than the limit of {}", kMaxTensors);
+  }
+}
+
+void check_dimension_count(std::string_view name, std::size_t count) {
+  if (count > kMaxDimensions) {
+    throw FormatError("tensor {} has more dimensions than the limit of {}", name, kMaxDimensions);
+  }
+}
+
 void check_shape(const TensorInfo& tensor) {
+  check_dimension_count(tensor.name, tensor.shape.size());
   std::int64_t room = kMaxElements;
   for (const std::int64_t size : tensor.shape) {
-    if (size < 0 || size > room || tensor.shape.size() > kMaxDimensions) {
-      throw FormatError("tensor {} has an impossible shape", tensor.name);
+    if (size < 0 || size > room) {
+      throw FormatError("tensor {} has the impossible shape {}; the limit is 2^48 elements",
+                        tensor.name, tensor.shape);
     }
     room /= std::max<std::int64_t>(size, 1);
   }

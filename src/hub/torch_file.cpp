@@ -22,10 +22,8 @@ struct View {
   std::vector<std::int64_t> strides;
 };
 
-std::vector<std::int64_t> dimensions_of(const Pickled& tuple) {
-  if (tuple.as(Kind::kSequence).items.size() > kMaxDimensions) {
-    throw FormatError("a tensor has more than {} dimensions", kMaxDimensions);
-  }
+std::vector<std::int64_t> dimensions_of(std::string_view name, const Pickled& tuple) {
+  check_dimension_count(name, tuple.as(Kind::kSequence).items.size());
   std::vector<std::int64_t> values;
   values.reserve(tuple.items.size());
   for (const Pickled* item : tuple.items) values.push_back(item->as(Kind::kInteger).integer);
@@ -41,8 +39,7 @@ Dtype dtype_of(const Pickled& storage_class) {
 
 /// From `_rebuild_tensor_v2(storage, first, shape, strides, ...)`, perhaps inside a parameter.
 View view_of(std::string_view name, const Pickled& call) {
-  constexpr std::size_t kMaxNameBytes = 1024;
-  if (name.size() > kMaxNameBytes) throw FormatError("a tensor's name is too long");
+  check_name(name);
   const bool is_parameter = call.at(0).text == "_rebuild_parameter";
   const Pickled& arguments = (is_parameter ? call.at(1).at(0).as(Kind::kCall) : call).at(1);
   // ("storage", class, key, device, elements), and in old files where a part of it starts.
@@ -50,10 +47,12 @@ View view_of(std::string_view name, const Pickled& call) {
   if (id.items.size() > 5 && id.at(5).kind != Kind::kOther) {
     throw FormatError("it is from before PyTorch 0.4; save it again as safetensors");
   }
-  return {{std::string(name), dtype_of(id.at(1)), dimensions_of(arguments.at(2))},
-          id.at(2).as(Kind::kText).text,
+  const std::string_view storage = id.at(2).as(Kind::kText).text;
+  check_name(storage);
+  return {{std::string(name), dtype_of(id.at(1)), dimensions_of(name, arguments.at(2))},
+          storage,
           arguments.at(1).as(Kind::kInteger).integer,
-          dimensions_of(arguments.at(3))};
+          dimensions_of(name, arguments.at(3))};
 }
 
 std::vector<View> views_of(const Pickle& pickle) {
@@ -61,8 +60,9 @@ std::vector<View> views_of(const Pickle& pickle) {
   std::vector<View> views;
   for (std::size_t i = 0; i < state.items.size(); i += 2) {
     const Pickled& value = state.at(i + 1);
-    if (value.kind == Kind::kCall)
-      views.push_back(view_of(state.at(i).as(Kind::kText).text, value));
+    if (value.kind != Kind::kCall) continue;
+    views.push_back(view_of(state.at(i).as(Kind::kText).text, value));
+    check_tensor_count(views.size());
   }
   if (views.empty()) {
     throw FormatError("it has no tensors at its top level; save `model.state_dict()` alone");
@@ -126,18 +126,20 @@ std::vector<StoredTensor> list_zipped(std::string_view file) {
   return locate(views_of(Pickle(cursor)), storages, file);
 }
 
+void skip_pickle(Cursor& cursor) { const Pickle skipped(cursor); }
+
 /// Five pickles (a magic number, a version, the system, the state, the storages' keys), then each
 /// storage after its element count.
 std::vector<StoredTensor> list_legacy(std::string_view file) {
   constexpr std::string_view kMagic = "\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
   Cursor cursor(file);
   // Reading comes first, so that a bare pickle is refused by what it names.
-  const Pickle magic(cursor);
+  skip_pickle(cursor);
   if (file.substr(0, cursor.position()).find(kMagic) == std::string_view::npos) {
     throw FormatError("it is a pickle, but not one from torch.save");
   }
-  const Pickle version(cursor);
-  const Pickle system(cursor);
+  skip_pickle(cursor);
+  skip_pickle(cursor);
   std::vector<View> views = views_of(Pickle(cursor));
   const Pickle keys(cursor);
 

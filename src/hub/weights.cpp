@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cstring>
 #include <deque>
 #include <set>
 
@@ -48,43 +49,80 @@ float from_half(std::uint16_t bits) {
   return std::bit_cast<float>(sign | (wide_exponent << 23U) | (fraction << 13U));
 }
 
-float from_bfloat(std::uint16_t bits) { return std::bit_cast<float>(std::uint32_t{bits} << 16U); }
+/// Looking a value up is faster than working it out, and needs no particular instruction set.
+auto half_converter() {
+  static const std::vector<float> table = [] {
+    std::vector<float> values(1U << 16U);
+    for (std::size_t bits = 0; bits < values.size(); ++bits) values[bits] = from_half(bits);
+    return values;
+  }();
+  return [values = table.data()](std::uint16_t bits) { return values[bits]; };
+}
 
-float from_double(double value) { return static_cast<float>(value); }
+constexpr auto kFromBfloat = [](std::uint16_t bits) {
+  return std::bit_cast<float>(std::uint32_t{bits} << 16U);
+};
 
-template <class Stored, float (*convert)(Stored)>
+constexpr auto kFromDouble = [](double value) { return static_cast<float>(value); };
+
+void convert_all(const auto* in, std::span<float> out, auto convert) {
+  // At -O2, GCC vectorizes only loops of a known length.
+  constexpr std::size_t kBlock = 32;
+  std::size_t i = 0;
+  for (; i + kBlock <= out.size(); i += kBlock) {
+    for (std::size_t j = 0; j < kBlock; ++j) out[i + j] = convert(in[i + j]);
+  }
+  for (; i < out.size(); ++i) out[i] = convert(in[i]);
+}
+
+template <class Stored>
 void read_converted(const Weights& weights, const std::string& name, std::int64_t first,
-                    std::span<float> out) {
+                    std::span<float> out, auto convert) {
   constexpr std::size_t kChunk = 1U << 17U;
-  std::vector<Stored> buffer(std::min(kChunk, out.size()));
+  const auto buffer = std::make_unique_for_overwrite<Stored[]>(std::min(kChunk, out.size()));
   for (std::size_t done = 0; done < out.size(); done += kChunk) {
-    const auto part = std::span(buffer).first(std::min(kChunk, out.size() - done));
+    const std::span part(buffer.get(), std::min(kChunk, out.size() - done));
     weights.read_bytes(name, static_cast<std::int64_t>((first + done) * sizeof(Stored)),
                        std::as_writable_bytes(part));
-    std::ranges::transform(part, out.subspan(done).begin(), convert);
+    convert_all(part.data(), out.subspan(done, part.size()), convert);
   }
 }
 
-/// Collects a transposed or sliced tensor. A read per element would be too slow, so the file is
-/// mapped for the time of the call.
+/// Fills `out` with pieces of kSize bytes that lie `step` bytes apart.
+template <std::size_t kSize>
+void copy_spaced(const std::byte* in, std::size_t step, std::span<std::byte> out) {
+  for (std::size_t i = 0; i < out.size() / kSize; ++i) {
+    std::memcpy(&out[i * kSize], in + (i * step), kSize);
+  }
+}
+
+/// Collects a transposed or sliced tensor row by row. A read per element would be too slow, so the
+/// file is mapped for the time of the call.
 void gather(const fs::path& path, const StoredTensor& tensor, std::uint64_t offset,
             std::span<std::byte> out) {
+  // By the logarithm of the size.
+  constexpr std::array kCopies = {copy_spaced<1>, copy_spaced<2>, copy_spaced<4>, copy_spaced<8>};
   const MappedFile file(path);
   const std::size_t size = dtype_size(tensor.info.dtype);
+  const std::uint64_t width = tensor.info.shape.back();
+  const std::size_t step = tensor.strides.back() * size;
   while (!out.empty()) {
     std::uint64_t source = tensor.offset + (offset % size);
     std::uint64_t index = offset / size;
+    // A read may start or end inside an element, whose bytes then go one by one.
+    const bool whole = offset % size == 0 && out.size() >= size;
+    const std::size_t piece = whole ? size : 1;
+    const std::size_t count = whole ? std::min(out.size() / size, width - (index % width)) : 1;
     for (std::size_t axis = tensor.strides.size(); axis-- > 0;) {
       source += index % tensor.info.shape[axis] * tensor.strides[axis] * size;
       index /= tensor.info.shape[axis];
     }
-    const std::size_t count = std::min(out.size(), size - (offset % size));
-    if (source + count > file.bytes().size()) {
+    if (source + ((count - 1) * step) + piece > file.bytes().size()) {
       throw InputError("{} was cut off while it was being read", path.string());
     }
-    std::ranges::copy(file.bytes().subspan(source, count), out.begin());
-    out = out.subspan(count);
-    offset += count;
+    kCopies.at(std::countr_zero(piece))(&file.bytes()[source], step, out.first(count * piece));
+    out = out.subspan(count * piece);
+    offset += count * piece;
   }
 }
 
@@ -169,11 +207,11 @@ void Weights::read_floats(const std::string& name, std::int64_t first, std::span
     case Dtype::kF32:
       return read_bytes(name, first * std::int64_t{sizeof(float)}, std::as_writable_bytes(out));
     case Dtype::kF16:
-      return read_converted<std::uint16_t, from_half>(*this, name, first, out);
+      return read_converted<std::uint16_t>(*this, name, first, out, half_converter());
     case Dtype::kBF16:
-      return read_converted<std::uint16_t, from_bfloat>(*this, name, first, out);
+      return read_converted<std::uint16_t>(*this, name, first, out, kFromBfloat);
     case Dtype::kF64:
-      return read_converted<double, from_double>(*this, name, first, out);
+      return read_converted<double>(*this, name, first, out, kFromDouble);
     default:
       throw InputError(
           "{}: tensor {} is {}, not floating-point; quantized models are not supported",

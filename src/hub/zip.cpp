@@ -9,6 +9,9 @@
 namespace lockstep {
 namespace {
 
+/// There is one for each storage, and a few more.
+constexpr std::uint64_t kMaxEntries = 200'000;
+
 constexpr std::string_view kLocalHeader = "PK\3\4";
 constexpr std::string_view kCentralHeader = "PK\1\2";
 constexpr std::string_view kEnd = "PK\5\6";
@@ -105,6 +108,9 @@ std::pair<std::string_view, std::string_view> read_entry(Cursor& entry, std::str
 
 std::map<std::string_view, std::string_view> list_zip(std::string_view archive) {
   const Directory directory = find_directory(archive);
+  if (directory.entries > kMaxEntries) {
+    throw FormatError("its zip directory has more entries than the limit of {}", kMaxEntries);
+  }
   Cursor cursor(archive, directory.offset);
   std::map<std::string_view, std::string_view> entries;
   for (std::uint64_t i = 0; i < directory.entries; ++i) entries.insert(read_entry(cursor, archive));

@@ -6,6 +6,7 @@
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 
+#include <future>
 #include <iostream>
 
 #include "lockstep/base/error.h"
@@ -30,15 +31,17 @@ void fetch(const std::vector<std::string>& arguments) {
   std::cout << '\n' << beats << '\n';
 }
 
-/// Reads in two uneven parts, so that offsets are exercised too.
+/// Reads two uneven parts at once, so that offsets and threads are exercised too.
 template <class Element>
 void write_tensor(File& out, const Weights& weights, const std::string& name, std::size_t count,
                   void (Weights::*read)(const std::string&, std::int64_t, std::span<Element>)
                       const) {
   std::vector<Element> values(count);
   const std::size_t split = count / 3;
-  (weights.*read)(name, 0, std::span(values).first(split));
+  auto start = std::async(std::launch::async,
+                          [&] { (weights.*read)(name, 0, std::span(values).first(split)); });
   (weights.*read)(name, static_cast<std::int64_t>(split), std::span(values).subspan(split));
+  start.get();
   out.write(std::as_bytes(std::span(values)));
 }
 

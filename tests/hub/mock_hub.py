@@ -33,13 +33,17 @@ def etag_of(file: str, content: bytes) -> str:
 
 class Server(ThreadingHTTPServer):
     def __init__(self, hub: "MockHub", role: str, tls: SSLContext | None) -> None:
-        host = "127.0.0.1" if role == "hub" else "127.0.0.2"
+        host = "127.0.0.1" if role != "storage" else "127.0.0.2"
         super().__init__((host, 0), Handler)
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.hub, self.role = hub, role
         self.url = f"{'https' if tls else 'http'}://{host}:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def close(self) -> None:
+        self.shutdown()
+        self.server_close()
 
 
 class MockHub:
@@ -51,7 +55,11 @@ class MockHub:
         self.requests: list[Request] = []
         # The next requests get these statuses and error codes.
         self.errors: list[tuple[int, str]] = []
-        # The next transfers of each file go wrong so: cut, stall, slow, corrupt or ignore_range.
+        self.retry_after = 0
+        # The next requests are redirected to these servers, with the same path.
+        self.detours: list[str] = []
+        # The next transfers of each file go wrong so: cut, stall, slow, corrupt, ignore_range,
+        # hang_up, overlong, or with a status.
         self.faults: dict[str, list[str]] = {}
         self.etags: dict[str, str] = {}
         self.front, self.storage = Server(self, "hub", tls), Server(self, "storage", tls)
@@ -72,9 +80,8 @@ class MockHub:
         ]
 
     def close(self) -> None:
-        for server in (self.front, self.storage):
-            server.shutdown()
-            server.server_close()
+        self.front.close()
+        self.storage.close()
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -99,7 +106,9 @@ class Handler(BaseHTTPRequestHandler):
         commit = hub.refs.get(revision, revision)
         if hub.errors:
             status, code = hub.errors.pop(0)
-            self.reply(status, {"X-Error-Code": code, "Retry-After": "0"})
+            self.reply(status, {"X-Error-Code": code, "Retry-After": str(hub.retry_after)})
+        elif hub.detours:
+            self.reply(307, {"Location": hub.detours.pop(0) + path})
         elif model == OLD_NAME:
             self.reply(307, {"Location": f"/{MODEL}/resolve/{rest}"})
         elif model != MODEL:
@@ -128,9 +137,13 @@ class Handler(BaseHTTPRequestHandler):
     def transfer(self, file: str, content: bytes, headers: dict[str, str]) -> None:
         faults = self.server.hub.faults.get(file) if self.command == "GET" else None
         fault = faults.pop(0) if faults else ""
+        if fault.isdigit():
+            self.reply(int(fault), {"Retry-After": "0"})
+        if fault.isdigit() or fault == "hang_up":
+            return
         wanted = "" if fault == "ignore_range" else self.headers.get("Range", "")
         start = int(wanted.removeprefix("bytes=").removesuffix("-") or 0)
-        body = content[start:]
+        body = content[start:] + (b"more" if fault == "overlong" else b"")
         if start:
             headers["Content-Range"] = f"bytes {start}-{len(content) - 1}/{len(content)}"
         self.reply(206 if start else 200, headers | {"Content-Length": str(len(body))})

@@ -6,13 +6,14 @@ import random
 import shutil
 import ssl
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from huggingface_hub import hf_hub_download, scan_cache_dir
 
-from hub.mock_hub import MODEL, OLD_NAME, MockHub, etag_of
+from hub.mock_hub import MODEL, OLD_NAME, MockHub, Server, etag_of
 from support.programs import BUILD, ROOT
 
 WEIGHTS = "model.safetensors"
@@ -187,6 +188,29 @@ def test_the_token_follows_redirects_within_the_hub_only(hub, client, in_file):
     assert seen == {("hub", f"Bearer {token}"), ("storage", None)}
 
 
+@pytest.mark.parametrize("role", ["storage", "another port"])
+def test_the_token_skips_a_stranger_in_a_chain_of_redirects(hub, client, role):
+    stranger = Server(hub, role, None)
+    hub.detours = [stranger.url, stranger.url, hub.front.url]
+    try:
+        assert contents(client.fetch(HF_TOKEN="secret")) == NEEDED
+    finally:
+        stranger.close()
+    seen = [(request.server, "secret" in str(request)) for request in hub.requests[:4]]
+    assert seen == [("hub", True), (role, False), (role, False), ("hub", True)]
+
+
+def test_endless_redirects_are_given_up(hub, client):
+    hub.detours = [hub.front.url] * 100
+    assert "too many redirects" in client.refusal()
+    assert len(hub.requests) == 11
+
+
+def test_a_redirect_cannot_lead_to_a_local_file(hub, client):
+    hub.detours = [client.home.as_uri()]
+    assert 'Protocol "file"' in client.refusal()
+
+
 @pytest.mark.parametrize(
     ("faults", "expected"),
     [
@@ -194,6 +218,8 @@ def test_the_token_follows_redirects_within_the_hub_only(hub, client, in_file):
         (["stall"], [None, "bytes=200000-"]),
         (["cut", "ignore_range"], [None, "bytes=200000-"]),
         (["corrupt"], [None, None]),
+        (["hang_up"], [None, None]),
+        (["cut", "429", "503"], [None, *["bytes=200000-"] * 3]),
     ],
 )
 def test_a_broken_transfer_is_repaired(hub, client, faults, expected):
@@ -218,6 +244,25 @@ def test_an_earlier_runs_download_is_resumed(hub, client, partial, expected):
     assert ranges(hub) == expected
 
 
+@pytest.mark.parametrize(
+    ("faults", "message"),
+    [
+        (["cut", *["429"] * 5], "keeps breaking off (HTTP 429); the same command resumes it"),
+        (["cut", "401"], "does not offer it (HTTP 401)"),
+        (["404"], "does not offer it (HTTP 404)"),
+        (["overlong"], "than the 400000 bytes it announced"),
+    ],
+)
+def test_a_failed_transfer_leaves_no_weights_and_the_next_run_succeeds(
+    hub, client, faults, message
+):
+    hub.faults[WEIGHTS] = list(faults)
+    assert message in client.refusal()
+    assert not list(client.cache.glob(f"*/snapshots/*/{WEIGHTS}"))
+    assert contents(client.fetch()) == NEEDED
+    assert ranges(hub)[-1] == ("bytes=200000-" if "cut" in faults else None)
+
+
 @pytest.mark.parametrize("file", [WEIGHTS, "tokenizer.json"])
 def test_a_file_with_a_wrong_checksum_is_never_kept(hub, client, file):
     hub.faults[file] = ["corrupt", "corrupt"]
@@ -232,6 +277,13 @@ def test_a_busy_hub_is_asked_again_with_plain_log_lines_and_heartbeats(hub, clie
     assert "HTTP 429; trying again" in result.stderr
     assert f"downloading {MODEL}/{WEIGHTS} (400.0 kB)\n" in result.stderr
     assert int(result.stdout.splitlines()[1]) > 0
+
+
+def test_the_hub_is_left_alone_for_as_long_as_it_asks(hub, client):
+    hub.errors, hub.retry_after = [(429, "")], 1
+    start = time.monotonic()
+    assert "HTTP 429; trying again in 1.0 s" in client.run().stderr
+    assert time.monotonic() - start >= 1
 
 
 @pytest.mark.parametrize("closed", [False, True])
@@ -260,6 +312,7 @@ def test_a_failed_update_leaves_the_older_model_in_use(hub, client):
         ({"name": "acme/tinny", "HF_TOKEN": "t"}, [], "check that your HF_TOKEN"),
         ({}, [(403, "GatedRepo")], "it is gated; accept its terms"),
         ({}, [(404, "")], "no such model"),
+        ({}, [(429, "")] * 5, "limiting requests (HTTP 429); try again later, or set HF_TOKEN"),
         ({}, [(500, "")] * 5, "cannot be reached (HTTP 500)"),
         ({"revision": "v9"}, [], "no revision 'v9'; check model_revision"),
         ({"revision": "../main"}, [], "model_revision must be"),

@@ -1,9 +1,11 @@
 """Reading weights, against the files that torch.save and safetensors write."""
 
+import io
 import json
 import os
 import pickle
 import random
+import re
 import struct
 import subprocess
 import zipfile
@@ -18,12 +20,15 @@ from safetensors.torch import load_file, save_file
 from support.programs import BUILD
 
 SAFETENSORS, BIN = "model.safetensors", "pytorch_model.bin"
+INDEX = f"{SAFETENSORS}.index.json"
 FLOATS = [torch.float64, torch.float32, torch.float16, torch.bfloat16]
 INTEGERS = [torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8, torch.bool]
 
 
 def run(folder, mode):
-    command = [BUILD / "hub_probe", mode, folder, folder / "out"]
+    """With 512 MB of memory and 10 s of CPU time."""
+    capped = 'ulimit -d 524288 -t 10 && exec "$@"'
+    command = ["bash", "-c", capped, "bash", BUILD / "hub_probe", mode, folder, folder / "out"]
     return subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=60)
 
 
@@ -96,6 +101,16 @@ def test_floats_convert_as_in_torch(tmp_path):
         assert written.metadata() == {"format": "pt"}
 
 
+@pytest.mark.parametrize("dtype", [torch.uint8, *FLOATS])
+def test_a_transposed_matrix_is_read_in_every_width(tmp_path, dtype):
+    matrix = torch.rand(701, 302, generator=torch.Generator().manual_seed(0)) * 200
+    state = {"w": matrix.to(dtype).T}
+    torch.save(state, tmp_path / BIN)
+    assert_reads(tmp_path, state)
+    if dtype in FLOATS:
+        assert_reads(tmp_path, {"w": state["w"].float()}, "floats")
+
+
 @pytest.mark.parametrize("saver", TORCH_SAVERS)
 def test_views_of_a_shared_storage_are_read(tmp_path, saver):
     base = torch.arange(4 * 5 * 7, dtype=torch.float16).view(4, 5, 7)
@@ -134,7 +149,6 @@ def test_safetensors_is_preferred(tmp_path):
     ("index", "message"),
     [
         ("{", "not a JSON object with a weight_map"),
-        ('{"weight_map": {"w": "../a.safetensors"}}', "must be a file in the same folder"),
         ('{"weight_map": {"w": 1}}', "must be a file in the same folder"),
         ('{"weight_map": {"v": "a.safetensors"}}', "tensor v in a.safetensors, which lacks it"),
         ('{"weight_map": {"w": "a.safetensors", "x": "b.safetensors"}}', "has tensor w too"),
@@ -143,7 +157,7 @@ def test_safetensors_is_preferred(tmp_path):
 def test_a_faulty_index_is_refused(tmp_path, index, message):
     for shard in "ab":
         save_file({"w": torch.ones(1)}, tmp_path / f"{shard}.safetensors")
-    (tmp_path / f"{SAFETENSORS}.index.json").write_text(index)
+    (tmp_path / INDEX).write_text(index)
     assert message in refusal(tmp_path)
 
 
@@ -196,6 +210,11 @@ def test_random_damage_is_read_or_refused(tmp_path, saver):
         assert result.returncode in (0, 2), result.stderr
 
 
+def with_length(header):
+    text = (header if isinstance(header, str) else json.dumps(header)).encode()
+    return struct.pack("<Q", len(text)) + text
+
+
 def entry(start=0, end=8, **changes):
     return {"dtype": "F32", "shape": [2], "data_offsets": [start, end]} | changes
 
@@ -206,7 +225,7 @@ def entry(start=0, end=8, **changes):
         ("{]", 0, "not a JSON object"),
         ("[]", 0, "not a JSON object"),
         ("[" * 100, 0, "nested too deeply"),
-        (f'{{"w": {json.dumps(entry())}, "w": {json.dumps(entry())}}}', 8, "lists tensor w twice"),
+        (f'{{"w": {json.dumps(entry())}, "w": {json.dumps(entry())}}}', 8, "lists w twice"),
         ({"w": 3}, 0, "no valid dtype"),
         ({"w": entry(dtype="F8_E4M3")}, 8, "unsupported type F8_E4M3"),
         ({"w": entry(shape=[-2])}, 8, "no valid shape"),
@@ -222,8 +241,7 @@ def entry(start=0, end=8, **changes):
     ],
 )
 def test_a_faulty_safetensors_header_is_refused(tmp_path, header, data_bytes, message):
-    text = (header if isinstance(header, str) else json.dumps(header)).encode()
-    (tmp_path / SAFETENSORS).write_bytes(struct.pack("<Q", len(text)) + text + bytes(data_bytes))
+    (tmp_path / SAFETENSORS).write_bytes(with_length(header) + bytes(data_bytes))
     assert message in refusal(tmp_path)
 
 
@@ -272,3 +290,106 @@ def test_a_faulty_archive_is_refused(tmp_path, options, message):
     torch.save({"w": torch.ones(2, 3).T}, tmp_path / BIN)
     repack(tmp_path / BIN, **options)
     assert message in refusal(tmp_path)
+
+
+@pytest.mark.parametrize("shard", ["../a.safetensors", "b/../../a.safetensors", "{}/a.safetensors"])
+def test_an_index_cannot_reach_outside_its_folder(tmp_path, shard):
+    save_file({"w": torch.ones(1)}, tmp_path / "a.safetensors")
+    (tmp_path / "model" / "b").mkdir(parents=True)
+    index = {"weight_map": {"w": shard.format(tmp_path)}}
+    (tmp_path / "model" / INDEX).write_text(json.dumps(index))
+    assert "must be a file in the same folder" in refusal(tmp_path / "model")
+
+
+def test_an_archive_cannot_reach_outside_itself(tmp_path):
+    folder = tmp_path / "model"
+    folder.mkdir()
+    (tmp_path / "outside").write_bytes(struct.pack("<f", 7))
+    (folder / BIN).write_bytes(
+        archive_of(state_of(tensor_of(key=text_of(str(tmp_path / "outside")))))
+    )
+    assert "tensor w has no data" in refusal(folder)
+
+    torch.save({"w": torch.ones(1)}, folder / BIN)
+    strays = {name: b"x" for name in ("../outside", "../new", str(tmp_path / "new"))}
+    repack(folder / BIN, change=lambda entries: entries.update(strays))
+    assert_reads(folder, {"w": torch.ones(1)})
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "outside"]
+    assert (tmp_path / "outside").read_bytes() == struct.pack("<f", 7)
+
+
+def text_of(text):
+    return pickle.BINUNICODE + struct.pack("<I", len(text)) + text.encode()
+
+
+def tensor_of(shape=(1,), key=b"U\1" + b"0"):
+    """The pickle of a tensor that repeats one float. torch.save cannot write every such shape."""
+    sizes = b"".join(b"\x8a\x08" + struct.pack("<q", size) for size in shape)
+    storage = b"(" + text_of("storage") + b"ctorch\nFloatStorage\n" + key + b"tQ"
+    arguments = storage + b"K\0(" + sizes + b"t(" + b"K\0" * len(shape) + b"t"
+    return b"ctorch._utils\n_rebuild_tensor_v2\n(" + arguments + b"tR"
+
+
+def state_of(tensor, name="w", repeats=0):
+    return b"\x80\2}(" + text_of(name) + b"q\0" + tensor + b"q\1" + b"h\0h\1" * repeats + b"u."
+
+
+def archive_of(pickled):
+    out = io.BytesIO()
+    with zipfile.ZipFile(out, "w") as archive:
+        archive.writestr("a/data.pkl", pickled)
+        archive.writestr("a/data/0", bytes(4))
+    return out.getvalue()
+
+
+def zip64_end(entries):
+    record = b"PK\6\6" + bytes(28) + struct.pack("<3Q", entries, 0, 0)
+    return record + b"PK\6\7" + bytes(16) + b"PK\5\6" + bytes(18)
+
+
+def many_tensors(count):
+    return "{" + ",".join(f'"{i}":{{}}' for i in range(count)) + "}"
+
+
+PAST_A_LIMIT = {
+    "header bytes": (SAFETENSORS, lambda: struct.pack("<Q", 10**8 + 1), "limit is 100000000"),
+    "header depth": (SAFETENSORS, lambda: with_length("[" * 10**7), "limit is 8 levels"),
+    "header values": (SAFETENSORS, lambda: with_length("[" + "{}," * 10**7), "limit of 1000000"),
+    "header tensors": (SAFETENSORS, lambda: with_length(many_tensors(100_001)), "limit of 100000"),
+    "header name": (SAFETENSORS, lambda: with_length({"w" * 1025: entry()}), "limit of 1024"),
+    "header axes": (SAFETENSORS, lambda: with_length({"w": entry(shape=[1] * 17)}), "limit of 16"),
+    "index depth": (INDEX, lambda: b"[" * 10**7, "limit is 8 levels"),
+    "index values": (INDEX, lambda: b"[" + b"{}," * 10**7, "limit of 1000000"),
+    "zip entries": (BIN, lambda: zip64_end(200_001), "limit of 200000"),
+    "pickle depth": (BIN, lambda: b"\x80\2N" + b"\x85" * 10**7, "limit of 4000000"),
+    "pickle tensors": (
+        BIN,
+        lambda: archive_of(state_of(tensor_of(), "w" * 1000, repeats=10**6)),
+        "limit of 100000",
+    ),
+    "pickle name": (BIN, lambda: archive_of(state_of(tensor_of(), "w" * 1025)), "limit of 1024"),
+    "pickle axes": (BIN, lambda: archive_of(state_of(tensor_of([1] * 17))), "limit of 16"),
+    "pickle elements": (BIN, lambda: archive_of(state_of(tensor_of([2**24 + 1] * 2))), "2^48"),
+}
+
+
+@pytest.mark.parametrize("case", PAST_A_LIMIT)
+def test_a_file_past_a_limit_is_refused_within_the_caps(tmp_path, case):
+    name, content, message = PAST_A_LIMIT[case]
+    (tmp_path / name).write_bytes(content())
+    error = refusal(tmp_path)
+    (tmp_path / name).unlink()
+    assert name in error
+    assert re.search(rf"{re.escape(message)}\b", error), error
+
+
+def test_a_huge_index_is_refused_unread(tmp_path):
+    with (tmp_path / INDEX).open("wb") as sparse:
+        sparse.truncate(4 << 30)
+    assert "larger than the limit of 100000000 bytes" in refusal(tmp_path)
+
+
+def test_a_header_at_the_limit_is_read_to_its_end_within_the_caps(tmp_path):
+    header = {str(i): entry(0, 0, shape=[0, 2]) for i in range(100_000)}
+    (tmp_path / SAFETENSORS).write_bytes(with_length(header) + b"x")
+    assert "1 stray bytes follow the last tensor" in refusal(tmp_path)
