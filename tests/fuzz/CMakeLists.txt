@@ -1,0 +1,46 @@
+# A project of its own, since libFuzzer needs clang and every source needs the sanitizers.
+cmake_minimum_required(VERSION 3.25)
+project(lockstep_fuzz LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+cmake_path(SET root NORMALIZE "${PROJECT_SOURCE_DIR}/../../")
+
+find_package(PkgConfig REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(yaml-cpp REQUIRED)
+find_package(Boost REQUIRED CONFIG COMPONENTS program_options)
+find_package(simdjson REQUIRED)
+pkg_check_modules(c_libraries REQUIRED IMPORTED_TARGET libxxhash libpcre2-8 libutf8proc zlib)
+find_library(ICONV_LIBRARY iconv)
+
+include_directories("${root}include" "${root}tests")
+add_compile_definitions(_GLIBCXX_ASSERTIONS)
+add_compile_options(-O1 -gline-tables-only -fno-omit-frame-pointer
+  -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
+add_link_options(-fsanitize=fuzzer,address,undefined)
+# The libraries need the C++ runtime that lies beside them, which may be newer than clang's.
+link_directories(${c_libraries_LIBRARY_DIRS})
+link_libraries(spdlog::spdlog simdjson::simdjson yaml-cpp::yaml-cpp Boost::program_options
+  PkgConfig::c_libraries $<$<BOOL:${ICONV_LIBRARY}>:${ICONV_LIBRARY}>)
+
+foreach(layer base job text data hub)
+  file(GLOB sources CONFIGURE_DEPENDS "${root}src/${layer}/*.cpp")
+  # The Hub client's parsers are libcurl and nlohmann_json.
+  list(FILTER sources EXCLUDE REGEX "/hub/(checksum|download|http|hub_[a-z]+|partial_file|snapshot)\\.cpp$")
+  add_library(${layer} STATIC ${sources})
+endforeach()
+
+# Tracing comparisons would spend most of the time in the search for a misspelt key's nearest.
+target_compile_options(job PRIVATE -fno-sanitize-coverage=trace-cmp)
+
+function(fuzzer name)
+  add_executable(${name}_fuzzer ${name}_fuzzer.cpp)
+  target_link_libraries(${name}_fuzzer PRIVATE ${ARGN} base)
+endfunction()
+
+fuzzer(data data job text)
+fuzzer(job job)
+fuzzer(tokenizer text)
+fuzzer(weights hub)

@@ -1,0 +1,194 @@
+"""Writes a folder of seeds and a dictionary for each fuzz target: make_seeds.py FOLDER."""
+
+import base64
+import gzip
+import io
+import json
+import re
+import struct
+import sys
+import zipfile
+from collections import OrderedDict
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import safetensors.torch
+import torch
+
+ROOT = Path(__file__).resolve().parents[2]
+TEXT = "ab  a\nÄé 中1's <s>[MASK]b <|endoftext|> ﬁ😀".encode()
+
+
+def seed(preamble: bytes, files: dict[str, Any]) -> bytes:
+    """The format of fuzz_input.h. What is neither bytes nor text is written as JSON."""
+    for name, content in files.items():
+        text = content if isinstance(content, bytes | str) else json.dumps(content)
+        preamble += f"\n==> {name}\n".encode() + (text.encode() if isinstance(text, str) else text)
+    return preamble
+
+
+def data_seeds(files: list[tuple[str, str]]) -> list[bytes]:
+    """Each file for each use in data_fuzzer.cpp, and the first in other encodings."""
+    seeds = [seed(bytes([use, 0]), {name: text}) for name, text in files for use in range(7)]
+    name, text = files[0]
+    encoded = [text.encode(e) for e in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252")]
+    seeds += [seed(b"", {name: content}) for content in encoded]
+    return [*seeds, seed(b"", {f"{name}.gz": gzip.compress(text.encode(), mtime=0)})]
+
+
+def table_seeds() -> list[bytes]:
+    return data_seeds(
+        [
+            ("a.csv", 'text,id\r\n"é, ""b""\nc",1\r\n\r\nd,2'),
+            ("a.csv", "A title\n\na;b;label\nx;y;0,5\nz;w;1\n"),
+            ("a.tsv", 'a\tb\tlabel\nx "\ty\tyes\nz\tw\tno\nu\tv\tmaybe\n'),
+            ("a.csv", "one, two, 0\nthree, four, 1\n"),
+            ("a.txt", "Grüße  😀\n\nthe end\r"),
+        ]
+    )
+
+
+def json_seeds() -> list[bytes]:
+    rows = [{"text": 'é\n"', "a": "x", "b": None, "label": 1, "c": [{"d": 0.5}]}]
+    rows.append(rows[0] | {"b": "😀]", "label": 0})
+    return data_seeds(
+        [
+            ("a.jsonl", '{"text": "é"}\n\n{"text": 7}\n'),
+            ("a.jsonl", "\n".join(map(json.dumps, rows))),
+            ("a.json", json.dumps(rows, indent=1)),
+            ("a.json", json.dumps({"version": [1], "data": rows})),
+            ("a.json", '[["x", "y", 1], ["z", "w", 0]]'),
+            ("a.jsonl", '["x", "y"]\n"z"\n'),
+        ]
+    )
+
+
+def job_seeds() -> list[bytes]:
+    jobs = [path.read_text() for path in sorted(ROOT.glob("configs/*.yaml"))]
+    jobs.append("---\nmodel_name_or_path: &m “m”\noutput_dir: *m\ntrain_file:\n\t- ~/a.txt\n")
+    flags = b"\0\n--seed=1_0\n--bf16\n--devices\n1,2\n--do_train\n--sample_prompts\n['a', b]"
+    seeds = [seed(words, {"job.yaml": job}) for job in jobs for words in (b"", flags)]
+    others = [b"\1\n--validation_file\na", b"\2\n--input_file\na", b"\3\n--prompt\na"]
+    return seeds + [seed(words, {"job.yaml": "model_name_or_path: m"}) for words in others]
+
+
+def charsmap() -> str:
+    """SentencePiece's table for the one rule that `a` becomes `b`."""
+    units = [0] * 4
+    units[0] = (ord("a") ^ 1) << 10
+    units[1] = 3 << 10 | 0x100 | ord("a")
+    units[2] = 1 << 31
+    return base64.b64encode(struct.pack("<5I", 16, *units) + b"b\0").decode()
+
+
+def step(kind: str, **settings: Any) -> dict[str, Any]:
+    return {"type": kind, **settings}
+
+
+def tokenizer_seeds() -> list[bytes]:
+    tokens = ["[UNK]", "[CLS]", "[SEP]", "a", "b", "ab", "##b", "Ġ", "Ġa", "▁", "<0x0A>"]
+    vocab = {token: index for index, token in enumerate(tokens)}
+    ends = {"cls": ["[CLS]", 1], "sep": ["[SEP]", 2]}
+    first, second = ({"Sequence": {"id": name, "type_id": n}} for n, name in enumerate("AB"))
+    start = {"SpecialToken": {"id": "[CLS]", "type_id": 0}}
+    template = step("TemplateProcessing", single=[start, first], pair=[first, start, second])
+    template["special_tokens"] = {"[CLS]": {"ids": [1]}}
+    added = {"id": len(tokens), "content": "<s>", "lstrip": True, "single_word": False}
+    models = [
+        step("BPE", vocab=vocab, merges=["a b", ["Ġ", "a"]], unk_token="[UNK]", fuse_unk=True),
+        step("WordPiece", vocab=vocab, unk_token="[UNK]", max_input_chars_per_word=9),
+        step("Unigram", vocab=[[token, -1.5] for token in tokens], unk_id=0),
+    ]
+    normalizers = [step(kind) for kind in ("NFKC", "NFD", "Lowercase", "Strip")]
+    normalizers.append(step("Replace", pattern={"Regex": " {2,}"}, content=" "))
+    split = step("Split", pattern={"Regex": r"\p{N}|\s+"}, behavior="Isolated", invert=False)
+    pipelines = [
+        (None, step("ByteLevel", add_prefix_space=True), step("RobertaProcessing", **ends)),
+        (step("BertNormalizer"), step("BertPreTokenizer"), step("BertProcessing", **ends)),
+        (
+            step("Precompiled", precompiled_charsmap=charsmap()),
+            step("Metaspace", replacement="▁", prepend_scheme="always"),
+            template,
+        ),
+        (
+            step("Sequence", normalizers=normalizers),
+            step("Sequence", pretokenizers=[split, step("Whitespace")]),
+            step("Sequence", processors=[step("ByteLevel"), template]),
+        ),
+    ]
+    keys = ("normalizer", "pre_tokenizer", "post_processor")
+    common = {"added_tokens": [added], "decoder": step("ByteLevel")}
+    folders: list[dict[str, Any]] = [
+        {"tokenizer.json": dict(zip(keys, steps, strict=True)) | common | {"model": model}}
+        for model in models
+        for steps in pipelines
+    ]
+    settings = [
+        {"tokenizer_config.json": {"added_tokens_decoder": {"11": added}, "add_bos_token": True}},
+        {"tokenizer_config.json": {"model_max_length": 8}, "config.json": {"model_type": "bert"}},
+        {"special_tokens_map.json": {"eos_token": added}, "added_tokens.json": {"<s>": 11}},
+    ]
+    for files in settings:
+        folders.append({"vocab.json": vocab, "merges.txt": "#version: 0.2\na b\n"} | files)
+        folders.append({"vocab.txt": "\n".join(tokens)} | files)
+    return [seed(TEXT, files) for files in folders]
+
+
+def safetensors_seeds() -> list[bytes]:
+    save = safetensors.torch.save
+    dtypes = (torch.float64, torch.float32, torch.float16, torch.bfloat16, torch.int8)
+    first = {str(dtype)[6:]: torch.ones(2, 3, dtype=dtype) for dtype in dtypes}
+    second = {"scalar": torch.tensor(1.0), "empty": torch.ones(0, 2)}
+    index = {"weight_map": {"int8": "a.safetensors", "scalar": "b.safetensors"}}
+    shards = {"a.safetensors": save(first), "b.safetensors": save(second)}
+    seeds = [seed(b"", {"model.safetensors": save(t, {"format": "pt"})}) for t in (first, second)]
+    return [*seeds, seed(b"", {"model.safetensors.index.json": index} | shards)]
+
+
+def as_zip64(archive: bytes) -> bytes:
+    out = io.BytesIO()
+    source = zipfile.ZipFile(io.BytesIO(archive))
+    with mock.patch("zipfile.ZIP64_LIMIT", 0), zipfile.ZipFile(out, "w") as target:
+        for name in source.namelist():
+            target.writestr(zipfile.ZipInfo(name), source.read(name))
+    return out.getvalue()
+
+
+def torch_file_seeds() -> list[bytes]:
+    base = torch.arange(12, dtype=torch.float16).view(3, 4)
+    state = OrderedDict(a=base, b=base.T[1:], c=torch.nn.Parameter(torch.ones(2)), step=2**40)
+    files = []
+    for zipped in (True, False):
+        for protocol in (2, 4):
+            out = io.BytesIO()
+            torch.save(state, out, pickle_protocol=protocol, _use_new_zipfile_serialization=zipped)
+            files.append(out.getvalue())
+    return [seed(b"", {"pytorch_model.bin": file}) for file in [*files, as_zip64(files[0])]]
+
+
+def dictionary(layer: str) -> str:
+    """The words that a layer's code compares its input with."""
+    code = "".join(path.read_text() for path in (ROOT / "src" / layer).glob("*.cpp"))
+    return "".join(f"{word}\n" for word in sorted(set(re.findall(r'"[\w<>|-]+"', code, re.ASCII))))
+
+
+def main() -> None:
+    targets = {
+        "table": ("data", table_seeds()),
+        "json": ("data", json_seeds()),
+        "job": ("job", job_seeds()),
+        "tokenizer": ("text", tokenizer_seeds()),
+        "safetensors": ("hub", safetensors_seeds()),
+        "torch_file": ("hub", torch_file_seeds()),
+    }
+    for target, (layer, seeds) in targets.items():
+        folder = Path(sys.argv[1]) / target
+        folder.mkdir(parents=True, exist_ok=True)
+        folder.with_suffix(".dict").write_text(dictionary(layer))
+        for number, content in enumerate(seeds):
+            (folder / str(number)).write_bytes(content)
+
+
+if __name__ == "__main__":
+    main()

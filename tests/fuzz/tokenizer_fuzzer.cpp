@@ -1,0 +1,34 @@
+// Loads the files as a tokenizer, then encodes the preamble, saves the tokenizer and decodes.
+
+#include <stdexcept>
+
+#include "fuzz_input.h"
+#include "lockstep/text/tokenizer.h"
+
+namespace lockstep::testing {
+namespace {
+
+void use_tokenizer(const FuzzInput& input) {
+  const std::string_view text = input.preamble;
+  Tokenizer tokenizer = Tokenizer::load(input.folder.path());
+  const std::vector<TokenId> ids = tokenizer.encode_with_template(text);
+  for (const TokenId id : ids) {
+    if (id < 0 || id >= tokenizer.size()) throw std::logic_error("a token has no embedding");
+  }
+  std::ignore = tokenizer.encode_pair(text, "a b", 8);
+  if (tokenizer.next_safe_cut(text, 0) > text.size()) throw std::logic_error("a cut is outside");
+  tokenizer.set_token(TokenRole::kPad, "<|pad|>");
+  // These two take a step per id, and one large id would use up the run's time.
+  if (tokenizer.size() < 10'000) {
+    std::ignore = tokenizer.fingerprint();
+    std::ignore = tokenizer.files();
+  }
+  std::ignore = tokenizer.decode(ids, /*skip_special=*/false);
+}
+
+}  // namespace
+}  // namespace lockstep::testing
+
+int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  return lockstep::testing::fuzz(data, size, lockstep::testing::use_tokenizer);
+}
