@@ -49,6 +49,7 @@ class Measurement:
     seconds: float  # Of the timed steps together.
     mean_loss: float
     peak_memory_mb: float  # Of the largest rank.
+    start_seconds: float  # From launch to the start of step 1.
 
 
 def option_parser(description: str | None) -> argparse.ArgumentParser:
@@ -94,6 +95,11 @@ def execute(
     if result.returncode != 0:
         raise CommandError(result)
     return result
+
+
+def thread_limits(ranks: int) -> dict[str, str]:
+    """Gives each PyTorch process as many threads as a rank of Lockstep takes."""
+    return dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS"], str(max(CORES // ranks, 1)))
 
 
 def first_gpu_only() -> dict[str, str]:

@@ -21,7 +21,18 @@ FILES = {
         "validation_file": "stsb/stsb-en-dev.csv",
         "test_file": "stsb/stsb-en-test.csv",
     },
+    "answers": {"train_file": "gsm8k/test.jsonl"},
 }
+
+# Apart from the rank, these are PEFT's defaults for GPT-Neo.
+LORA = {
+    "lora_rank": 8,
+    "lora_alpha": 8,
+    "lora_dropout": 0,
+    "lora_target_modules": ["q_proj", "v_proj"],
+}
+# Rows of the benchmarks that are not named after their file in configs/.
+VARIANTS: dict[str, tuple[str, Keys]] = {"llama": ("answers", {}), "lora": ("records", LORA)}
 
 # Steps in the file's order and nothing between them. An empty value brings back a key's default.
 ONLY_STEPS = {
@@ -31,6 +42,7 @@ ONLY_STEPS = {
     "eval_strategy": "no",
     "eval_steps": "",
     "max_train_score_samples": 0,
+    "sample_prompts": "",
     "save_strategy": "no",
     "save_steps": "",
     "save_minutes": 0,
@@ -68,7 +80,9 @@ def reference_job(name: str, setting: Setting, shape: Shape | None = None) -> Jo
 
 def timed_job(name: str, setting: Setting, steps: Steps, shape: Shape | None = None) -> Job:
     """Its batches follow the file, so that another trainer can take the same ones."""
-    job = reference_job(name, setting, shape).with_flags({**ONLY_STEPS, "max_steps": steps.total})
+    name, flags = VARIANTS.get(name, (name, {}))
+    job = reference_job(name, setting, shape)
+    job = job.with_flags({**flags, **ONLY_STEPS, "max_steps": steps.total})
     if name != "pairs":
         return job
     # STS-B is sorted by genre, and its first pairs are much shorter than the rest.
@@ -99,9 +113,10 @@ def training_arguments(keys: dict[str, Any]) -> dict[str, Any]:
     return {
         "use_cpu": keys["devices"] == "cpu",
         "per_device_train_batch_size": keys["per_device_train_batch_size"],
-        "num_train_epochs": keys["num_train_epochs"],
+        "num_train_epochs": keys.get("num_train_epochs", 3),
         "max_steps": keys.get("max_steps", -1),
         "learning_rate": float(keys.get("learning_rate", 5e-5)),
+        "lr_scheduler_type": keys.get("lr_scheduler_type", "linear"),
         "weight_decay": keys.get("weight_decay", 0.0),
         "warmup_steps": keys.get("warmup_steps", keys.get("warmup_ratio", 0)),
         "optim": "adamw_torch_fused",

@@ -12,7 +12,25 @@ from huggingface_hub import snapshot_download
 from bench.harness import CACHE, Setting, progress
 
 # The folder of the data sets that has each job's config and tokenizer.
-TEMPLATES = {"records": "gpt-neo-125m", "blocks": "gpt2", "pairs": "ms-marco-MiniLM-L6-v2"}
+TEMPLATES = {
+    "records": "gpt-neo-125m",
+    "blocks": "gpt2",
+    "pairs": "ms-marco-MiniLM-L6-v2",
+    "answers": "gpt-neo-125m",
+}
+# The data sets have no Llama, so this is SmolLM2-135M's shape around GPT-Neo's tokenizer.
+LLAMA = {
+    "model_type": "llama",
+    "vocab_size": 50257,
+    "bos_token_id": 50256,
+    "eos_token_id": 50256,
+    "num_hidden_layers": 30,
+    "hidden_size": 576,
+    "intermediate_size": 1536,
+    "num_attention_heads": 9,
+    "num_key_value_heads": 3,
+    "tie_word_embeddings": True,
+}
 GERMAN_VOCABULARY = 52000
 END_TOKEN = "<|endoftext|>"
 
@@ -27,8 +45,11 @@ class Shape:
         if job == "blocks":
             return {"n_layer": layers, "n_embd": width, "n_head": heads}
         sizes = {"hidden_size": width, "intermediate_size": 4 * width}
+        counts = {"num_hidden_layers": layers, "num_attention_heads": heads}
         if job == "pairs":
-            return {**sizes, "num_hidden_layers": layers, "num_attention_heads": heads}
+            return {**sizes, **counts}
+        if job == "answers":
+            return {**sizes, **counts, "num_key_value_heads": 1}
         return {
             **sizes,
             "num_layers": layers,
@@ -75,7 +96,7 @@ def random_model(job: str, data: Path, shape: Shape | None = None) -> Path:
         return folder
     progress(f"Writing {folder}")
     template = data / TEMPLATES[job]
-    config = json.loads((template / "config.json").read_text())
+    config = {**LLAMA} if job == "answers" else json.loads((template / "config.json").read_text())
     draft = Path(tempfile.mkdtemp(dir=CACHE))
     if job == "blocks":
         write_german_tokenizer(template, draft)

@@ -28,12 +28,11 @@ def versions(device: str, packages: Sequence[str]) -> str:
     return ", ".join([*named, *(f"{package} {version(package)}" for package in packages)])
 
 
-def print_report(
-    setting: Setting,
-    rows: Sequence[Mapping[str, object]],
-    notes: Iterable[str],
-    packages: Sequence[str] = (),
-) -> None:
+def environment(device: str, packages: Sequence[str]) -> list[str]:
+    return [f"Hardware: {hardware(device)}.", f"Versions: {versions(device, packages)}."]
+
+
+def print_table(rows: Sequence[Mapping[str, object]]) -> None:
     """The columns are the rows' keys. A row may lack some."""
     columns = list(dict.fromkeys(column for row in rows for column in row))
     print("| " + " | ".join(columns) + " |")
@@ -41,7 +40,18 @@ def print_report(
     for row in rows:
         print("| " + " | ".join(str(row.get(column, "")) for column in columns) + " |")
     print()
+
+
+def print_notes(notes: Iterable[str]) -> None:
     for note in dict.fromkeys(notes):
         print(f"- {note}")
-    print(f"- Hardware: {hardware(setting.device)}.")
-    print(f"- Versions: {versions(setting.device, packages)}.")
+
+
+def print_report(
+    setting: Setting,
+    rows: Sequence[Mapping[str, object]],
+    notes: Iterable[str],
+    packages: Sequence[str] = (),
+) -> None:
+    print_table(rows)
+    print_notes([*notes, *environment(setting.device, packages)])

@@ -3,11 +3,13 @@
 import json
 import sys
 import tempfile
+import time
 from dataclasses import asdict
 from pathlib import Path
 
-from bench.harness import CORES, Measurement, Setting, Steps, execute, first_gpu_only
+from bench.harness import CACHE, Measurement, Setting, Steps, execute, first_gpu_only, thread_limits
 from bench.jobs import Job
+from support.programs import ROOT
 
 TORCHRUN = [
     "-m",
@@ -19,19 +21,25 @@ TORCHRUN = [
 
 
 def launch(folder: Path, ranks: int) -> None:
-    threads = str(max(CORES // ranks, 1))
-    env = {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads, "GLOO_SOCKET_IFNAME": "lo"}
+    env = thread_limits(ranks) | {
+        "GLOO_SOCKET_IFNAME": "lo",
+        "TORCHINDUCTOR_CACHE_DIR": str(CACHE / "inductor"),
+    }
+    python = [ROOT / "launch" / "env.sh", sys.executable]  # Sets CXX, which torch_compile needs.
     program = ["-m", "bench.trainer_rank", folder]
     if ranks == 1:  # Without torchrun, so that it pays nothing for DistributedDataParallel.
-        execute([sys.executable, *program], env | first_gpu_only())
+        execute([*python, *program], env | first_gpu_only())
     else:
-        execute([sys.executable, *TORCHRUN, f"--nproc-per-node={ranks}", *program], env)
+        execute([*python, *TORCHRUN, f"--nproc-per-node={ranks}", *program], env)
 
 
-def measure_trainer(job: Job, ranks: int, steps: Steps, setting: Setting) -> Measurement:
+def measure_trainer(
+    job: Job, ranks: int, steps: Steps, setting: Setting, compiled: bool
+) -> Measurement:
     with tempfile.TemporaryDirectory(dir=setting.scratch) as name:
         folder = Path(name)
-        order = {"keys": job.keys(), "steps": asdict(steps), "ranks": ranks}
+        order = {"keys": job.keys(), "steps": asdict(steps), "ranks": ranks, "compiled": compiled}
+        order["launch_unix_time"] = time.time()
         (folder / "order.json").write_text(json.dumps(order, default=str))
         launch(folder, ranks)
         files = [folder / f"rank-{rank}.json" for rank in range(ranks)]
@@ -41,4 +49,5 @@ def measure_trainer(job: Job, ranks: int, steps: Steps, setting: Setting) -> Mea
         seconds=parts[0].seconds,
         mean_loss=sum(part.mean_loss for part in parts) / len(parts),
         peak_memory_mb=max(part.peak_memory_mb for part in parts),
+        start_seconds=parts[0].start_seconds,
     )
