@@ -10,6 +10,8 @@
 namespace lockstep {
 namespace {
 
+constexpr std::array<std::string_view, 6> kCurlyQuotes = {"“", "”", "„", "‘", "’", "‚"};
+
 std::size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<std::size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), 0);
@@ -41,8 +43,7 @@ std::string_view trimmed(std::string_view text) {
 std::string_view without_curly_quotes(std::string_view text) {
   constexpr std::size_t kWidth = 3;
   const auto is_quote = [](std::string_view part) {
-    constexpr std::array<std::string_view, 6> kQuotes = {"“", "”", "„", "‘", "’", "‚"};
-    return std::ranges::find(kQuotes, part) != kQuotes.end();
+    return std::ranges::find(kCurlyQuotes, part) != kCurlyQuotes.end();
   };
   while (text.size() >= 2 * kWidth && is_quote(text.substr(0, kWidth)) &&
          is_quote(text.substr(text.size() - kWidth))) {
@@ -52,10 +53,18 @@ std::string_view without_curly_quotes(std::string_view text) {
 }
 
 Words split_at_commas(std::string_view text) {
+  // One pair of quotes around all the items.
+  const std::string_view inside = without_curly_quotes(text);
+  if (std::ranges::none_of(kCurlyQuotes, [&](std::string_view quote) {
+        return inside.find(quote) != std::string_view::npos;
+      })) {
+    text = inside;
+  }
   Words parts(1);
+  const std::size_t last_brace = text.rfind('}');
   bool in_braces = false;
   for (std::size_t i = 0; i < text.size(); ++i) {
-    if (text[i] == '{') in_braces = text.find('}', i) != std::string_view::npos;
+    if (text[i] == '{') in_braces = last_brace != std::string_view::npos && i < last_brace;
     if (text[i] == '}') in_braces = false;
     if (text.substr(i).starts_with("\\,")) {
       parts.back() += text[++i];
@@ -81,6 +90,12 @@ std::optional<bool> parse_switch(std::string_view text) {
 std::optional<double> parse_number(std::string_view text) {
   std::string digits(trimmed(text));
   std::erase(digits, '_');
+  // As in a learning rate that is copied from a paper.
+  for (const std::string_view minus : {"\u2212", "\u2013"}) {
+    if (const auto at = digits.find(minus); at != std::string::npos) {
+      digits.replace(at, minus.size(), 1, '-');
+    }
+  }
   if (digits.starts_with('+')) digits.erase(0, 1);
   const char* end = digits.data() + digits.size();
   double value = 0;
@@ -100,6 +115,7 @@ std::optional<std::string_view> nearest(std::string_view text,
   std::optional<std::string_view> best;
   std::size_t limit = std::max<std::size_t>(1, (word.size() + 1) / 3) + 1;
   for (const std::string_view candidate : candidates) {
+    if (word.size() >= candidate.size() + limit) continue;  // Too long to be near.
     if (const std::size_t distance = edit_distance(word, candidate); distance < limit) {
       best = candidate;
       limit = distance;

@@ -4,46 +4,27 @@
 
 #include <algorithm>
 #include <cctype>
-#include <sstream>
 
+#include "job_text.h"
 #include "lockstep/base/error.h"
 #include "lockstep/base/files.h"
+#include "yaml_limits.h"
 
 namespace lockstep {
 namespace {
 
-constexpr std::uint64_t kMaxJobBytes = 1U << 20U;
 constexpr std::size_t kMaxKeys = 500;
 constexpr std::string_view kLayoutAdvice = "each line must be `key: value`, not indented";
 
-Words lines_of(const std::string& text) {
-  Words lines;
-  std::istringstream stream(text);
-  for (std::string line; std::getline(stream, line);) lines.push_back(line);
-  return lines;
-}
-
-/// Mends what editors and pasting from a web page do to a file, keeping its line numbers.
-std::string tidied(std::string text) {
-  constexpr std::string_view kHardSpace = ":\u00a0";
-  if (text.find('\0') != std::string::npos) return text;  // UTF-16, which yaml-cpp decodes.
-  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
-  std::string result;
-  for (std::string& line : lines_of(text)) {
-    for (std::size_t i = 0; i < line.size() && line[i] == '\t'; ++i) line[i] = ' ';
-    const auto key_end = line.find_first_of(": \t");
-    if (key_end != std::string::npos && line.substr(key_end).starts_with(kHardSpace)) {
-      line.replace(key_end, kHardSpace.size(), ": ");
-    }
-    result += line.starts_with("```") ? "\n" : line + "\n";
-  }
-  return result;
+std::vector<YAML::Node> load_documents(const std::string& text) {
+  check_yaml(text);
+  return YAML::LoadAll(text);
 }
 
 /// yaml-cpp lets an open quote swallow the rest of a file, unless that ends in mid-line.
 bool ends_inside_quotes(const std::string& text) {
   try {
-    YAML::LoadAll(text + "\n#");
+    check_yaml(text + "\n#");
     return false;
   } catch (const YAML::ParserException& error) {
     return error.msg == YAML::ErrorMsg::EOF_IN_SCALAR;
@@ -57,12 +38,8 @@ std::string origin_of(const fs::path& path, const YAML::Mark& mark) {
 std::optional<Words> items_of(const YAML::Node& node) {
   if (!node.IsSequence()) return std::nullopt;
   Words items;
-  std::uint64_t bytes = 0;
   for (const YAML::Node& item : node) {
     if (!item.IsScalar()) return std::nullopt;
-    // Aliases can repeat one long text many times over.
-    bytes += item.Scalar().size();
-    if (bytes > kMaxJobBytes) throw YAML::ParserException(node.Mark(), "the list is too long");
     items.push_back(item.Scalar());
   }
   return items;
@@ -89,7 +66,7 @@ std::vector<Setting> settings_of(const fs::path& path, const std::string& text) 
     return line < lines.size() && lines[line].find(':') != std::string::npos;
   };
   std::vector<Setting> settings;
-  for (const YAML::Node& document : YAML::LoadAll(text)) {
+  for (const YAML::Node& document : load_documents(text)) {
     if (document.IsNull()) continue;
     const std::string origin = origin_of(path, document.Mark());
     if (!document.IsMap()) throw InputError("{}this is not a job: {}", origin, kLayoutAdvice);
@@ -127,15 +104,14 @@ bool is_plain_word(const std::string& text) {
 }  // namespace
 
 std::vector<Setting> read_job_file(const fs::path& path) {
-  std::error_code not_a_file;
-  if (const auto size = fs::file_size(path, not_a_file); !not_a_file && size > kMaxJobBytes) {
-    throw InputError("{} is too large for a job file; give data as --train_file", path.string());
-  }
   try {
-    return settings_of(path, tidied(read_file(path)));
+    return settings_of(path, read_job_text(path));
+  } catch (const LimitError& error) {
+    throw InputError("{}{}", origin_of(path, error.mark), error.msg);
   } catch (const YAML::Exception& error) {
     throw InputError(
-        "{}not valid YAML ({}); {}, and a value with `: `, `#`, brackets or braces needs quotes",
+        "{}not valid YAML ({}); {}, and a value with `: `, `#`, brackets, braces or a leading `*` "
+        "needs quotes",
         origin_of(path, error.mark), error.msg, kLayoutAdvice);
   }
 }
@@ -143,7 +119,7 @@ std::vector<Setting> read_job_file(const fs::path& path) {
 std::optional<Words> parse_yaml_list(const std::string& text) {
   if (!text.starts_with('[') || !text.ends_with(']')) return std::nullopt;
   try {
-    const std::vector<YAML::Node> documents = YAML::LoadAll(text);
+    const std::vector<YAML::Node> documents = load_documents(text);
     return documents.size() == 1 ? items_of(documents.front()) : std::nullopt;
   } catch (const YAML::Exception&) {
     return std::nullopt;

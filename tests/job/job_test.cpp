@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "job/parsing.h"
 
 namespace lockstep::testing {
@@ -62,9 +64,20 @@ output_dir: runs/crossencoder_{model}_{time}
   EXPECT_EQ(job.output.output_dir, "runs/crossencoder_{model}_{time}");
 }
 
+template <class Unit>
+std::string bytes_of(const std::basic_string<Unit>& text, bool big_endian = false) {
+  std::string bytes(reinterpret_cast<const char*>(text.data()), text.size() * sizeof(Unit));
+  for (auto unit = bytes.begin(); big_endian && unit != bytes.end(); unit += sizeof(Unit)) {
+    std::reverse(unit, unit + sizeof(Unit));
+  }
+  return bytes;
+}
+
 TEST(JobFile, IsReadAsEditorsSaveIt) {
   const auto expected = all_keys(parse("doctor --test_file ä.txt --eval_strategy no").job);
-  const std::u16string utf16 = u"\ufefftest_file: ä.txt\neval_strategy: no\n";
+  const std::u16string utf16 =
+      u"\ufeff# 上😀\r\ntest_file:\r\n\t- “ä.txt”\r\neval_strategy: no\r\n";
+  const std::u32string utf32 = U"\ufefftest_file: ä.txt\neval_strategy: no";
   for (const std::string& yaml :
        Words{"test_file: ä.txt\neval_strategy: no",
              "\ufefftest_file: ä.txt\r\n\r\neval_strategy: no\r\n",
@@ -75,9 +88,46 @@ TEST(JobFile, IsReadAsEditorsSaveIt) {
              "test_file:\n  - ä.txt\neval_strategy: 'no'\n",
              "test_file:\n\t- ä.txt\neval_strategy: no\n",
              R"({"test_file": ["ä.txt"], "eval_strategy": "no"})",
-             std::string(reinterpret_cast<const char*>(utf16.data()), utf16.size() * 2)}) {
+             "\ufeff```\r\n\ttest_file: ä.txt\r\teval_strategy: no\n```",
+             "test_file:\n\u00a0\u00a0-\u00a0ä.txt\u00a0\n\ufeffeval_strategy: no\u00a0\n",
+             "# Gr\xfc\xdf Gott\ntest_file: ä.txt\neval_strategy: no\n", bytes_of(utf16),
+             bytes_of(utf16, true), bytes_of(utf16.substr(1)), bytes_of(utf16.substr(1), true),
+             bytes_of(utf32), bytes_of(utf32, true)}) {
     EXPECT_EQ(all_keys(parse_file("doctor", yaml).job), expected) << yaml;
   }
+}
+
+TEST(JobFile, TakesValuesAsPeopleWriteThem) {
+  const Job job = parse_file("doctor", R"(
+learning_rate: 5e-5
+adam_epsilon: 1e−6
+max_steps: 10_000
+save_strategy: no
+text_column: no
+pad_token: 007
+eos_token: NA
+test_file: “~/my data/a.txt”
+column_names: “a, no”
+validation_file: “a.txt”, “b.txt”
+cache_dir: „a,b“
+)")
+                      .job;
+  EXPECT_EQ(job.schedule.learning_rate, 5e-5);
+  EXPECT_EQ(job.optimizer.adam_epsilon, 1e-6);
+  EXPECT_EQ(job.schedule.max_steps, 10000);
+  EXPECT_EQ(job.output.save_strategy, Strategy::kNo);
+  EXPECT_EQ(job.text.text_column, "no");
+  EXPECT_EQ(job.model.pad_token, "007");
+  EXPECT_EQ(job.model.eos_token, "NA");
+  EXPECT_THAT(job.data.test_file, ElementsAre("/home/ada/my data/a.txt"));
+  EXPECT_THAT(job.data.column_names, ElementsAre("a", "no"));
+  EXPECT_THAT(job.data.validation_file, ElementsAre("a.txt", "b.txt"));
+  EXPECT_EQ(job.data.cache_dir, "a,b");
+}
+
+TEST(JobFile, MayReuseAValueByAlias) {
+  const Job job = parse_file("doctor", "validation_file: &f [a, b]\ntest_file: *f\n").job;
+  EXPECT_THAT(job.data.test_file, ElementsAre("a", "b"));
 }
 
 TEST(JobFile, FaultsNameTheLine) {
@@ -94,6 +144,11 @@ TEST(JobFile, FaultsNameTheLine) {
            {"seed: 1\nprompt: \"open\nbf16: true\n",
             "job.yaml:2: prompt has a quote that is never closed"},
            {"seed: 1\nbf16\n", "job.yaml:2: each line must be `key: value`"},
+           {"seed: 1\n\tbf16: true\n", "job.yaml:2: not valid YAML"},
+           {"seed: 1\rbf16: true\r\nseed: 2\n", "job.yaml:3: seed is set twice"},
+           {"test_file: *.txt\n", "a leading `*` needs quotes"},
+           {"{seed: 1}\n,\n", "job.yaml:2: not valid YAML"},
+           {"seed: 1\nprompt: a\x04\n", "job.yaml:2: this is not text"},
            {"seed = 1\n", "job.yaml:1: this is not a job"},
            {"seed: 1\n---\nseed: 2\n", "job.yaml:3: a second job"},
            {"pad_token: \xe4\n", "job.yaml:1: pad_token has a value that is not UTF-8"},
@@ -103,12 +158,16 @@ TEST(JobFile, FaultsNameTheLine) {
   }
 }
 
-TEST(JobFile, HasLimits) {
-  EXPECT_THAT(file_refusal(std::string(2'000'000, '#')), HasSubstr("too large"));
-  EXPECT_THAT(file_refusal("prompt: " + std::string(5000, '[')), HasSubstr("not valid YAML"));
-  std::string aliases = "prompt: &a " + std::string(10'000, 'a') + "\nsample_prompts:\n";
-  for (int i = 0; i < 200; ++i) aliases += "- *a\n";
-  EXPECT_THAT(file_refusal(aliases), HasSubstr("too long"));
+TEST(JobFile, InUtf16HasTheSameFaults) {
+  EXPECT_THAT(file_refusal(bytes_of(std::u16string(u"\ufeff# 上\nprompt: \"open\nseed: 1\n"))),
+              HasSubstr("job.yaml:2: prompt has a quote that is never closed"));
+  EXPECT_THAT(file_refusal(bytes_of(std::u16string(u"\ufeffprompt: \xd800 a\n"))),
+              HasSubstr("job.yaml:1: this is not text"));
+}
+
+TEST(JobFile, ThatIsAFolderIsRefused) {
+  const Scratch scratch;
+  EXPECT_THAT(refusal(scratch.path().string()), HasSubstr("Is a directory"));
 }
 
 TEST(Rules, ARunClmCommandLineRunsAsItIs) {
