@@ -8,6 +8,7 @@
 #include <mutex>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "token_store.h"
@@ -21,6 +22,8 @@ struct TokenBatch {
   /// For each entry, its label when that is not a number.
   std::vector<std::string> label_names;
   std::int64_t skipped = 0;
+  /// The file and line of each record that is skipped because its prompt fills max_length.
+  std::vector<std::pair<std::uint32_t, std::int64_t>> long_prompts;
 };
 
 /// Makes batches on worker threads and hands them over on the caller's, in the order of their

@@ -9,6 +9,9 @@ namespace lockstep::data {
 namespace {
 
 constexpr unsigned kPieceBytes = 1U << 16U;
+/// Text packs 3 to 10 times, and gzip at most 1,032 times. A small file may expand as it likes.
+constexpr std::int64_t kMaxExpansion = 200;
+constexpr std::int64_t kFreeBytes = std::int64_t{256} << 20U;
 
 [[noreturn]] void fail_to_read(const fs::path& path) {
   const std::string reason = std::generic_category().message(errno);
@@ -35,6 +38,13 @@ bool ByteSource::read(std::string& out) {
   if (status != Z_OK) {
     throw InputError("{}: the gzip data is {}; copy or download the file again", path_.string(),
                      status == Z_BUF_ERROR ? "cut off" : "damaged");
+  }
+  if (const std::int64_t unpacked = gztell(file_.get());
+      unpacked > kFreeBytes && unpacked > kMaxExpansion * gzoffset(file_.get())) {
+    throw InputError(
+        "{}: the gzip data expands beyond the limit of {} times its size, as ordinary text does "
+        "not; if it is right, unpack it first",
+        path_.string(), kMaxExpansion);
   }
   out.resize(before + count);
   return count > 0;

@@ -89,7 +89,8 @@ bool looks_like_data(const Names& names) {
   return std::ranges::any_of(names, [](std::string_view name) {
     name = strip(name);
     const auto spaces = std::ranges::count(name, ' ');
-    const bool sentence = spaces > 0 && name.find_last_of(".!?") == name.size() - 1;
+    const bool sentence = (spaces > 0 && name.find_last_of(".!?") == name.size() - 1) ||
+                          name.ends_with("。") || name.ends_with("！") || name.ends_with("？");
     return sentence || spaces >= 3 || name.size() > 40 || parse_number(name, true);
   });
 }
@@ -160,8 +161,15 @@ std::optional<Positions> ColumnRequest::match(const Names& names, Guess guess) c
 void ColumnRequest::note_guesses(const Names& names, std::vector<std::string>& notes) const {
   const Found sure = find(names, Guess::kNo);
   const auto taken = match(names, Guess::kYes);
-  if (!is_pair(kind_) || !taken) return;
+  if (!taken) return;
   const auto name = [&](std::size_t cell) { return excerpt(names[(*taken)[cell]]); };
+  if (!is_pair(kind_)) {
+    if (!sure[0] && names[taken->front()].find(' ') != std::string::npos) {
+      notes.push_back(fmt::format(
+          "{} is taken for the column's name; if it is a text, set column_names", name(0)));
+    }
+    return;
+  }
   if (!sure[0]) {
     notes.push_back(fmt::format("pair_columns is not set; using {} and {}", name(0), name(1)));
   }

@@ -47,7 +47,8 @@ class ColumnRequest {
 
   /// Where each cell of a record is among `names`; empty when that is not clear.
   [[nodiscard]] std::optional<Positions> match(const Names& names, Guess guess) const;
-  /// Says how a pair was matched when the names gave no hint, since its order matters.
+  /// Says how a pair was matched when the names gave no hint, since its order matters, and when
+  /// the name of a lone column may be a text.
   void note_guesses(const Names& names, std::vector<std::string>& notes) const;
   /// Why `names` does not match, and what to set.
   [[nodiscard]] std::string explain(const Names& names) const;

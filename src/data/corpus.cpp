@@ -46,8 +46,11 @@ void require_examples(const Source& source) {
   const Recipe& recipe = source.recipe;
   std::string why = recipe.is_stream() ? "it has fewer than two tokens" : "it has no records";
   if (const std::int64_t skipped = source.store->summary().skipped; skipped > 0) {
-    why = fmt::format("each of its {} record(s) lacks a text or {}", skipped,
-                      data::is_pair(recipe.kind) ? "a label" : "has no target within max_length");
+    why = fmt::format("each of its {} record(s) lacks a text", skipped);
+    if (data::is_pair(recipe.kind)) why += " or a label";
+    if (recipe.kind == data::RecordKind::kPromptResponse) {
+      why += " to learn: its response is blank, or its prompt alone fills max_length";
+    }
   }
   throw InputError("{} is empty ({}{}): {}", recipe.key, recipe.files[0].path.string(),
                    recipe.files.size() > 1 ? " and the others" : "", why);

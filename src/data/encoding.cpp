@@ -26,17 +26,24 @@ constexpr std::array kByteOrderMarks = {
     Signature{"\xFE\xFF", "UTF-16BE"},
 };
 
+constexpr std::string_view kParquet =
+    "a Parquet file; convert it with pandas: "
+    "read_parquet(path).to_json('data.jsonl', orient='records', lines=True)";
+constexpr std::string_view kArrow =
+    "an Arrow file; convert it with datasets: to_json('data.jsonl')";
+
 constexpr std::array kOtherFormats = {
-    Signature{"PAR1\x15",
-              "a Parquet file; convert it with pandas: "
-              "read_parquet(path).to_json('data.jsonl', orient='records', lines=True)"},
-    Signature{"ARROW1\0"sv, "an Arrow file; convert it with datasets: to_json('data.jsonl')"},
-    Signature{"\xFF\xFF\xFF\xFF", "an Arrow file; convert it with datasets: to_json('data.jsonl')"},
+    Signature{"PAR1\x15", kParquet},
+    Signature{"ARROW1\0"sv, kArrow},
+    Signature{"\xFF\xFF\xFF\xFF", kArrow},
     Signature{"PK\x03\x04",
               "an Excel workbook, a Word document or a zip archive; save a workbook as "
               "'CSV UTF-8' and a document as plain text, or unpack the archive"},
     Signature{"\xD0\xCF\x11\xE0",
               "an Excel workbook or a Word document; save it as 'CSV UTF-8' or as plain text"},
+    Signature{"{\\rtf1", "a Rich Text document; save it as plain text"},
+    Signature{"SQLite format 3\0"sv, "an SQLite database; export its table as CSV"},
+    Signature{"\x1F\x8B\x08", "compressed with gzip twice; unpack it once"},
     Signature{"%PDF-", "a PDF document; extract its text, for example with pdftotext"},
     Signature{"\x28\xB5\x2F\xFD", "compressed with zstd; unpack it, or compress it with gzip"},
     Signature{"\xFD\x37zXZ", "compressed with xz; unpack it, or compress it with gzip"},
@@ -74,6 +81,12 @@ void refuse_other_formats(const fs::path& path, std::string_view head) {
     what = "a tar archive; unpack it";
   }
   if (!what.empty()) throw InputError("{} is {}", path.string(), what);
+  // A failed download would otherwise be trained on as text.
+  const std::string extension = ascii_lower(path.extension().string());
+  if (extension == ".parquet" || extension == ".xlsx") {
+    throw InputError("{} is not what its name says, but starts with {}; download it again",
+                     path.string(), excerpt(head));
+  }
 }
 
 /// Python's spellings, which users know, in iconv's.
@@ -195,7 +208,11 @@ TextFile identify_text(const fs::path& path, const std::string& requested,
   const std::string head = read_head(path);
   refuse_other_formats(path, head);
   const std::string stated = stated_encoding(head, requested);
-  if (!stated.empty() && stated != kUtf8) return {path, stated, heartbeat};
+  if (!stated.empty() && stated != kUtf8) {
+    // Bad gzip data shows in this quick pass, as it does for UTF-8, not after hours of tokenizing.
+    all_pieces(path, heartbeat, [](std::string_view) { return true; });
+    return {path, stated, heartbeat};
+  }
 
   if (all_pieces(path, heartbeat, is_utf8)) return {path, std::string(kUtf8), heartbeat};
   if (head.find('\0') != std::string::npos) {

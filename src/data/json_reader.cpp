@@ -39,11 +39,27 @@ class RecordParser {
         return "a string has a wrong backslash escape, or half of a surrogate pair";
       case simdjson::UNESCAPED_CHARS:
         return "a string holds a tab or another control character, which needs an escape";
-      case simdjson::DEPTH_ERROR:
-        return "it is nested deeper than the limit of 1024 levels";
+      case simdjson::MEMALLOC:
+        return "there is not enough memory to read the record";
       default:
-        return "check its commas, brackets and double quotes; JSON has no NaN, None or comments";
+        return "check its commas, brackets and double quotes; JSON has no NaN, None or comments, "
+               "and a number beyond 64 bits needs quotes";
     }
+  }
+
+  void add_value(dom::element value) {
+    if (values_.size() == kMaxColumns) {
+      fail_at(path_, line_, "the record has more than the limit of {} values", kMaxColumns);
+    }
+    values_.push_back(value);
+  }
+
+  /// For the two layouts that most often put more than a text in a cell.
+  static std::string_view advice_on(dom::element value) {
+    if (value.at_pointer("/0/role").error() == simdjson::SUCCESS) {
+      return "write each conversation as one text, or as a prompt and a response";
+    }
+    return "if the file is saved by columns, save it with pandas' to_json(orient='records')";
   }
 
   Positions match_object(dom::element root) {
@@ -51,7 +67,7 @@ class RecordParser {
     const dom::object object = root.get_object().value_unsafe();
     for (const auto& [key, value] : object) {
       names.emplace_back(key);
-      values_.push_back(value);
+      add_value(value);
     }
     if (matched_.empty()) {
       const auto positions = request_->match(names, Guess::kYes);
@@ -76,7 +92,7 @@ class RecordParser {
   /// For `["a", "b"]` and for a lone string.
   Positions match_by_position(dom::element root) {
     if (dom::array array; root.get(array) == simdjson::SUCCESS) {
-      for (const dom::element value : array) values_.push_back(value);
+      for (const dom::element value : array) add_value(value);
     } else if (root.is_string()) {
       values_.push_back(root);
     }
@@ -97,7 +113,8 @@ class RecordParser {
     if (value.is_null()) return {};
     std::string json = simdjson::minify(value);
     if (value.is_array() || value.is_object()) {
-      fail_at(path_, line_, "a text or a number is needed in place of {}", excerpt(json));
+      fail_at(path_, line_, "a text or a number is needed in place of {}; {}", excerpt(json),
+              advice_on(value));
     }
     return json;
   }

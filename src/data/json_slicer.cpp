@@ -12,6 +12,8 @@ namespace lockstep::data {
 namespace {
 
 constexpr int kEnd = -1;
+constexpr std::int64_t kMaxDepth = 1000;
+constexpr std::size_t kMostKeysShown = 10;
 
 bool is_space(int c) { return c == ' ' || c == '\n' || c == '\t'; }
 
@@ -24,8 +26,12 @@ class Cursor {
 
   /// Skips white space and gives the next character, without taking it.
   int next() {
-    while (is_space(peek())) advance();
-    return peek();
+    constexpr std::string_view kByteOrderMark = "\uFEFF";  // Where files were joined.
+    while (true) {
+      while (is_space(peek())) advance();
+      if (buffer_.compare(at_, kByteOrderMark.size(), kByteOrderMark) != 0) return peek();
+      at_ += kByteOrderMark.size();
+    }
   }
 
   bool accept(char c) {
@@ -111,6 +117,10 @@ class Cursor {
       }
       if (c == '{' || c == '[') ++depth;
       if (c == '}' || c == ']') --depth;
+      if (depth > kMaxDepth) {
+        fail_at(path_, value_line_, "broken JSON: it is nested deeper than the limit of {} levels",
+                kMaxDepth);
+      }
       advance();
     } while (depth > 0);
   }
@@ -153,7 +163,7 @@ std::optional<std::string> find_records_key(const TextFile& file) {
   std::vector<std::string> keys;
   for_each_member(cursor, [&](const std::string& key) {
     if (!cursor.accept('[')) return cursor.take_value(nullptr);
-    if (cursor.next() == '{') keys.push_back(key);
+    if (cursor.next() == '{' && keys.size() < kMostKeysShown) keys.push_back(key);
     for_each_item(cursor, ']', [&] { cursor.take_value(nullptr); });
   });
   if (keys.empty() || cursor.next() != kEnd) return std::nullopt;
@@ -172,6 +182,7 @@ bool starts_with_flat_array(const TextFile& file) {
 }  // namespace
 
 void slice_json(const TextFile& file, bool arrays_are_records, const JsonSink& sink) {
+  check_top(file);
   Cursor cursor(file);
   std::string json;
   const auto take_record = [&] {

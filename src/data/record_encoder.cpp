@@ -81,6 +81,10 @@ TokenBatch encode_records(std::span<const Record> records, std::uint32_t file, c
     auto encoded = encode(record, recipe.files[file].path, recipe, tokenizer);
     if (!encoded) {
       ++batch.skipped;
+      if (recipe.kind == RecordKind::kPromptResponse && recipe.max_length &&
+          !is_blank(record.cells.back())) {
+        batch.long_prompts.emplace_back(file, record.line);
+      }
       continue;
     }
     append(batch.tokens, encoded->tokens);

@@ -20,15 +20,19 @@ RowReader::RowReader(const TextFile& file, const Dialect& dialect, std::int64_t 
 }
 
 bool RowReader::next(Row& row) {
-  constexpr std::size_t kMaxColumns = 100'000;
   do {
     if (!lines_.next(rest_)) return false;
   } while (is_blank(rest_) && rest_.find(dialect_.separator) == std::string_view::npos);
   row.line = lines_.number();
   row.cells.clear();
-  while (row.cells.size() < kMaxColumns) {
+  for (std::size_t bytes = 0; row.cells.size() < kMaxColumns;) {
     const bool quoted = dialect_.quotes && rest_.starts_with('"');
     row.cells.push_back(quoted ? take_quoted_cell() : take_plain_cell());
+    bytes += row.cells.back().size();
+    if (bytes > kMaxRecordBytes) {
+      fail_at(lines_.path(), row.line, "the row is longer than the limit of {} MiB",
+              kMaxRecordMebibytes);
+    }
     if (rest_.empty()) return true;
     rest_.remove_prefix(1);
     if (dialect_.padded) skip_spaces(rest_);

@@ -1,5 +1,6 @@
 #include "store_builder.h"
 
+#include <algorithm>
 #include <map>
 #include <utility>
 
@@ -16,6 +17,11 @@ constexpr std::size_t kBatchBytes = std::size_t{1} << 17U;
 /// A cut in a stream is trusted only with this much text after it, since the rest is not read yet.
 constexpr std::size_t kLookaheadBytes = std::size_t{1} << 12U;
 constexpr std::size_t kMaxLabelNames = 10'000;
+
+struct LongPrompts {
+  std::int64_t first_line = 0;
+  std::int64_t count = 0;
+};
 
 class StoreBuilder {
  public:
@@ -39,8 +45,14 @@ class StoreBuilder {
   }
 
   StoreSummary finish() {
-    if (!text_.empty()) submit_text(text_.size());
+    if (!text_.empty()) submit_text(text_);
     pipeline_.drain();
+    for (const auto& [file, prompts] : long_prompts_) {
+      summary_.notes.emplace_back(
+          file, fmt::format("{} record(s), the first on line {}, are skipped because the prompt "
+                            "alone fills max_length ({})",
+                            prompts.count, prompts.first_line, recipe_.max_length.value_or(0)));
+    }
     return std::move(summary_);
   }
 
@@ -52,19 +64,32 @@ class StoreBuilder {
     std::size_t enough = 2 * kBatchBytes;
     while (source.read(text_)) {
       if (text_.size() < enough) continue;
-      const std::size_t from = whole_characters(std::string_view(text_).substr(0, kBatchBytes));
-      const std::size_t cut = tokenizer_.next_safe_cut(text_, from);
-      const bool trusted = cut + kLookaheadBytes <= text_.size();
-      if (trusted) submit_text(cut);
-      enough = 2 * (trusted ? kBatchBytes : text_.size());
+      submit_up_to_last_cut();
+      if (text_.size() > kMaxRecordBytes) {
+        throw InputError(
+            "{}: the text from {} goes on for more than the limit of {} MiB with no space or line "
+            "break at which this tokenizer can pause; break it into lines, and set line_by_line",
+            file.path.string(), excerpt(strip(text_)), kMaxRecordMebibytes);
+      }
+      enough = std::clamp(2 * text_.size(), 2 * kBatchBytes, kMaxRecordBytes + kBatchBytes);
     }
   }
 
-  void submit_text(std::size_t length) {
-    pipeline_.submit([this, text = text_.substr(0, length)] {
-      return TokenBatch{.tokens = tokenizer_.encode(text)};
-    });
-    text_.erase(0, length);
+  void submit_up_to_last_cut() {
+    std::string_view rest = text_;
+    while (rest.size() > kBatchBytes + kLookaheadBytes) {
+      const std::size_t cut =
+          tokenizer_.next_safe_cut(rest, whole_characters(rest.substr(0, kBatchBytes)));
+      if (cut + kLookaheadBytes > rest.size()) break;
+      submit_text(rest.substr(0, cut));
+      rest.remove_prefix(cut);
+    }
+    text_.erase(0, text_.size() - rest.size());
+  }
+
+  void submit_text(std::string_view text) {
+    pipeline_.submit(
+        [this, text = std::string(text)] { return TokenBatch{.tokens = tokenizer_.encode(text)}; });
   }
 
   void add_records(const TextFile& file, std::uint32_t index, Notes& notes) {
@@ -101,6 +126,9 @@ class StoreBuilder {
     }
     writer_.append(batch.tokens, batch.entries);
     summary_.skipped += batch.skipped;
+    for (const auto& [file, line] : batch.long_prompts) {
+      ++long_prompts_.try_emplace(file, LongPrompts{.first_line = line}).first->second.count;
+    }
   }
 
   void name_label(StoreEntry& entry, const std::string& name) {
@@ -120,8 +148,9 @@ class StoreBuilder {
   ColumnRequest request_;
   StoreSummary summary_;
   std::map<std::string, std::size_t> label_indices_;
-  std::string text_;        // Of a stream: read, but not yet submitted.
-  BatchPipeline pipeline_;  // Last, so that its workers stop first.
+  std::map<std::uint32_t, LongPrompts> long_prompts_;  // By file.
+  std::string text_;                                   // Of a stream: read, but not yet submitted.
+  BatchPipeline pipeline_;                             // Last, so that its workers stop first.
 };
 
 }  // namespace

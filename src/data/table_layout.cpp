@@ -11,6 +11,9 @@ namespace lockstep::data {
 namespace {
 
 constexpr std::size_t kSampleRows = 50;
+/// With these a sample stays small, however long or wide its rows are.
+constexpr std::size_t kSampleCells = 200'000;
+constexpr std::size_t kSampleCellBytes = 256;
 constexpr std::size_t kMostTitleRows = 10;
 
 /// A file's first rows, as one separator splits them.
@@ -39,14 +42,17 @@ bool visit_rows(const TextFile& file, const Dialect& dialect, Visit visit) {
 Sample take_sample(const TextFile& file, char separator) {
   Sample sample{.separator = separator};
   std::map<std::size_t, std::size_t> rows_by_width;
+  std::size_t cells = 0;
   visit_rows(file, {.separator = separator, .quotes = separator != '\t'}, [&](const Row& row) {
-    sample.rows.push_back(row);
+    Row& kept = sample.rows.emplace_back(Row{.line = row.line});
+    for (const std::string& cell : row.cells) kept.cells.emplace_back(cell, 0, kSampleCellBytes);
+    cells += row.cells.size();
     const std::size_t agreeing = ++rows_by_width[row.cells.size()];
     if (agreeing > sample.agreeing) {
       sample.agreeing = agreeing;
       sample.width = row.cells.size();
     }
-    return sample.rows.size() < kSampleRows;
+    return sample.rows.size() < kSampleRows && cells < kSampleCells;
   });
   return sample;
 }
@@ -92,12 +98,18 @@ const Sample& most_regular(const std::vector<Sample>& samples, std::size_t expec
   });
 }
 
+/// A comment, or the line that tells Excel the separator.
+bool is_remark(const Row& row) {
+  const std::string_view text = strip(row.cells[0]);
+  return text.starts_with('#') || text.starts_with("sep=");
+}
+
 /// In a single column, shape cannot tell a title from the header. There the header is one word
 /// below comments, or below a phrase that a blank line sets apart.
 const Row& below_titles(const std::vector<Row>& rows) {
   for (std::size_t i = 0; i + 1 < rows.size() && i <= kMostTitleRows; ++i) {
     const std::string_view text = strip(rows[i].cells[0]);
-    if (filled_cells(rows[i]) == 0 || text.starts_with('#') || text.starts_with("sep=")) continue;
+    if (filled_cells(rows[i]) == 0 || is_remark(rows[i])) continue;
     if (text.find(' ') == std::string_view::npos) return rows[i];
     const bool set_apart = rows[i + 1].line > rows[i].line + 1 || filled_cells(rows[i + 1]) == 0;
     if (!set_apart || looks_like_data(rows[i].cells)) break;
@@ -133,8 +145,11 @@ TableLayout layout_without_header(const std::vector<Sample>& samples, std::size_
   const Sample& best = most_regular(samples, columns);
   const bool regular = best.agreeing > 2 && best.agreeing == best.rows.size();
   if (columns == 1 && !(best.width > 1 && regular)) return {{.separator = kNoSeparator}};
-  const bool padded = columns > 2 && !best.rows.empty() && is_padded(best.rows.front());
-  return {{.separator = best.separator, .padded = padded}};
+  const auto first = std::ranges::find_if(best.rows, [&](const Row& row) {
+    return !is_remark(row) || row.cells.size() >= std::min(columns, best.width);
+  });
+  if (first == best.rows.end()) return {{.separator = best.separator}};
+  return {{.separator = best.separator, .padded = columns > 2 && is_padded(*first)}, first->line};
 }
 
 /// The text between a cell's outer quotes, when a CSV writer could have made the cell.

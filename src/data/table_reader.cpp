@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "input_error.h"
 #include "record_reader.h"
@@ -56,23 +57,18 @@ Header header_from_job(const fs::path& path, const Row& first, const ColumnReque
   return {*positions, least, names.size(), repeats_names};
 }
 
-void check_top(const TextFile& file, std::int64_t table_line, Notes& notes) {
-  Row top;
-  RowReader(file, {.separator = kNoSeparator, .quotes = false}).next(top);
-  if (!top.cells.empty() && top.cells[0].starts_with("```")) {
-    fail_at(file.path, top.line, "remove the Markdown code fence (```) around the table");
-  }
-  if (top.line < table_line) {
-    notes.push_back(
-        fmt::format("the header is on line {}; what is above it is ignored", table_line));
-  }
-}
-
 /// Separators alone are a blank row, except among pairs to score, where each row needs its answer.
 bool is_blank_row(const Row& row, const Header& header, RecordKind kind) {
   if (used_width(row) > 0) return false;
   if (row.cells.size() < header.least_width) return true;
   return row.cells.size() > 1 && kind != RecordKind::kPairToScore;
+}
+
+/// As where files were joined, perhaps with a byte-order mark. In one column it could be a text.
+bool repeats_header(const Row& row, const Names& header) {
+  return header.size() > 1 &&
+         std::equal(row.cells.begin() + 1, row.cells.end(), header.begin() + 1, header.end()) &&
+         find_column({row.cells[0]}, header[0]);
 }
 
 void check_width(const fs::path& path, const Row& row, const Header& header, char separator) {
@@ -95,17 +91,29 @@ void check_width(const fs::path& path, const Row& row, const Header& header, cha
 
 void read_table(const TextFile& file, const ColumnRequest& request, const RecordSink& sink,
                 Notes& notes) {
+  const std::int64_t top_line = check_top(file);
   const auto [dialect, first_line] = detect_layout(file, request);
   RowReader rows(file, dialect, first_line);
   Row row;
   if (!rows.next(row)) return;
-  check_top(file, row.line, notes);
+  if (top_line < row.line) {
+    notes.push_back(fmt::format("the {} is on line {}; what is above it is ignored",
+                                request.column_names().empty() ? "header" : "first row", row.line));
+  }
   const Header header = request.column_names().empty()
                             ? header_from_row(file.path, row, request, notes)
                             : header_from_job(file.path, row, request);
+  const Names header_cells = header.in_file ? row.cells : Names();
   if (header.in_file && !rows.next(row)) return;
+  bool repeated = false;
   do {
     if (is_blank_row(row, header, request.kind())) continue;
+    if (repeats_header(row, header_cells)) {
+      if (!std::exchange(repeated, true)) {
+        notes.push_back(fmt::format("line {} repeats the header; such rows are ignored", row.line));
+      }
+      continue;
+    }
     check_width(file.path, row, header, dialect.separator);
     Record record{.line = row.line, .decimal_commas = dialect.separator == ';'};
     for (const std::size_t position : header.positions) record.cells.push_back(row.cells[position]);

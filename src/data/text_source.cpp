@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <utility>
 
 #include "input_error.h"
 #include "text_utils.h"
@@ -97,6 +98,27 @@ bool LineReader::next(std::string_view& line) {
   start_ = end + 1;
   ++number_;
   return true;
+}
+
+std::int64_t check_top(const TextFile& file) {
+  // By pieces, since a JSON file of any size may be a single line.
+  TextSource source(file);
+  std::int64_t line = 1;
+  for (std::string piece; source.read(piece); piece.clear()) {
+    const std::string_view text = strip(piece);
+    line += std::count(std::as_const(piece).data(), text.data(), '\n');
+    if (text.empty()) continue;
+    const std::string start = ascii_lower(std::string(text.substr(0, 16)));
+    if (start.starts_with("```")) {
+      fail_at(file.path, line, "remove the Markdown code fence (```) around the data");
+    }
+    if (start.starts_with("<!doctype html") || start.starts_with("<?xml")) {
+      fail_at(file.path, line,
+              "this is a web page or XML, not records; download the raw file, or save it as CSV");
+    }
+    break;
+  }
+  return line;
 }
 
 }  // namespace lockstep::data

@@ -50,4 +50,8 @@ class LineReader {
   std::int64_t number_ = 0;
 };
 
+/// Refuses records that were saved with a web page or a code fence around them. Gives the first
+/// line that is not blank.
+std::int64_t check_top(const TextFile& file);
+
 }  // namespace lockstep::data

@@ -51,7 +51,9 @@ std::string_view strip(std::string_view text) {
 
 std::string fold(std::string_view text) {
   text = strip(text);
-  if (text.empty()) return {};
+  if (std::ranges::all_of(text, [](unsigned char c) { return c < 0x80; })) {
+    return ascii_lower(std::string(text));
+  }
   utf8proc_uint8_t* folded = nullptr;
   const auto options = static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE + UTF8PROC_COMPAT +
                                                       UTF8PROC_CASEFOLD + UTF8PROC_IGNORE);
@@ -69,8 +71,11 @@ std::string ascii_lower(std::string text) {
 }
 
 std::string excerpt(std::string_view text) {
-  std::string_view shown = text.substr(0, std::min<std::size_t>(text.find('\n'), 60));
-  shown = shown.substr(0, whole_characters(shown));
+  constexpr std::size_t kShownBytes = 60;
+  std::string shown(text.substr(0, std::min(text.find('\n'), kShownBytes)));
+  shown.resize(whole_characters(shown));
+  // A NUL would end the message, and an escape would command the terminal.
+  std::ranges::replace_if(shown, [](unsigned char c) { return c < ' ' && c != '\t'; }, '?');
   return fmt::format("'{}{}'", shown, shown.size() < text.size() ? "..." : "");
 }
 

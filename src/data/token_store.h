@@ -14,7 +14,7 @@
 namespace lockstep::data {
 
 /// Changes with the layout below, and whenever the same files would be read differently.
-inline constexpr std::uint64_t kStoreVersion = 1;
+inline constexpr std::uint64_t kStoreVersion = 2;
 
 /// What the store keeps about one record.
 struct StoreEntry {

@@ -1,5 +1,6 @@
 // Takes the flags of `train` or `train score` and prints the examples as JSON. The model is a
-// tokenizer's folder, which prints ids, or `bytes`, which prints text.
+// tokenizer's folder, which prints ids, or `bytes`, which prints text. After a first argument of
+// `--totals` it counts the examples without printing them.
 
 #include <iostream>
 #include <nlohmann/json.hpp>
@@ -24,7 +25,7 @@ json describe(const Example& example, const Job& job, const Tokenizer& tokenizer
                       part(example.tokens.subspan(example.second_type_start)), example.label});
 }
 
-json run(const Invocation& invocation) {
+json run(const Invocation& invocation, bool totals_only) {
   Job job = invocation.job;
   const std::string& model = job.model.model_name_or_path;
   const Tokenizer tokenizer = model == "bytes" ? Tokenizer::bytes() : Tokenizer::load(model);
@@ -40,20 +41,29 @@ json run(const Invocation& invocation) {
     corpus = load_corpus(job, tokenizer, options);
   }
   json examples = json::array();
-  for (std::int64_t i = 0; i < corpus.train->size(); ++i) {
+  json first_targets = json::array();
+  for (std::int64_t i = 0; i < corpus.train->size() && !totals_only; ++i) {
     examples.push_back(describe(corpus.train->at(i), job, tokenizer));
+    first_targets.push_back(corpus.train->at(i).first_target);
   }
-  return {{"examples", examples},          {"skipped", corpus.skipped},
-          {"warnings", corpus.warnings},   {"label_names", corpus.label_names},
-          {"reused", corpus.reused_cache}, {"peak_bytes", peak_resident_bytes()}};
+  return {{"examples", examples},
+          {"first_targets", first_targets},
+          {"tokens", corpus.train->totals().tokens},
+          {"cut", corpus.train->totals().cut},
+          {"skipped", corpus.skipped},
+          {"warnings", corpus.warnings},
+          {"label_names", corpus.label_names},
+          {"reused", corpus.reused_cache},
+          {"peak_bytes", peak_resident_bytes()}};
 }
 
 }  // namespace
 }  // namespace lockstep
 
 int main(int argc, char** argv) try {
-  const std::vector<std::string> arguments(argv + 1, argv + argc);
-  std::cout << lockstep::run(lockstep::parse_command_line(arguments, {})) << '\n';
+  const bool totals_only = argc > 1 && std::string_view(argv[1]) == "--totals";
+  const std::vector<std::string> arguments(argv + (totals_only ? 2 : 1), argv + argc);
+  std::cout << lockstep::run(lockstep::parse_command_line(arguments, {}), totals_only) << '\n';
 } catch (const lockstep::InputError& error) {
   std::cerr << error.what() << '\n';
   return lockstep::kExitBadInput;

@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import subprocess
 from pathlib import Path
 from typing import Any
@@ -9,14 +10,23 @@ from typing import Any
 from support.programs import BUILD
 
 
-def _run(path: Path, keys: dict[str, object]) -> subprocess.CompletedProcess[str]:
+def _cap_memory_and_time() -> None:
+    resource.setrlimit(resource.RLIMIT_DATA, (512 * 2**20,) * 2)
+    resource.setrlimit(resource.RLIMIT_CPU, (20,) * 2)
+
+
+def _run(
+    path: Path, keys: dict[str, object], job_file: Path | None = None, capped: bool = False
+) -> subprocess.CompletedProcess[str]:
     keys = {"model_name_or_path": "bytes", **keys}
     if keys.pop("score", False):
         arguments = ["score", f"--input_file={os.fspath(path)}"]
     else:
         arguments = [f"--train_file={os.fspath(path)}", "--eval_strategy=no", "--output_dir=unused"]
     arguments += [f"--{key}={value}" for key, value in keys.items()]
-    return subprocess.run([BUILD / "corpus_probe", *arguments], capture_output=True, text=True)
+    command = [BUILD / "corpus_probe", *([job_file] if job_file else []), *arguments]
+    cap = _cap_memory_and_time if capped else None
+    return subprocess.run(command, capture_output=True, text=True, preexec_fn=cap)
 
 
 def load(path: Path, **keys: object) -> Any:
@@ -29,7 +39,8 @@ def examples(path: Path, **keys: object) -> Any:
     return load(path, **keys)["examples"]
 
 
-def refusal(path: Path, **keys: object) -> str:
-    result = _run(path, keys)
+def refusal(path: Path, job_file: Path | None = None, **keys: object) -> str:
+    """Every refusal must come within a cap on memory and processor time."""
+    result = _run(path, keys, job_file, capped=True)
     assert result.returncode == 2, result.stdout + result.stderr
     return result.stderr

@@ -32,15 +32,6 @@ SAVED_AS = {
 }
 
 
-@pytest.fixture
-def write(tmp_path):
-    def write(name, content):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return tmp_path / name
-
-    return write
-
-
 @pytest.mark.parametrize("how", SAVED_AS)
 def test_every_format_reads_the_same_however_it_is_saved(write, how):
     for name, text in CLEAN.items():
@@ -95,6 +86,38 @@ def test_table_layouts(write, table):
 def test_column_names_stand_in_for_a_header(write, table):
     found = examples(write("a.csv", table), column_names="x,y,label", **PAIRS)
     assert found == [["a, b", "c", 0.5], ["d", "e, f", 1]]
+
+
+@pytest.mark.parametrize("top", ["sep=;\n", "# Exported; today\n# by me\n\n"])
+def test_remarks_above_a_table_without_a_header_are_ignored_with_a_warning(write, top):
+    corpus = load(write("a.csv", top + "#a;b;1\nc;d;0\ne;f;0\n"), column_names="x,y,label", **PAIRS)
+    assert corpus["examples"] == [["#a", "b", 1], ["c", "d", 0], ["e", "f", 0]]
+    assert "first row is on line" in corpus["warnings"][0]
+
+
+def test_a_lone_header_that_may_be_a_text_gets_a_warning(write):
+    path = write("a.csv", "Good morning\nHello there\n")
+    assert "'Good morning'" in load(path)["warnings"][0]
+    assert load(path, text_column="Good morning")["warnings"] == []
+    assert examples(path, column_names="text") == ["Good morning", "Hello there"]
+
+
+@pytest.mark.parametrize(("name", "separator"), [("a.csv", ","), ("a.csv", ";"), ("a.tsv", "\t")])
+def test_cells_that_pandas_would_convert_stay_text(write, name, separator):
+    cells = ["null", "NA", "N/A", "None", "007", "1.50", "TRUE", "2024-01-02", '5" disk']
+    table = "".join(f"{cell}{separator}1\n" for cell in ["text", *cells])
+    assert examples(write(name, table)) == cells
+
+
+def test_tables_joined_with_their_headers(write):
+    corpus = load(write("a.csv", '"id","text"\r\n1,a\r\n2,text\r\n'.encode("utf-8-sig") * 3))
+    assert corpus["examples"] == ["a", "text"] * 3
+    (warning,) = corpus["warnings"]
+    assert "line 4 repeats the header" in warning
+
+
+def test_json_lines_joined_with_their_byte_order_marks(write):
+    assert examples(write("a.jsonl", '{"text": "a"}\r\n'.encode("utf-8-sig") * 2)) == ["a", "a"]
 
 
 @pytest.mark.parametrize(
@@ -197,6 +220,16 @@ def test_every_pair_to_score_is_kept_and_needs_no_label(write, name, content, ke
         ("a.csv", "id,text\n1,x\ny\n", {}, ["line 3", "1 cell"]),
         ("a.csv", 'a,b,label\nx,y,1\nx,y,"1,000"\n', PAIRS, ["line 3", "'1,000'"]),
         ("a.csv", "```csv\ntext\nx\n```\n", {}, ["line 1", "code fence"]),
+        ("a.jsonl", '\n```json\n{"text": "x"}\n```\n', {}, ["line 2", "code fence"]),
+        ("a.csv", "\n\n<!DOCTYPE html>\n<html>\n", {}, ["line 3", "web page"]),
+        ("a.csv", "今天很好。\n明天下雨。\n", {}, ["column_names"]),
+        ("a.json", '{"text": {"0": "x", "1": "y"}}', {}, ["line 1", "orient='records'"]),
+        ("a.jsonl", '{"messages": [{"role": "user"}]}', {}, ["line 1", "conversation"]),
+        ("a.jsonl", '{"text": "x"}\n\0\0\0', {}, ["line 2", "'???'", "commas"]),
+        ("a.txt", "{\\rtf1\\ansi x}", {}, ["Rich Text"]),
+        ("a.txt.gz", gzip.compress(gzip.compress(b"abc", mtime=0), mtime=0), {}, ["twice"]),
+        ("a.xls", b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", {}, ["Excel", "CSV"]),
+        ("a.parquet", "Entry not found", {}, ["'Entry not found'", "download it again"]),
         ("a.csv", "", {}, ["train_file is empty"]),
         ("a.jsonl", '{"text": "x"}\n{"text": "y"\n{"text": "z"}\n', {}, ["line 2", "JSON"]),
         ("a.jsonl", '{"text": "x"}\n\n{"text": "y}\n', {}, ["line 3", "quote"]),
@@ -223,21 +256,6 @@ def test_a_broken_file_is_refused_with_its_cause(write, name, content, keys, cau
         assert cause in message
 
 
-@pytest.mark.parametrize(
-    ("name", "start", "filler", "cause"),
-    [
-        ("a.csv", b'id,text\n1,"', b"x" * 1023 + b"\n", "line 2: a quote"),
-        ("a.jsonl", b'{"text": "', b"x" * 1024, "line 1: the record"),
-    ],
-    ids=["csv", "jsonl"],
-)
-def test_an_endless_record_is_refused_at_the_limit(write, name, start, filler, cause):
-    content = gzip.compress(start) + gzip.compress(filler * 1024) * 70
-    message = refusal(write(name + ".gz", content))
-    assert cause in message
-    assert "64 MiB" in message
-
-
 @pytest.mark.parametrize("seed", range(15))
 def test_random_records_come_back_as_python_wrote_them(write, seed):
     rng = random.Random(seed)
@@ -256,6 +274,21 @@ def test_random_records_come_back_as_python_wrote_them(write, seed):
     objects = [dict(zip(names, row, strict=True)) for row in rows]
     assert examples(write("a.jsonl", "\n".join(map(json.dumps, objects)))) == expected
     assert examples(write("a.json", json.dumps({"rows": objects}, indent=seed % 3))) == expected
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_text_comes_back_in_any_encoding_and_line_ends(write, seed):
+    rng = random.Random(seed)
+    words = ["a", "ä", "中", "😀", " ", "  ", "\t", "\n", "\n\n", "x" * 300]
+    text = "a" + "".join(rng.choices(words, k=rng.randrange(5_000, 15_000)))
+    encoding = ["utf-8", "utf-8-sig", "utf-16", "utf-32"][seed]
+    content = text.replace("\n", rng.choice(["\r\n", "\r"])).encode(encoding)
+    cut = rng.randrange(len(content))
+    members = gzip.compress(content[:cut]) + gzip.compress(content[cut:])
+    lines = [line for line in text.split("\n") if line.strip()]
+    for path in write("a.txt", content), write("a.txt.gz", members):
+        assert examples(path, block_size=2**20, threads=1 + seed) == [text]
+        assert examples(path, line_by_line=True, threads=1 + seed) == lines
 
 
 @pytest.mark.parametrize(

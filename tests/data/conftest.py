@@ -1,0 +1,12 @@
+"""Fixtures of the readers' tests."""
+
+import pytest
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(name, content):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return tmp_path / name
+
+    return write
