@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 
+#include "file_limits.h"
 #include "lockstep/base/error.h"
 #include "lockstep/base/hash.h"
 #include "unicode.h"
@@ -16,6 +17,12 @@ TokenId AddedTokens::add(AddedToken token, const ModelData& model) {
   if (const auto id = find(token.content)) {
     by_id_.at(*id).special |= token.special;
     return *id;
+  }
+  bytes_ += token.content.size();
+  if (token.content.size() > kMaxTokenBytes || bytes_ > kMaxAddedTokenBytes) {
+    throw InputError(
+        "the tokenizer's added tokens are over the limit of {} bytes each or {} MiB in all",
+        kMaxTokenBytes, kMaxAddedTokenBytes / kMebibyte);
   }
   const Vocabulary& vocabulary = model.vocabulary;
   const TokenId count = model.kind == ModelKind::kUnigram ? vocabulary.end() : vocabulary.count();

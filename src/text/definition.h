@@ -28,6 +28,7 @@ class AddedTokens {
  private:
   std::map<TokenId, AddedToken> by_id_;
   std::unordered_map<std::string, TokenId> ids_;
+  std::size_t bytes_ = 0;
 };
 
 /// All that a tokenizer's files say, whichever form they came in.
@@ -46,6 +47,8 @@ struct Definition {
   bool passes_type_ids = false;
   /// The `tokenizer_config.json` that was read.
   Spec config;
+  /// A text, a list of named ones, or null.
+  Spec chat_template;
 };
 
 Definition read_definition(const std::filesystem::path& folder);

@@ -33,6 +33,13 @@ Model make_bpe(const ModelData& data);
 Model make_word_piece(const ModelData& data);
 Model make_unigram(const ModelData& data);
 
+/// What SentencePiece vocabularies put for a space.
+inline constexpr std::string_view kSpaceMark = "▁";
+
+/// Whether the model's tokens always end where a run of kSpaceMark starts. Llama 2 and Mistral hand
+/// the model a whole text as one word, and this lets it be split all the same.
+bool parts_before_space_marks(const ModelData& data);
+
 /// The model of `data.kind`, which remembers the ids of frequent words.
 Model make_model(const ModelData& data);
 

@@ -2,6 +2,10 @@
 
 #include <simdjson.h>
 
+#include <algorithm>
+#include <utility>
+
+#include "file_limits.h"
 #include "lockstep/base/error.h"
 #include "lockstep/base/files.h"
 #include "unicode.h"
@@ -11,17 +15,10 @@ namespace {
 
 namespace dom = simdjson::dom;
 
-std::string read_text(const fs::path& path) {
-  std::string text = read_file(path);
-  if (text.starts_with("version https://git-lfs")) {
-    throw InputError("{} is a Git LFS pointer; run `git lfs pull` in its folder", path.string());
+std::vector<std::string_view> lines_of(std::string_view text, const fs::path& path) {
+  if (std::cmp_greater(std::ranges::count(text, '\n'), kMaxTokens)) {
+    throw InputError("{} is over the limit of {} lines", path.string(), kMaxTokens);
   }
-  if (!simdjson::validate_utf8(text)) throw InputError("{} is not UTF-8", path.string());
-  if (text.starts_with("\uFEFF")) text.erase(0, 3);
-  return text;
-}
-
-std::vector<std::string_view> lines_of(std::string_view text) {
   std::vector<std::string_view> lines;
   while (!text.empty()) {
     std::string_view line = text.substr(0, text.find('\n'));
@@ -37,23 +34,31 @@ template <class Read>
 auto read_json(const fs::path& path, Read read) {
   dom::parser parser;
   dom::object root;
-  if (const auto error = parser.parse(read_text(path)).get(root)) {
+  const auto error = parser.parse(read_text(path, kMaxTableFileBytes)).get(root);
+  if (error == simdjson::DEPTH_ERROR) {
+    throw InputError("{}: nested more than {} deep", path.string(), kMaxNesting);
+  }
+  if (error != simdjson::SUCCESS) {
     throw InputError("{} is not a whole JSON object ({}); fetch it again", path.string(),
                      simdjson::error_message(error));
   }
   try {
     return read(root);
-  } catch (const simdjson::simdjson_error& error) {
+  } catch (const simdjson::simdjson_error& wrong) {
     throw InputError("{}: cannot read the model's vocab or merges: {}", path.string(),
-                     error.what());
+                     wrong.what());
   }
 }
 
 void add_token(Vocabulary& vocabulary, std::string_view token, std::int64_t id,
                const fs::path& path) {
-  if (id < 0 || id > Vocabulary::kMaxId) {
+  if (token.size() > kMaxTokenBytes) {
+    throw InputError("{}: the token with id {} is over the limit of {} bytes", path.string(), id,
+                     kMaxTokenBytes);
+  }
+  if (id < 0 || std::cmp_greater_equal(id, kMaxTokens)) {
     throw InputError("{}: the id {} of \"{}\" is not between 0 and {}", path.string(), id, token,
-                     Vocabulary::kMaxId);
+                     kMaxTokens - 1);
   }
   if (!vocabulary.add(token, static_cast<TokenId>(id))) {
     throw InputError("{}: \"{}\" has the id {} of another token", path.string(), token, id);
@@ -61,13 +66,13 @@ void add_token(Vocabulary& vocabulary, std::string_view token, std::int64_t id,
 }
 
 Vocabulary read_ids(dom::object tokens, const fs::path& path) {
-  Vocabulary vocabulary(tokens.size());
+  Vocabulary vocabulary(std::min(tokens.size(), kMaxTokens));
   for (const auto [token, id] : tokens) add_token(vocabulary, token, id.get_int64(), path);
   return vocabulary;
 }
 
 void read_scored_tokens(dom::array tokens, const fs::path& path, ModelData& model) {
-  model.vocabulary = Vocabulary(tokens.size());
+  model.vocabulary = Vocabulary(std::min(tokens.size(), kMaxTokens));
   for (const dom::element entry : tokens) {
     add_token(model.vocabulary, entry.at(0).get_string(), std::ssize(model.scores), path);
     model.scores.push_back(entry.at(1).get_double());
@@ -133,6 +138,19 @@ ModelKind kind_of(const Spec& settings, bool has_merges) {
 
 }  // namespace
 
+std::string read_text(const fs::path& path, std::size_t max_bytes) {
+  if (File::open(path).size() > max_bytes) {
+    throw InputError("{} is over the limit of {} MiB", path.string(), max_bytes / kMebibyte);
+  }
+  std::string text = read_file(path);
+  if (text.starts_with("version https://git-lfs")) {
+    throw InputError("{} is a Git LFS pointer; run `git lfs pull` in its folder", path.string());
+  }
+  if (!simdjson::validate_utf8(text)) throw InputError("{} is not UTF-8", path.string());
+  if (text.starts_with("\uFEFF")) text.erase(0, 3);
+  return text;
+}
+
 Spec read_tokenizer_json(const fs::path& path, ModelData& model) {
   return read_json(path, [&](dom::object root) {
     Spec file = Spec::parse(without_tables(root), path.string());
@@ -156,8 +174,8 @@ Vocabulary read_vocab_json(const fs::path& path) {
 }
 
 Vocabulary read_vocab_txt(const fs::path& path) {
-  const std::string text = read_text(path);
-  const std::vector<std::string_view> lines = lines_of(text);
+  const std::string text = read_text(path, kMaxTableFileBytes);
+  const std::vector<std::string_view> lines = lines_of(text, path);
   Vocabulary vocabulary(lines.size());
   for (const std::string_view line : lines) {
     add_token(vocabulary, trim_right(line), vocabulary.end(), path);
@@ -166,10 +184,10 @@ Vocabulary read_vocab_txt(const fs::path& path) {
 }
 
 std::vector<Merge> read_merges_txt(const fs::path& path, const Vocabulary& vocabulary) {
-  const std::string text = read_text(path);
+  const std::string text = read_text(path, kMaxTableFileBytes);
   std::vector<Merge> merges;
   std::size_t number = 0;
-  for (const std::string_view line : lines_of(text)) {
+  for (const std::string_view line : lines_of(text, path)) {
     ++number;
     if (line.empty() || line.starts_with("#version")) continue;
     const auto merge = find_merge(vocabulary, line);

@@ -8,6 +8,9 @@
 // Readers of the large files. They fill a model's tables without building a JSON tree of them.
 namespace lockstep::text {
 
+/// A UTF-8 file of at most `max_bytes`, without its byte-order mark.
+std::string read_text(const std::filesystem::path& path, std::size_t max_bytes);
+
 /// Fills `model`, and returns the file without the model's tables.
 Spec read_tokenizer_json(const std::filesystem::path& path, ModelData& model);
 

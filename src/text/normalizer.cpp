@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "charsmap.h"
+#include "file_limits.h"
 #include "pattern.h"
 #include "unicode.h"
 #include "unicode_tables.h"
@@ -62,27 +63,9 @@ class BertNormalizer {
   bool strip_accents_;
 };
 
-Normalizer make_sequence(const Spec& spec) {
-  std::vector<Normalizer> steps;
-  for (const Spec& step : spec["normalizers"].items()) steps.push_back(make_normalizer(step));
-  return [steps = std::move(steps)](std::string_view text) {
-    std::string result(text);
-    for (const Normalizer& step : steps) result = step(result);
-    return result;
-  };
-}
-
-Normalizer make_replace(const Spec& spec) {
-  return [pattern = Pattern::from_spec(spec["pattern"]),
-          content = spec["content"].text()](std::string_view text) {
-    std::string out;
-    std::size_t done = 0;
-    pattern.for_each_match(text, [&](std::size_t begin, std::size_t end) {
-      out.append(text.substr(done, begin - done)).append(content);
-      done = end;
-    });
-    out.append(text.substr(done));
-    return out;
+Normalizer make_prepend(const Spec& spec) {
+  return [prefix = spec["prepend"].text()](std::string_view text) {
+    return text.empty() ? std::string() : std::string(prefix).append(text);
   };
 }
 
@@ -104,12 +87,9 @@ Normalizer make_precompiled(const Spec& spec) {
   };
 }
 
-}  // namespace
-
-Normalizer make_normalizer(const Spec& spec) {
-  if (spec.is_null()) return [](std::string_view text) { return std::string(text); };
+Normalizer make_step(const Spec& spec) {
   const std::string type = spec["type"].text();
-  if (type == "Sequence") return make_sequence(spec);
+  if (type == "Prepend") return make_prepend(spec);
   if (type == "BertNormalizer") return BertNormalizer(spec);
   if (type == "Precompiled") return make_precompiled(spec);
   if (type == "Replace") return make_replace(spec);
@@ -122,6 +102,36 @@ Normalizer make_normalizer(const Spec& spec) {
     return [](std::string_view text) { return map_characters(text, append_lowercase); };
   }
   spec["type"].refuse();
+}
+
+}  // namespace
+
+Normalizer make_replace(const Spec& spec) {
+  return [spec, pattern = Pattern::from_spec(spec["pattern"]),
+          content = spec["content"].text()](std::string_view text) {
+    std::string out;
+    std::size_t done = 0;
+    pattern.for_each_match(text, [&](std::size_t begin, std::size_t end) {
+      out.append(text.substr(done, begin - done)).append(content);
+      if (out.size() > max_grown_size(text.size())) spec.fail(kGrowsTooMuch);
+      done = end;
+    });
+    out.append(text.substr(done));
+    return out;
+  };
+}
+
+Normalizer make_normalizer(const Spec& spec) {
+  std::vector<Normalizer> steps;
+  for (const Spec& step : spec.steps("normalizers")) steps.push_back(make_step(step));
+  return [spec, steps = std::move(steps)](std::string_view text) {
+    std::string result(text);
+    for (const Normalizer& step : steps) {
+      result = step(result);
+      if (result.size() > max_grown_size(text.size())) spec.fail(kGrowsTooMuch);
+    }
+    return result;
+  };
 }
 
 }  // namespace lockstep::text

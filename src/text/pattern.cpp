@@ -3,8 +3,10 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
+#include <algorithm>
 #include <array>
 #include <cctype>
+#include <cstdint>
 
 #include "lockstep/base/error.h"
 #include "unicode.h"
@@ -43,6 +45,21 @@ std::string escape(std::string_view literal) {
   return out;
 }
 
+using MatchContext = std::unique_ptr<pcre2_match_context, void (*)(pcre2_match_context*)>;
+
+// PCRE2's limit on backtracking is fixed, and one honest pass over a huge word can exceed it.
+MatchContext limit_for(std::size_t size) {
+  constexpr std::size_t kDefaultSteps = 10'000'000;
+  constexpr std::size_t kStepsPerByte = 32;
+  const bool is_long = kStepsPerByte * size > kDefaultSteps;
+  MatchContext context(is_long ? pcre2_match_context_create(nullptr) : nullptr,
+                       pcre2_match_context_free);
+  if (context) {
+    pcre2_set_match_limit(context.get(), std::min<std::size_t>(kStepsPerByte * size, UINT32_MAX));
+  }
+  return context;
+}
+
 }  // namespace
 
 Pattern::Pattern(std::string_view regex) {
@@ -74,9 +91,10 @@ void Pattern::for_each_match(std::string_view text, const OnMatch& on_match) con
       pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
   if (!data) throw std::bad_alloc();
   const PCRE2_SIZE* bounds = pcre2_get_ovector_pointer(data.get());
+  const MatchContext context = limit_for(text.size());
   const auto match = [&](std::size_t from, std::uint32_t options) {
     return pcre2_match(code_.get(), reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(), from,
-                       options | PCRE2_NO_UTF_CHECK, data.get(), nullptr);
+                       options | PCRE2_NO_UTF_CHECK, data.get(), context.get());
   };
   std::size_t last_end = std::string_view::npos;
   for (std::size_t from = 0; from <= text.size();) {

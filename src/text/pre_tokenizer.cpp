@@ -1,9 +1,11 @@
 #include "pre_tokenizer.h"
 
 #include <cctype>
+#include <span>
 #include <string>
 
 #include "byte_level.h"
+#include "file_limits.h"
 #include "pattern.h"
 #include "unicode.h"
 #include "unicode_tables.h"
@@ -81,6 +83,21 @@ PreTokenizer make_whitespace() {
   return split_by_pattern(Pattern("[" + word + "]+|[^" + word + "\\s]+"), true, false);
 }
 
+PreTokenizer make_digits(const Spec& spec) {
+  return [each_alone = spec["individual_digits"].flag_or(false)](std::string_view text,
+                                                                 const OnWord& on_word) {
+    Cutter cutter(text, on_word);
+    bool after_digit = false;
+    for (std::size_t end = 0; end < text.size();) {
+      const std::size_t begin = end;
+      const bool digit = is_numeric(next_character(text, end));
+      if (digit != after_digit || (digit && each_alone)) cutter.emit_until(begin);
+      after_digit = digit;
+    }
+    cutter.emit_until(text.size());
+  };
+}
+
 PreTokenizer make_byte_level(const Spec& spec) {
   const bool add_space = spec["add_prefix_space"].flag_or(true);
   PreTokenizer split = keep_whole;
@@ -97,20 +114,11 @@ PreTokenizer make_byte_level(const Spec& spec) {
   };
 }
 
-bool metaspace_prepends(const Spec& spec) {
-  const bool old_setting = spec["add_prefix_space"].flag_or(true);
-  const std::string scheme = spec["prepend_scheme"].text_or(old_setting ? "always" : "never");
-  if (scheme != "always" && scheme != "never") spec["prepend_scheme"].refuse();
-  return scheme == "always";
-}
-
-PreTokenizer make_metaspace(const Spec& spec) {
-  const std::string mark = spec["replacement"].text();
-  if (mark.empty() || mark.size() != character_size(mark[0])) {
-    spec["replacement"].fail("expected one character");
-  }
-  return [mark, prepend = metaspace_prepends(spec), split = spec["split"].flag_or(true)](
-             std::string_view text, const OnWord& on_word) {
+PreTokenizer make_metaspace(const Spec& spec, bool starts_text) {
+  const std::string scheme = metaspace_scheme(spec);
+  return [mark = metaspace_mark(spec),
+          prepend = scheme == "always" || (scheme == "first" && starts_text),
+          split = spec["split"].flag_or(true)](std::string_view text, const OnWord& on_word) {
     std::string marked;
     if (prepend && !text.starts_with(' ') && !text.starts_with(mark)) marked = mark;
     for (const char byte : text) byte == ' ' ? marked += mark : marked += byte;
@@ -123,33 +131,59 @@ PreTokenizer make_metaspace(const Spec& spec) {
   };
 }
 
-PreTokenizer make_sequence(const Spec& spec) {
-  constexpr std::size_t kMaxSteps = 64;  // Each step is a stack frame.
-  const std::vector<Spec> steps = spec["pretokenizers"].items();
-  if (steps.size() > kMaxSteps) spec["pretokenizers"].fail("too many steps");
-  PreTokenizer chain = keep_whole;
-  for (const Spec& step : steps) {
-    chain = [before = std::move(chain), after = make_pre_tokenizer(step)](std::string_view text,
-                                                                          const OnWord& on_word) {
-      before(text, [&](std::string_view word) { after(word, on_word); });
-    };
-  }
-  return chain;
-}
-
-}  // namespace
-
-PreTokenizer make_pre_tokenizer(const Spec& spec) {
-  if (spec.is_null()) return keep_whole;
+PreTokenizer make_step(const Spec& spec, bool starts_text) {
   const std::string type = spec["type"].text();
-  if (type == "Sequence") return make_sequence(spec);
+  if (type == "Digits") return make_digits(spec);
   if (type == "ByteLevel") return make_byte_level(spec);
   if (type == "BertPreTokenizer") return split_at_spaces(true);
   if (type == "WhitespaceSplit") return split_at_spaces(false);
   if (type == "Whitespace") return make_whitespace();
-  if (type == "Metaspace") return make_metaspace(spec);
+  if (type == "Metaspace") return make_metaspace(spec, starts_text);
   if (type == "Split") return make_split(spec);
   spec["type"].refuse();
+}
+
+/// One text on its way through several steps.
+struct Chain {
+  void run(std::span<const PreTokenizer> steps, std::string_view text) {
+    if (text.size() > bytes_left) spec.fail(kGrowsTooMuch);
+    bytes_left -= text.size();
+    if (steps.size() == 1) return steps[0](text, on_word);
+    steps[0](text, [this, &steps](std::string_view word) { run(steps.subspan(1), word); });
+  }
+
+  const Spec& spec;
+  const OnWord& on_word;
+  std::size_t bytes_left;
+};
+
+}  // namespace
+
+std::string metaspace_mark(const Spec& spec) {
+  std::string mark = spec["replacement"].text();
+  if (mark.empty() || mark.size() != character_size(mark[0])) {
+    spec["replacement"].fail("expected one character");
+  }
+  return mark;
+}
+
+std::string metaspace_scheme(const Spec& spec) {
+  const bool old_setting = spec["add_prefix_space"].flag_or(true);
+  std::string scheme = spec["prepend_scheme"].text_or(old_setting ? "always" : "never");
+  if (scheme != "always" && scheme != "first" && scheme != "never") spec["prepend_scheme"].refuse();
+  return scheme;
+}
+
+PreTokenizer make_pre_tokenizer(const Spec& spec, bool starts_text) {
+  std::vector<PreTokenizer> steps;
+  for (const Spec& step : spec.steps("pretokenizers")) {
+    steps.push_back(make_step(step, starts_text));
+  }
+  if (steps.size() < 2) return steps.empty() ? keep_whole : steps[0];
+  return [spec, steps = std::move(steps)](std::string_view text, const OnWord& on_word) {
+    Chain{.spec = spec, .on_word = on_word, .bytes_left = max_grown_size(text.size())}.run(steps,
+                                                                                           text);
+  };
 }
 
 }  // namespace lockstep::text

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <string>
 #include <string_view>
 
 #include "spec.h"
@@ -14,6 +15,12 @@ using OnWord = std::function<void(std::string_view word)>;
 using PreTokenizer = std::function<void(std::string_view text, const OnWord& on_word)>;
 
 /// Builds the `pre_tokenizer` of a `tokenizer.json`; null makes one word of the text.
-PreTokenizer make_pre_tokenizer(const Spec& spec);
+/// `prepend_scheme: first` marks only the part that `starts_text`, not those after an added token.
+PreTokenizer make_pre_tokenizer(const Spec& spec, bool starts_text);
+
+/// The character that a `Metaspace` step puts for a space.
+std::string metaspace_mark(const Spec& spec);
+/// Its `prepend_scheme`: `always`, `first` or `never`.
+std::string metaspace_scheme(const Spec& spec);
 
 }  // namespace lockstep::text

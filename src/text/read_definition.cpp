@@ -16,17 +16,30 @@ using Json = nlohmann::json;
 
 Spec built_in(Json value) { return {std::move(value), "the tokenizer's settings"}; }
 
-Spec byte_level(bool add_prefix_space) {
+Spec byte_level(bool add_prefix_space, bool use_regex = true) {
   return built_in({{"type", "ByteLevel"},
                    {"add_prefix_space", add_prefix_space},
                    {"trim_offsets", true},
-                   {"use_regex", true}});
+                   {"use_regex", use_regex}});
 }
 
 void set_byte_level_steps(Definition& definition, bool add_prefix_space) {
   definition.model.settings = built_in({{"type", "BPE"}});
   definition.pre_tokenizer = byte_level(add_prefix_space);
   definition.post_processor = definition.decoder = byte_level(true);
+}
+
+void set_qwen2_steps(Definition& definition, bool add_prefix_space) {
+  constexpr const char* kWords = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N})"
+                                 R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+  const Json split = {{"type", "Split"},
+                      {"pattern", {{"Regex", kWords}}},
+                      {"behavior", "Isolated"},
+                      {"invert", false}};
+  definition.normalizer = built_in({{"type", "NFC"}});
+  definition.pre_tokenizer = built_in(
+      {{"type", "Sequence"},
+       {"pretokenizers", Json::array({split, byte_level(add_prefix_space, false).json()})}});
 }
 
 /// `[content, id]` of a named token that the template cannot do without.
@@ -67,7 +80,7 @@ Spec bos_and_eos(const Definition& definition, bool add_bos, bool add_eos) {
 }
 
 void refuse_other_class(const Settings& settings, const fs::path& folder) {
-  if (settings.family() != Family::kOther) return;
+  if (settings.family() != Family::kOther && settings.family() != Family::kLlama) return;
   throw InputError("{}: the tokenizer class {} is only supported with a tokenizer.json",
                    folder.string(), settings.config()["tokenizer_class"].text_or("in config.json"));
 }
@@ -79,7 +92,9 @@ Definition from_vocab_and_merges(const fs::path& folder) {
   Definition definition;
   definition.model.vocabulary = read_vocab_json(folder / "vocab.json");
   definition.model.merges = read_merges_txt(folder / "merges.txt", definition.model.vocabulary);
-  set_byte_level_steps(definition, config["add_prefix_space"].flag_or(false));
+  const bool add_prefix_space = config["add_prefix_space"].flag_or(false);
+  set_byte_level_steps(definition, add_prefix_space);
+  if (settings.family() == Family::kQwen2) set_qwen2_steps(definition, add_prefix_space);
   settings.apply(definition);
   const bool add_bos = config["add_bos_token"].flag_or(false);
   const bool add_eos = config["add_eos_token"].flag_or(false);
@@ -140,6 +155,7 @@ Definition from_tokenizer_json(const fs::path& folder) {
   // A tokenizer.json on its own has a family's default tokens only if it has the family's marker.
   const auto has = [&](const char* token) { return definition.added_tokens.find(token); };
   Family guess = has("<|endoftext|>") ? Family::kGpt2 : Family::kOther;
+  if (has("<s>") && has("</s>") && has("<unk>")) guess = Family::kLlama;
   if (has("[CLS]") && has("[MASK]")) guess = Family::kBert;
   if (has("<s>") && has("<mask>")) guess = Family::kRoberta;
   Settings(folder, guess).apply(definition);
@@ -155,6 +171,15 @@ Definition read_definition(const fs::path& folder) {
   if (fs::exists(folder / "tokenizer.json")) return from_tokenizer_json(folder);
   if (fs::exists(folder / "vocab.json")) return from_vocab_and_merges(folder);
   if (fs::exists(folder / "vocab.txt")) return from_vocab_txt(folder);
+  for (const char* file : {"tokenizer.model", "sentencepiece.bpe.model", "tekken.json"}) {
+    if (!fs::exists(folder / file)) continue;
+    throw InputError(
+        "{0} has its tokenizer only as {1}, which is not read. Write a tokenizer.json beside it:\n"
+        "  pip install transformers sentencepiece protobuf tiktoken\n"
+        "  python -c \"import sys, transformers as t; "
+        "t.AutoTokenizer.from_pretrained(sys.argv[1]).save_pretrained(sys.argv[1])\" '{0}'",
+        folder.string(), file);
+  }
   throw InputError(
       "{} has no tokenizer.json, vocab.json with merges.txt, or vocab.txt; set tokenizer_name to a "
       "model that has one",

@@ -5,26 +5,31 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <nlohmann/json.hpp>
+#include <set>
 
+#include "file_limits.h"
 #include "lockstep/base/files.h"
+#include "model_files.h"
+#include "unicode.h"
 
 namespace lockstep::text {
 namespace {
 
 struct NamedToken {
   const char* key;
-  std::string_view gpt2, roberta, bert;  // The defaults.
+  std::string_view gpt2, roberta, bert, llama, qwen2;  // The defaults.
 };
 
 // In the order in which transformers gives them ids.
 constexpr auto kNamedTokens = std::to_array<NamedToken>({
-    {"bos_token", "<|endoftext|>", "<s>", ""},
-    {"eos_token", "<|endoftext|>", "</s>", ""},
-    {"unk_token", "<|endoftext|>", "<unk>", "[UNK]"},
-    {"sep_token", "", "</s>", "[SEP]"},
-    {"pad_token", "", "<pad>", "[PAD]"},
-    {"cls_token", "", "<s>", "[CLS]"},
-    {"mask_token", "", "<mask>", "[MASK]"},
+    {"bos_token", "<|endoftext|>", "<s>", "", "<s>", ""},
+    {"eos_token", "<|endoftext|>", "</s>", "", "</s>", "<|endoftext|>"},
+    {"unk_token", "<|endoftext|>", "<unk>", "[UNK]", "<unk>", "<|endoftext|>"},
+    {"sep_token", "", "</s>", "[SEP]", "", ""},
+    {"pad_token", "", "<pad>", "[PAD]", "", "<|endoftext|>"},
+    {"cls_token", "", "<s>", "[CLS]", "", ""},
+    {"mask_token", "", "<mask>", "[MASK]", "", ""},
 });
 
 struct FamilyName {
@@ -41,16 +46,43 @@ constexpr auto kFamilies = std::to_array<FamilyName>({
     {"bert", "BertTokenizer", Family::kBert},
     {"electra", "ElectraTokenizer", Family::kBert},
     {"distilbert", "DistilBertTokenizer", Family::kDistilBert},
+    // The model types llama and mistral come with several kinds of tokenizer.
+    {"", "LlamaTokenizer", Family::kLlama},
+    {"qwen2", "Qwen2Tokenizer", Family::kQwen2},
+    {"qwen3", "Qwen2Tokenizer", Family::kQwen2},
 });
 
 Spec read_if_present(const fs::path& path) {
-  return fs::exists(path) ? Spec::parse(read_file(path), path.string()) : Spec();
+  return fs::exists(path) ? Spec::parse(read_text(path, kMaxSettingsBytes), path.string()) : Spec();
 }
 
-Family find_family(const Spec& config, const Spec& model_config, Family fallback) {
+/// The template files, which replace the key of `tokenizer_config.json`, in that key's form.
+Spec read_chat_template(const fs::path& folder, const Spec& config) {
+  std::map<std::string, fs::path> files;
+  if (const fs::path file = folder / "chat_template.jinja"; fs::exists(file))
+    files["default"] = file;
+  if (const fs::path more = folder / "additional_chat_templates"; fs::is_directory(more)) {
+    for (const fs::path& file : fs::directory_iterator(more)) {
+      if (file.extension() == ".jinja" && is_utf8(file.stem().string())) files[file.stem()] = file;
+    }
+  }
+  if (files.empty()) return config["chat_template"];
+  nlohmann::json list;
+  for (const auto& [name, file] : files) {
+    list.push_back({{"name", name}, {"template", read_text(file, kMaxSettingsBytes)}});
+  }
+  const bool is_plain = files.size() == 1 && files.contains("default");
+  return {is_plain ? list[0]["template"] : list, folder.string()};
+}
+
+Family find_family(const fs::path& folder, const Spec& config, Family fallback) {
+  const Spec model_config = read_if_present(folder / "config.json");
   const std::string name =
       config["tokenizer_class"].text_or(model_config["tokenizer_class"].text_or(""));
   const std::string type = model_config["model_type"].text_or("");
+  // transformers 5 reads this type's vocabulary with its own class, whichever the files name.
+  if (type == "qwen2" && !fs::exists(folder / "tokenizer.json")) return Family::kQwen2;
+  if (name.empty() && type.empty()) return fallback;
   for (const FamilyName& entry : kFamilies) {
     if (name.empty() ? type == entry.model_type : name.starts_with(entry.tokenizer_class)) {
       return entry.family;
@@ -63,6 +95,8 @@ std::string_view default_token(Family family, std::string_view key) {
   if (family == Family::kOther) return {};
   const NamedToken& token = *std::ranges::find(kNamedTokens, key, &NamedToken::key);
   if (family == Family::kGpt2) return token.gpt2;
+  if (family == Family::kLlama) return token.llama;
+  if (family == Family::kQwen2) return token.qwen2;
   return family == Family::kRoberta ? token.roberta : token.bert;
 }
 
@@ -104,7 +138,8 @@ void add_listed_token(Definition& definition, AddedToken token, TokenId listed_i
 
 Settings::Settings(const fs::path& folder, Family fallback)
     : config_(read_if_present(folder / "tokenizer_config.json")),
-      family_(find_family(config_, read_if_present(folder / "config.json"), fallback)) {
+      chat_template_(read_chat_template(folder, config_)),
+      family_(find_family(folder, config_, fallback)) {
   if (config_.has("added_tokens_decoder")) return;  // It replaces the two older files.
   special_tokens_ = read_if_present(folder / "special_tokens_map.json");
   added_tokens_ = read_if_present(folder / "added_tokens.json");
@@ -151,9 +186,10 @@ void Settings::add_numbered_tokens(Definition& definition) const {
     if (id < 0) decoder[key].fail("the key is not an id");
     tokens[id] = read_added_token(decoder[key]);
   }
-  const std::vector<AddedToken> specials = special_tokens();
+  std::set<std::string> specials;
+  for (const AddedToken& token : special_tokens()) specials.insert(token.content);
   for (const std::string& content : added_tokens_.keys()) {
-    const bool special = std::ranges::count(specials, content, &AddedToken::content) > 0;
+    const bool special = specials.contains(content);
     tokens[added_tokens_[content].index()] = {
         .content = content, .normalized = !special, .special = special};
   }
@@ -172,6 +208,7 @@ void Settings::apply(Definition& definition) const {
   definition.model_max_length = read_length_limit(config_);
   definition.passes_type_ids = passes_type_ids(config_, family_);
   definition.config = config_;
+  definition.chat_template = chat_template_;
 }
 
 }  // namespace lockstep::text

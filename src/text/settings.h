@@ -11,10 +11,10 @@ namespace lockstep::text {
 
 /// The transformers class of a tokenizer, which sets its default special tokens and, without a
 /// `tokenizer.json`, its steps.
-enum class Family { kOther, kGpt2, kRoberta, kBert, kDistilBert };
+enum class Family { kOther, kGpt2, kRoberta, kBert, kDistilBert, kLlama, kQwen2 };
 
 /// The small files beside a vocabulary: `tokenizer_config.json`, `special_tokens_map.json`,
-/// `added_tokens.json` and the model's `config.json`. Each may be missing.
+/// `added_tokens.json`, chat templates and the model's `config.json`. Each may be missing.
 class Settings {
  public:
   /// `fallback` is the family when no file names one.
@@ -25,7 +25,7 @@ class Settings {
   /// The token for a key such as `bos_token`.
   [[nodiscard]] std::optional<AddedToken> named_token(const std::string& key) const;
 
-  /// Adds the tokens that `definition` lacks, and sets their names and the length limit.
+  /// Adds the tokens that `definition` lacks, and sets their names and the other settings.
   void apply(Definition& definition) const;
 
  private:
@@ -35,6 +35,7 @@ class Settings {
   Spec config_;
   Spec special_tokens_;
   Spec added_tokens_;
+  Spec chat_template_;
   Family family_;
 };
 

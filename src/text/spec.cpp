@@ -3,11 +3,42 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
+#include "file_limits.h"
 #include "lockstep/base/error.h"
 
 namespace lockstep::text {
 
 using Json = nlohmann::json;
+
+namespace {
+
+// Runs before the parser, which would build the whole tree first.
+void check_limits(std::string_view json, const std::string& file) {
+  if (json.size() > kMaxSettingsBytes) {
+    throw InputError("{}: the settings are over the limit of {} MiB", file,
+                     kMaxSettingsBytes / kMebibyte);
+  }
+  std::size_t depth = 0;
+  std::size_t values = 0;
+  bool in_string = false;
+  for (std::size_t i = 0; i < json.size(); ++i) {
+    const char letter = json[i];
+    if (letter == '\\') ++i;
+    if (letter == '"') in_string = !in_string;
+    if (in_string) continue;
+    const bool opens = letter == '[' || letter == '{';
+    if ((letter == ']' || letter == '}') && depth > 0) --depth;
+    if (opens && ++depth > kMaxNesting) {
+      throw InputError("{}: nested more than {} deep", file, kMaxNesting);
+    }
+    if ((opens || letter == ',') && ++values > kMaxSettingsValues) {
+      throw InputError("{}: the settings are over the limit of {} values", file,
+                       kMaxSettingsValues);
+    }
+  }
+}
+
+}  // namespace
 
 Spec::Spec() : Spec(Json(), "") {}
 
@@ -15,13 +46,9 @@ Spec::Spec(Json value, std::string file)
     : value_(std::make_shared<const Json>(std::move(value))), file_(std::move(file)) {}
 
 Spec Spec::parse(std::string_view json, std::string file) {
-  constexpr int kMaxDepth = 64;
-  const auto limit_depth = [&](int depth, Json::parse_event_t, const Json&) {
-    if (depth > kMaxDepth) throw InputError("{}: nested more than {} deep", file, kMaxDepth);
-    return true;
-  };
+  check_limits(json, file);
   try {
-    Json value = Json::parse(json, limit_depth);
+    Json value = Json::parse(json);
     return {std::move(value), std::move(file)};
   } catch (const Json::exception& error) {
     throw InputError("{} is not valid JSON: {}", file, error.what());
@@ -45,6 +72,17 @@ std::vector<Spec> Spec::items() const {
   std::vector<Spec> result;
   for (const Json& item : *value_) {
     result.push_back(child(item, fmt::format("{}[{}]", path_, result.size())));
+  }
+  return result;
+}
+
+std::vector<Spec> Spec::steps(const std::string& key) const {
+  if (is_null()) return {};
+  if ((*this)["type"].text() != "Sequence") return {*this};
+  std::vector<Spec> result;
+  for (const Spec& item : (*this)[key].items()) {
+    for (Spec& step : item.steps(key)) result.push_back(std::move(step));
+    if (result.size() > kMaxSteps) fail(fmt::format("over the limit of {} steps", kMaxSteps));
   }
   return result;
 }

@@ -20,6 +20,9 @@ class Spec {
   [[nodiscard]] Spec operator[](const std::string& key) const;
   /// A list's elements; none for null.
   [[nodiscard]] std::vector<Spec> items() const;
+  /// The steps of a normalizer or the like, whose `Sequence`s list theirs under `key`; none for
+  /// null.
+  [[nodiscard]] std::vector<Spec> steps(const std::string& key) const;
   /// An object's keys; none for null.
   [[nodiscard]] std::vector<std::string> keys() const;
   [[nodiscard]] bool has(const std::string& key) const;

@@ -30,11 +30,36 @@ bool can_span_a_cut(const Piece& piece) {
   return piece.token != nullptr && piece.token->content.find_first_of(kBlanks) != std::string::npos;
 }
 
+void split_before_marks(std::string_view word, const OnWord& on_word) {
+  std::size_t done = 0;
+  for (std::size_t at = word.find(kSpaceMark, 1); at != std::string_view::npos;
+       at = word.find(kSpaceMark, at + kSpaceMark.size())) {
+    if (word.substr(0, at).ends_with(kSpaceMark)) continue;
+    on_word(word.substr(done, at - done));
+    done = at;
+  }
+  on_word(word.substr(done));
+}
+
+// `tokenizers` decides what is first by offsets in the original text, which no step here tracks.
+void refuse_late_first_scheme(const Definition& definition) {
+  bool is_late = !definition.normalizer.steps("normalizers").empty();
+  for (const Spec& step : definition.pre_tokenizer.steps("pretokenizers")) {
+    if (is_late && step["prepend_scheme"].text_or("") == "first") {
+      step["prepend_scheme"].fail(R"("first" is not supported after another step)");
+    }
+    is_late = true;
+  }
+}
+
 }  // namespace
 
 Splitter::Splitter(const Definition& definition)
     : normalizer_(make_normalizer(definition.normalizer)),
-      pre_tokenizer_(make_pre_tokenizer(definition.pre_tokenizer)) {
+      first_pre_tokenizer_(make_pre_tokenizer(definition.pre_tokenizer, true)),
+      pre_tokenizer_(make_pre_tokenizer(definition.pre_tokenizer, false)),
+      parts_before_marks_(parts_before_space_marks(definition.model)) {
+  refuse_late_first_scheme(definition);
   update_added_tokens(definition);
 }
 
@@ -53,16 +78,25 @@ void Splitter::update_added_tokens(const Definition& definition) {
 void Splitter::split(std::string_view text, const OnWord& on_word,
                      const OnAddedToken& on_token) const {
   if (!is_utf8(text)) throw InputError("the text is not valid UTF-8");
-  const OnWord pre_tokenize = [&](std::string_view part) { pre_tokenizer_(part, on_word); };
-  const OnWord normalize = [&](std::string_view part) {
-    normalized_tokens_.split(normalizer_(part), pre_tokenize, on_token);
+  bool first = true;
+  const OnAddedToken pass_token = [&](const AddedToken& token) {
+    first = false;
+    on_token(token);
   };
-  raw_tokens_.split(text, normalize, on_token);
+  const OnWord split_word = [&](std::string_view word) { split_before_marks(word, on_word); };
+  const OnWord pre_tokenize = [&](std::string_view part) {
+    (first ? first_pre_tokenizer_ : pre_tokenizer_)(part,
+                                                    parts_before_marks_ ? split_word : on_word);
+  };
+  const OnWord normalize = [&](std::string_view part) {
+    normalized_tokens_.split(normalizer_(part), pre_tokenize, pass_token);
+  };
+  raw_tokens_.split(text, normalize, pass_token);
 }
 
 // Tries the cut on the text around it. No supported step looks further than the next word or added
 // token, so this holds for any mix of them without a rule for each.
-bool Splitter::is_safe_cut(std::string_view text, std::size_t cut) const {
+bool Splitter::is_safe_cut(std::string_view text, std::size_t cut, std::size_t gap) const {
   const std::size_t reach = 128 + (4 * longest_token_);
   const std::size_t begin = character_start(text, cut - std::min(cut, reach));
   const std::size_t end = character_start(text, std::min(text.size(), cut + reach));
@@ -70,19 +104,27 @@ bool Splitter::is_safe_cut(std::string_view text, std::size_t cut) const {
   const std::string_view before = window.substr(0, cut - begin);
   // A run of white space splits by what follows it, which may lie outside the window.
   if (!is_utf8(window) || trim_right(before).size() != before.size()) return false;
+  const std::string_view rest = window.substr(before.size() + gap);
+  if (gap > 0 && trim_left(rest).size() != rest.size()) return false;
   std::vector<Piece> parts = pieces_of(*this, before);
-  const std::vector<Piece> after = pieces_of(*this, window.substr(before.size()));
+  const std::vector<Piece> after = pieces_of(*this, rest);
   // Which repeats of "a a" match depends on where their run starts.
   if (parts.empty() || after.empty() || can_span_a_cut(parts.back())) return false;
   parts.insert(parts.end(), after.begin(), after.end());
   return parts == pieces_of(*this, window);
 }
 
-std::size_t Splitter::next_safe_cut(std::string_view text, std::size_t from) const {
+std::size_t Splitter::next_safe_cut(std::string_view text, std::size_t from,
+                                    std::size_t* gap) const {
   constexpr int kCloseTries = 64;
+  if (gap != nullptr) *gap = 0;
   std::size_t cut = text.find_first_of(kBlanks, from);
   for (int tries = 0; cut < text.size(); ++tries) {
-    if (is_safe_cut(text, cut)) return cut;
+    if (is_safe_cut(text, cut, 0)) return cut;
+    if (gap != nullptr && parts_before_marks_ && is_safe_cut(text, cut, 1)) {
+      *gap = 1;
+      return cut;
+    }
     // Where cuts keep failing, growing strides keep the search cheaper than the encoding.
     const std::size_t stride = tries < kCloseTries ? 0 : (cut - from) / kCloseTries;
     cut = text.find_first_of(kBlanks, text.find_first_not_of(kBlanks, cut + stride));

@@ -21,13 +21,16 @@ class Splitter {
   void split(std::string_view text, const OnWord& on_word, const OnAddedToken& on_token) const;
 
   /// See Tokenizer::next_safe_cut.
-  [[nodiscard]] std::size_t next_safe_cut(std::string_view text, std::size_t from) const;
+  [[nodiscard]] std::size_t next_safe_cut(std::string_view text, std::size_t from,
+                                          std::size_t* gap) const;
 
  private:
-  [[nodiscard]] bool is_safe_cut(std::string_view text, std::size_t cut) const;
+  [[nodiscard]] bool is_safe_cut(std::string_view text, std::size_t cut, std::size_t gap) const;
 
   Normalizer normalizer_;
+  PreTokenizer first_pre_tokenizer_;  // For the part that starts the text.
   PreTokenizer pre_tokenizer_;
+  bool parts_before_marks_;
   AddedTokenMatcher raw_tokens_;
   AddedTokenMatcher normalized_tokens_;
   std::size_t longest_token_ = 0;

@@ -1,13 +1,14 @@
 #include "lockstep/text/tokenizer.h"
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 
-#include "byte_level.h"
+#include "decoder.h"
 #include "definition.h"
 #include "lockstep/base/error.h"
 #include "splitter.h"
 #include "templates.h"
-#include "unicode.h"
 
 namespace lockstep {
 namespace {
@@ -45,7 +46,14 @@ Tokenizer& Tokenizer::operator=(Tokenizer&&) noexcept = default;
 Tokenizer::~Tokenizer() = default;
 
 Tokenizer Tokenizer::load(const std::filesystem::path& folder) {
-  return Tokenizer(std::make_unique<Parts>(text::read_definition(folder)));
+  Tokenizer tokenizer(std::make_unique<Parts>(text::read_definition(folder)));
+  if (tokenizer.parts_->definition.config["add_bos_token"].flag_or(false) &&
+      !tokenizer.adds_bos()) {
+    spdlog::warn(
+        "tokenizer_config.json has add_bos_token, but tokenizer.json adds none. Following "
+        "tokenizer.json; set bos_token in the job to start each record with one.");
+  }
+  return tokenizer;
 }
 
 Tokenizer Tokenizer::bytes() {
@@ -71,25 +79,12 @@ PairEncoding Tokenizer::encode_pair(std::string_view first, std::string_view sec
 }
 
 std::string Tokenizer::decode(std::span<const TokenId> ids, bool skip_special) const {
-  const text::Definition& definition = parts_->definition;
-  if (definition.decoder["type"].text_or("") != "ByteLevel") {
-    throw InputError("only a byte-level tokenizer can turn ids back into text");
-  }
-  const text::Vocabulary& vocabulary = definition.model.vocabulary;
-  const auto& added_tokens = definition.added_tokens.by_id();
-  std::string bytes;
-  for (const TokenId id : ids) {
-    if (const auto added = added_tokens.find(id); added != added_tokens.end()) {
-      if (!skip_special || !added->second.special) bytes += added->second.content;
-    } else if (vocabulary.has(id)) {
-      bytes += text::bytes_from_letters(vocabulary.token(id));
-    }
-  }
-  return text::repair_utf8(bytes);
+  return text::decode(parts_->definition, ids, skip_special);
 }
 
-std::size_t Tokenizer::next_safe_cut(std::string_view text, std::size_t from) const {
-  return parts_->splitter.next_safe_cut(text, from);
+std::size_t Tokenizer::next_safe_cut(std::string_view text, std::size_t from,
+                                     std::size_t* gap) const {
+  return parts_->splitter.next_safe_cut(text, from, gap);
 }
 
 TokenId Tokenizer::add_special_token(const std::string& content) {

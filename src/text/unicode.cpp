@@ -79,6 +79,12 @@ void append_lowercase(std::string& text, char32_t character) {
   }
 }
 
+bool is_numeric(char32_t character) {
+  if (character < 0x80) return character >= '0' && character <= '9';
+  const utf8proc_category_t category = utf8proc_category(code(character));
+  return category >= UTF8PROC_CATEGORY_ND && category <= UTF8PROC_CATEGORY_NO;
+}
+
 std::string_view trim_left(std::string_view text) {
   for (std::size_t end = 0; !text.empty() && is_space(next_character(text, end)); end = 0) {
     text.remove_prefix(end);

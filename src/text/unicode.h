@@ -53,6 +53,9 @@ constexpr bool is_space(char32_t c) {
          c == 0x2029 || c == 0x202F || c == 0x205F || c == 0x3000;
 }
 
+/// Unicode's categories Nd, Nl and No.
+bool is_numeric(char32_t character);
+
 std::string_view trim_left(std::string_view text);
 std::string_view trim_right(std::string_view text);
 

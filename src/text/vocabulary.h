@@ -13,8 +13,6 @@ namespace lockstep::text {
 /// A model's tokens, by id and by text. Ids may have gaps.
 class Vocabulary {
  public:
-  static constexpr TokenId kMaxId = 0xFFFFFF;
-
   /// Has room for `capacity` tokens.
   explicit Vocabulary(std::size_t capacity = 0);
 

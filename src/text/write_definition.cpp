@@ -108,10 +108,15 @@ Json config_json(const Definition& definition) {
                                     ? Json::array({"input_ids", "token_type_ids", "attention_mask"})
                                     : Json::array({"input_ids", "attention_mask"});
   if (definition.model_max_length) config["model_max_length"] = *definition.model_max_length;
-  // transformers 4 overwrites the pre-tokenizer's setting with this one.
-  if (definition.pre_tokenizer["add_prefix_space"].flag_or(false))
-    config["add_prefix_space"] = true;
-  for (const char* key : {"chat_template", "clean_up_tokenization_spaces", "padding_side"}) {
+  // transformers 5 forces its own class on Qwen2, and that would fill these in.
+  for (const char* key : {"pad_token", "unk_token"}) config.emplace(key, nullptr);
+  // transformers 4, and that class, overwrite the pre-tokenizer's setting with this one.
+  for (const Spec& step : definition.pre_tokenizer.steps("pretokenizers")) {
+    if (step["add_prefix_space"].flag_or(false)) config["add_prefix_space"] = true;
+  }
+  if (!definition.chat_template.is_null())
+    config["chat_template"] = definition.chat_template.json();
+  for (const char* key : {"clean_up_tokenization_spaces", "padding_side"}) {
     if (definition.config.has(key)) config[key] = definition.config[key].json();
   }
   return config;

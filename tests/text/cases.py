@@ -7,6 +7,8 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
+from transformers import AutoTokenizer
+
 from support.programs import BUILD
 
 CODE_POINTS = [c for c in range(0x110000) if not 0xD800 <= c <= 0xDFFF]
@@ -16,6 +18,11 @@ CHAT_LOG = (
     "[12.03.21, 09:15] Özlem: Schön… ÄÖÜ ß 👨‍👩‍👧 🇩🇪  \n\n\n"
     "\t  Jürgen:  I'll   be\u00a0there, YOU'RE late\r\n"
     "Özlem: Gru\u0308ße <|endoftext|> [MASK] <mask>  </s>   \n"
+)
+
+LLAMA_WORDS = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
+    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
 
 # Parts that meet the special cases of some step when they stand side by side.
@@ -28,10 +35,19 @@ FRAGMENTS = [
 ]
 
 
+def run_probe(
+    tokenizer: Path | str, request: dict[str, Any], megabytes: int = 0, seconds: int = 0
+) -> subprocess.CompletedProcess[bytes]:
+    """Runs tokenizer_probe, if asked under a cap on its memory and processor time."""
+    caps = ["prlimit", f"--as={megabytes << 20}", f"--cpu={seconds}"] if megabytes else []
+    line = json.dumps({"tokenizer": str(tokenizer), **request}, default=str, ensure_ascii=False)
+    command = [*caps, str(BUILD / "tokenizer_probe")]
+    return subprocess.run(command, input=line.encode(), capture_output=True)
+
+
 def probe(tokenizer: Path | str, **request: Any) -> Any:
     """The reply of tokenizer_probe."""
-    line = json.dumps({"tokenizer": str(tokenizer), **request}, default=str, ensure_ascii=False)
-    done = subprocess.run([BUILD / "tokenizer_probe"], input=line.encode(), capture_output=True)
+    done = run_probe(tokenizer, request)
     assert done.returncode == 0, done.stderr.decode()
     return json.loads(done.stdout.splitlines()[-1])
 
@@ -76,3 +92,32 @@ def assert_same(inputs: list[Any], ours: list[Any], theirs: list[Any]) -> None:
     if wrong:
         shortest = min(wrong, key=lambda case: len(ascii(case[0])))
         raise AssertionError(f"{len(wrong)} differ; input, ours, theirs: {shortest!a:.2000}")
+
+
+def ids_of(tokenizer: Any, texts: list[str], **options: bool) -> list[list[int]]:
+    return [encoding.ids for encoding in tokenizer.encode_batch_fast(texts, **options)]
+
+
+def write_json(folder: Path, **files: object) -> None:
+    for name, content in files.items():
+        (folder / f"{name}.json").write_text(json.dumps(content))
+
+
+def assert_auto_tokenizer_agrees(
+    folder: Path, texts: list[str], pairs: list[Any], reply: Any
+) -> Any:
+    auto: Any = AutoTokenizer.from_pretrained(folder)
+    assert_same(texts, reply["texts"], auto(texts)["input_ids"])
+    theirs = auto([first for first, _, _ in pairs], [second for _, second, _ in pairs])
+    assert_same(pairs, [ids for ids, _, _ in reply["pairs"]], theirs["input_ids"])
+    if "token_type_ids" in theirs:
+        starts = [types.count(0) for types in theirs["token_type_ids"]]
+        assert_same(pairs, [start for _, start, _ in reply["pairs"]], starts)
+    assert reply["facts"] == {
+        "bos": auto.bos_token_id,
+        "eos": auto.eos_token_id,
+        "pad": auto.pad_token_id,
+        "size": len(auto),
+        "limit": auto.model_max_length if auto.model_max_length < 1e15 else None,
+    }
+    return auto

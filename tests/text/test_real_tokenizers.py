@@ -8,9 +8,18 @@ from pathlib import Path
 import pytest
 from huggingface_hub import snapshot_download
 from tokenizers import Tokenizer
-from transformers import AutoTokenizer
 
-from text.cases import CHAT_LOG, assert_same, probe, random_texts, shared_pairs, shared_texts
+from text.cases import (
+    CHAT_LOG,
+    assert_auto_tokenizer_agrees,
+    assert_same,
+    ids_of,
+    probe,
+    random_texts,
+    shared_pairs,
+    shared_texts,
+    write_json,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore:Deprecated in 0.9.0")  # From inside transformers.
 
@@ -40,33 +49,6 @@ def reference(folder):
     tokenizer.no_truncation()
     tokenizer.no_padding()
     return tokenizer
-
-
-def ids_of(tokenizer, texts, **options):
-    return [encoding.ids for encoding in tokenizer.encode_batch_fast(texts, **options)]
-
-
-def write_json(folder, **files):
-    for name, content in files.items():
-        (folder / f"{name}.json").write_text(json.dumps(content))
-
-
-def assert_auto_tokenizer_agrees(folder, texts, pairs, reply):
-    auto = AutoTokenizer.from_pretrained(folder)
-    assert_same(texts, reply["texts"], auto(texts)["input_ids"])
-    theirs = auto([first for first, _, _ in pairs], [second for _, second, _ in pairs])
-    assert_same(pairs, [ids for ids, _, _ in reply["pairs"]], theirs["input_ids"])
-    if "token_type_ids" in theirs:
-        starts = [types.count(0) for types in theirs["token_type_ids"]]
-        assert_same(pairs, [start for _, start, _ in reply["pairs"]], starts)
-    assert reply["facts"] == {
-        "bos": auto.bos_token_id,
-        "eos": auto.eos_token_id,
-        "pad": auto.pad_token_id,
-        "size": len(auto),
-        "limit": auto.model_max_length if auto.model_max_length < 1e15 else None,
-    }
-    return auto
 
 
 def sample():

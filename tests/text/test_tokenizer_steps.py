@@ -8,12 +8,8 @@ from tokenizers import AddedToken, Regex, Tokenizer, models, processors
 from tokenizers import normalizers as norm
 from tokenizers import pre_tokenizers as pre
 
-from text.cases import CODE_POINTS, FRAGMENTS, assert_same, probe, random_texts
+from text.cases import CODE_POINTS, FRAGMENTS, LLAMA_WORDS, assert_same, probe, random_texts
 
-LLAMA_WORDS = (
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
-    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
-)
 NORMALIZERS = {
     "bert": norm.BertNormalizer(),
     "bert_cased": norm.BertNormalizer(lowercase=False),
@@ -24,6 +20,7 @@ NORMALIZERS = {
     "nfkd": norm.NFKD(),
     "lowercase": norm.Lowercase(),
     "strip": norm.Strip(),
+    "prepend": norm.Sequence([norm.Strip(), norm.Prepend("▁")]),
     "sequence": norm.Sequence(
         [norm.Replace(".", "!?"), norm.Strip(left=False), norm.Replace(Regex(" {2,}"), "▁")]
     ),
@@ -36,6 +33,9 @@ PRE_TOKENIZERS = {
     "whitespace_split": pre.WhitespaceSplit(),
     "metaspace": pre.Metaspace(),
     "metaspace_whole": pre.Metaspace(prepend_scheme="never", split=False),
+    "metaspace_first": pre.Metaspace(prepend_scheme="first"),
+    "digits": pre.Digits(individual_digits=True),
+    "numbers": pre.Digits(),
     "split": pre.Split(Regex(LLAMA_WORDS), "isolated"),
     "split_removed": pre.Split(" ", "removed"),
     "split_inverted": pre.Split(Regex(r"\p{L}*"), "removed", invert=True),
@@ -71,7 +71,9 @@ def test_step_on_random_unicode(name, tmp_path):
 
 
 @pytest.mark.skipif("LOCKSTEP_SLOW" not in os.environ, reason="slow; set LOCKSTEP_SLOW=1")
-@pytest.mark.parametrize("name", ["bert", "nfkc", "lowercase", "gpt2", "bert_split", "whitespace"])
+@pytest.mark.parametrize(
+    "name", ["bert", "nfkc", "lowercase", "gpt2", "bert_split", "whitespace", "digits"]
+)
 def test_step_on_every_code_point(name, tmp_path):
     tokenizer = with_step(name)
     tokenizer.save(str(tmp_path / "tokenizer.json"))
@@ -83,7 +85,7 @@ def test_step_on_every_code_point(name, tmp_path):
         assert_same(texts, probe(tmp_path, texts=texts)["texts"], expected)
 
 
-@pytest.mark.parametrize("name", ["bert", "nfkc", "gpt2", "bert_split"])
+@pytest.mark.parametrize("name", ["bert", "nfkc", "gpt2", "bert_split", "digits"])
 def test_characters_keep_the_properties_that_the_reference_knows(name, tmp_path):
     # From Unicode 9 to 17, or changed since: marks, punctuation, formats, letters, composites.
     new = "\u07fd\u0890\u08e2\u09fd\u166d\u1734\u1885\u1acf\u2e43\u32ff\ua7ce\ua7f1\U00011de0"
@@ -110,12 +112,14 @@ def small_models():
     tokens = ["<unk>", "a", "b", " ", "aa", "ab", "aab", "a b", " b", "bb"]
     vocab = {token: i for i, token in enumerate(tokens)}
     merges = [("a", "a"), (" ", "b"), ("a", "b"), ("a", " b"), ("aa", "b")]
+    some_bytes = vocab | {"<0xC3>": 10, "<0xA9>": 11}  # Of "é", but not all of "ü".
     rng = random.Random(0)
     pieces = {"<unk>": 0, "a": 1, "ab": 2, "@@b": 3, "@@aa": 4, "@@ ": 5, "é": 6}
     return {
         "bpe_without_unknown": models.BPE(vocab, merges),
         "bpe": models.BPE(vocab, merges, unk_token="<unk>"),
         "bpe_fused": models.BPE(vocab, merges, unk_token="<unk>", fuse_unk=True),
+        "bpe_some_bytes": models.BPE(some_bytes, merges, unk_token="<unk>", byte_fallback=True),
         "bpe_whole_words": models.BPE(vocab, merges, ignore_merges=True),
         "word_piece": models.WordPiece(
             pieces, unk_token="<unk>", continuing_subword_prefix="@@", max_input_chars_per_word=5
@@ -127,7 +131,7 @@ def small_models():
 @pytest.mark.parametrize("name", small_models())
 def test_model_and_its_saved_copy(name, tmp_path):
     rng = random.Random(1)
-    texts = ["".join(rng.choices("aaabb é", k=rng.randrange(12))) for _ in range(500)]
+    texts = ["".join(rng.choices("aaabb éü", k=rng.randrange(12))) for _ in range(500)]
     tokenizer = Tokenizer.from_str(Tokenizer(small_models()[name]).to_str())
     check(tokenizer, texts, tmp_path)
     first = probe(tmp_path, texts=texts, save=tmp_path)

@@ -37,9 +37,10 @@ Json describe(const Tokenizer& tokenizer) {
 Json encode_in_parts(const Tokenizer& tokenizer, std::string_view text) {
   Json parts = Json::array();
   for (std::size_t begin = 0; begin < text.size();) {
-    const std::size_t end = tokenizer.next_safe_cut(text, begin + 1);
-    parts.push_back(tokenizer.encode(text.substr(begin, end - begin)));
-    begin = end;
+    std::size_t gap = 0;
+    const std::size_t size = tokenizer.next_safe_cut(text.substr(begin), 1, &gap);
+    parts.push_back(tokenizer.encode(text.substr(begin, size)));
+    begin += size + gap;
   }
   return parts;
 }
@@ -61,7 +62,13 @@ Json answer(const Tokenizer& tokenizer, Json& request) {
   }
   for (const Json& pair : request["pairs"]) reply["pairs"].push_back(encode_pair(tokenizer, pair));
   for (const Json& ids : request["decode"]) {
-    reply["decode"].push_back(tokenizer.decode(ids.get<std::vector<TokenId>>(), false));
+    reply["decode"].push_back(
+        tokenizer.decode(ids.get<std::vector<TokenId>>(), request.value("skip_special", false)));
+  }
+  // Texts too long to send: the ids of each file go into one beside it.
+  for (const std::string file : request["files"]) {
+    const std::vector<TokenId> ids = tokenizer.encode(read_file(file));
+    File::create(file + ".ids").write(std::as_bytes(std::span(ids)));
   }
   if (request.contains("save")) {
     for (const auto& [name, content] : tokenizer.files()) {

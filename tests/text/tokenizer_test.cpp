@@ -62,7 +62,11 @@ TEST(Tokenizer, RefusesWhatItCannotReadByName) {
        "BertJapaneseTokenizer"},
       {with_model(R"("type": "WordLevel", "vocab": {})"), R"(model.type: "WordLevel" is not)"},
       {with_model(R"("vocab": {}, "merges": [], "dropout": 0.1)"), "model.dropout"},
-      {with_model(R"("vocab": {}, "merges": [], "byte_fallback": true)"), "model.byte_fallback"},
+      {with_model(R"("vocab": [], "byte_fallback": true)"), "model.byte_fallback"},
+      {{{"tokenizer.model", ""}}, "save_pretrained"},
+      {with_step(R"("normalizer": {"type": "Strip"}, "pre_tokenizer":
+                    {"type": "Metaspace", "replacement": "_", "prepend_scheme": "first"})"),
+       R"("first" is not supported after another step)"},
       {with_model(R"("vocab": {}, "merges": [], "end_of_word_suffix": "_")"), "end_of_word_suffix"},
       {with_model(R"("vocab": [], "unk_id": 0)"), "model.unk_id"},
       {with_step(R"("normalizer": {"type": "Sequence", "normalizers": [{"type": "Nmt"}]})"),
@@ -157,6 +161,17 @@ TEST(Tokenizer, CutsBeforeWhiteSpaceAndOutsideAddedTokens) {
   EXPECT_EQ(tokenizer.next_safe_cut("<a b>c d", 0), 6);
   EXPECT_EQ(tokenizer.next_safe_cut("unbroken", 2), 8);
   EXPECT_EQ(tokenizer.next_safe_cut("a b", 99), 3);
+}
+
+TEST(Tokenizer, DropsASpaceAtACutOnlyForACallerThatAsks) {
+  const Tokenizer tokenizer = load(with_model(
+      R"("vocab": {"?": 0, "▁": 1}, "merges": [], "unk_token": "?")",
+      R"("normalizer": {"type": "Sequence", "normalizers": [{"type": "Prepend", "prepend": "▁"},
+         {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}]},)"));
+  EXPECT_EQ(tokenizer.next_safe_cut("one two", 1), 7);
+  std::size_t gap = 0;
+  EXPECT_EQ(tokenizer.next_safe_cut("one two", 1, &gap), 3);
+  EXPECT_EQ(gap, 1);
 }
 
 TEST(Tokenizer, ThreadsShareOneTokenizer) {

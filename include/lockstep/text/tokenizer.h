@@ -43,12 +43,16 @@ class Tokenizer {
   /// Both texts inside the pair template, cut longest-first to `max_length` tokens in all.
   [[nodiscard]] PairEncoding encode_pair(std::string_view first, std::string_view second,
                                          std::optional<std::int64_t> max_length) const;
-  /// Byte-level tokenizers only. Bytes that are not valid UTF-8 become U+FFFD.
+  /// Byte-level and SentencePiece-style tokenizers only. Bytes that are not valid UTF-8 become
+  /// U+FFFD.
   [[nodiscard]] std::string decode(std::span<const TokenId> ids, bool skip_special) const;
 
   /// The first offset at or after `from` where `text` can be cut so that encoding the two parts
-  /// gives the ids of the whole; text.size() when there is none.
-  [[nodiscard]] std::size_t next_safe_cut(std::string_view text, std::size_t from) const;
+  /// gives the ids of the whole; text.size() when there is none. Llama 2 puts a space before every
+  /// text, so its cuts must drop one: they are found only with `gap`, which receives the number of
+  /// bytes to leave out between the parts.
+  [[nodiscard]] std::size_t next_safe_cut(std::string_view text, std::size_t from,
+                                          std::size_t* gap = nullptr) const;
 
   /// Makes `content` a special token, adding it when it is new.
   TokenId add_special_token(const std::string& content);
