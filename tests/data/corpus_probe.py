@@ -24,7 +24,9 @@ def _run(
     else:
         arguments = [f"--train_file={os.fspath(path)}", "--eval_strategy=no", "--output_dir=unused"]
     arguments += [f"--{key}={value}" for key, value in keys.items()]
-    command = [BUILD / "corpus_probe", *([job_file] if job_file else []), *arguments]
+    if job_file:
+        arguments.append(os.fspath(job_file))
+    command = [os.fspath(BUILD / "corpus_probe"), *arguments]
     cap = _cap_memory_and_time if capped else None
     return subprocess.run(command, capture_output=True, text=True, preexec_fn=cap)
 
