@@ -25,7 +25,7 @@ def _run(
         arguments = [f"--train_file={os.fspath(path)}", "--eval_strategy=no", "--output_dir=unused"]
     arguments += [f"--{key}={value}" for key, value in keys.items()]
     if job_file:
-        arguments.append(os.fspath(job_file))
+        arguments.insert(0, os.fspath(job_file))
     command = [os.fspath(BUILD / "corpus_probe"), *arguments]
     cap = _cap_memory_and_time if capped else None
     return subprocess.run(command, capture_output=True, text=True, preexec_fn=cap)
