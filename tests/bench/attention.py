@@ -12,7 +12,7 @@ OPS = {"Fast ops": False, "`reference_ops`": True}
 METHOD = (
     "One step on one sequence, of a GPT-2 with one layer and one head of width 64, dropout 0.1."
     f" Added is over the peak at {BASE_LENGTH} tokens. Its KB per token stay level where memory is"
-    " linear in length, and double with the length where it is quadratic."
+    " linear in length, and grow with the length where it is quadratic."
 )
 
 

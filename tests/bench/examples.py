@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from transformers import AutoTokenizer
+from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 from bench.flops import Example
 from bench.jobs import read_pairs, read_rows
@@ -20,7 +20,9 @@ def is_cross_encoder(keys: dict[str, Any]) -> bool:
 
 def load_tokenizer(keys: dict[str, Any]) -> Any:
     special = {key: keys[key] for key in ("bos_token", "eos_token", "pad_token") if key in keys}
-    tokenizer: Any = AutoTokenizer.from_pretrained(keys["model_name_or_path"], **special)
+    # AutoTokenizer drops the Digits step of SmolLM2's tokenizer.json, which changes a few lengths.
+    kind = PreTrainedTokenizerFast if "prompt_column" in keys else AutoTokenizer
+    tokenizer: Any = kind.from_pretrained(keys["model_name_or_path"], **special)
     if tokenizer.pad_token is None:
         tokenizer.pad_token = tokenizer.eos_token
     return tokenizer

@@ -59,6 +59,7 @@ def enter_cell(planned: Cell, results: Results, file: Path) -> Cell:
     earlier = results.find(planned.job, planned.ranks)
     if earlier is None:
         results.cells.append(planned)
+        results.cells.sort(key=lambda cell: (list(STEPS).index(cell.job), cell.ranks))
         return planned
     if any(earlier.runs.values()) and earlier != planned:
         sys.exit(f"{file} has {planned} with other steps or another model. Redo all its sides.")

@@ -38,7 +38,7 @@ def share_of_ceiling(cell: Cell, run: Run) -> float:
 
 
 def comparison(cell: Cell) -> Row:
-    row = heading(cell)
+    row = heading(cell) | dict.fromkeys(["Speed", "Memory", "Start"], "")
     if cell.runs["trainer"] or cell.runs["compiled"]:
         time, memory, start = (
             cell.median("lockstep", figure) / cell.trainers_best(figure)
