@@ -1,9 +1,14 @@
 #include <ATen/Version.h>
+#include <ATen/ops/rand.h>
 #include <torch/headeronly/version.h>
+
+#include <algorithm>
+#include <numeric>
 
 #include "commands.h"
 #include "lockstep/base/error.h"
 #include "lockstep/base/hash.h"
+#include "lockstep/comm/marker.h"
 #include "lockstep/report/format.h"
 
 namespace lockstep {
@@ -69,13 +74,40 @@ void show_bandwidth(Rank& rank) {
                    rank.collectives().name(), format_bytes(std::llround(kBytes / seconds))));
 }
 
+/// The ceiling for a step's speed. All ranks run at once, as they do in a job.
+void show_product_rate(Rank& rank) {
+  const std::int64_t size = rank.device().is_cpu() ? 2048 : 8192;
+  const at::Tensor matrices =
+      at::rand({3, size, size}, at::device(rank.device()).dtype(at::kFloat)).to(rank.dtype());
+  const Ops ops = fast_ops(rank.target({}));
+  World& world = rank.world();
+  double best = INFINITY;
+  for (int trial = 0; trial < 4; ++trial) {
+    world.barrier();
+    const Marker start(rank.device());
+    ops.matmul(matrices[0], matrices[1], matrices[2], {});
+    const Marker end(rank.device());
+    world.wait_until([&] { return end.reached(); });
+    best = std::min(best, end.seconds_since(start));
+  }
+  const std::vector<double> rates = world.all_gather(2e-9 * std::pow(size, 3) / best);
+  show(world, "matrix product",
+       fmt::format("{:.1f} GFLOP/s per rank (slowest {:.1f}; {} cubed, {})",
+                   std::reduce(rates.begin(), rates.end()) / world.size(), std::ranges::min(rates),
+                   size, rank.precision()));
+}
+
 bool show_op_checks(Rank& rank) {
   print_result(rank.world(), "Fast ops against their plain twins");
   bool all_passed = true;
   for (const auto& [name, dtype] :
        {std::pair{"fp32", at::kFloat}, {"bf16", at::kBFloat16}, {"fp16", at::kHalf}}) {
-    OpsTarget target = rank.target(
-        {.windowed = true, .attention_dropout = true, .quantized_state = dtype == at::kHalf});
+    OpsTarget target = rank.target({.windowed = true,
+                                    .attention_dropout = true,
+                                    .quantized_state = dtype == at::kHalf,
+                                    .grouped_keys = true,
+                                    .rms_norm = true,
+                                    .rotary = true});
     target.dtype = dtype;
     const bool lacks_it =
         dtype == at::kBFloat16 && rank.gpu() != nullptr && target.compute_capability < 80;
@@ -97,6 +129,8 @@ int run_doctor(Rank& rank, Accelerator& accelerator) {
   print_result(rank.world(), "Communication");
   show_nccl_id(rank.world(), accelerator);
   show_bandwidth(rank);
+  print_result(rank.world(), "Speed");
+  show_product_rate(rank);
   return show_op_checks(rank) ? kExitDone : kExitFailed;
 }
 

@@ -11,7 +11,7 @@ int run_generate(Rank& rank, Job job) {
   load_model(workload, rank, job);
   World& world = rank.world();
   if (world.is_root()) {
-    print_result(world, generate(*workload.model, workload.ops, workload.source.tokenizer, job,
+    print_result(world, generate(*workload.model, workload.ops, workload.source, job,
                                  job.generation.prompt, world.heartbeat()));
   }
   return kExitDone;

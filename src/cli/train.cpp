@@ -7,15 +7,16 @@
 #include "lockstep/base/error.h"
 #include "lockstep/report/format.h"
 #include "lockstep/tasks/generation.h"
-#include "lockstep/training/summary.h"
 #include "lockstep/training/trainer.h"
 
 namespace lockstep {
 namespace {
 
-Identity identity_of(const Job& job, const Corpus& corpus) {
-  Identity identity{result_keys(job), corpus.fingerprints, job.batch.global_batch_size.value_or(0)};
+Identity identity_of(const Job& job, const Workload& workload) {
+  Identity identity{result_keys(job), workload.corpus.fingerprints,
+                    job.batch.global_batch_size.value_or(0)};
   identity.data.erase("test_file");
+  if (job.lora.lora_rank > 0) identity.data["the frozen model"] = workload.frozen_checksum;
   return identity;
 }
 
@@ -74,10 +75,10 @@ int run_train(Rank& rank, Job job, Stopwatch since_start) {
 
   // Until here there was nothing to save, so these ended the job at once.
   for (const int number : {SIGTERM, SIGINT}) catch_stop_signal(number);
-  Identity identity = identity_of(job, workload.corpus);
+  Identity identity = identity_of(job, workload);
   const auto folder =
       world.is_root() ? std::make_unique<RunFolder>(job, identity, world.heartbeat()) : nullptr;
-  const std::optional<Plan> plan = plan_from(folder.get(), rank, job, workload);
+  std::optional<Plan> plan = plan_from(folder.get(), rank, job, workload);
   if (!plan) {
     if (folder)
       spdlog::info(
@@ -86,22 +87,17 @@ int run_train(Rank& rank, Job job, Stopwatch since_start) {
           folder->path().string());
     return kExitDone;
   }
-  const std::string description = describe_plan(*plan, rank, job, workload);
+  plan->description = describe_plan(*plan, rank, job, workload);
   if (job.output.dry_run) {
-    print_result(world, description);
+    print_result(world, plan->description);
     return kExitDone;
   }
-  spdlog::info(description);
+  spdlog::info(plan->description);
 
   identity.global_batch_size = plan->global_batch_size;
   StopWatcher stop(job.output.max_minutes, rank.environment(), since_start);
   Trainer trainer(rank, workload, job, *plan, identity, folder.get(), stop);
-  std::optional<Metrics> scores;
-  if (trainer.run())
-    scores = score_saved_model(rank, workload, job, *plan, trainer.progress(),
-                               trainer.final_scoring_options());
-  write_summary(rank, *plan, trainer.progress(), scores);
-  if (!scores) {
+  if (!trainer.run()) {
     report_stop(world, stop, trainer.progress());
     return kExitResumable;
   }

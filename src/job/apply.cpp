@@ -16,10 +16,6 @@ namespace {
 using Shape = Setting::Shape;
 
 [[noreturn]] void refuse_unknown(const Setting& setting, std::span<const Key> keys) {
-  if (setting.name.starts_with("lora_")) {
-    throw InputError("{}: LoRA is not supported yet; remove the lora_ keys to train all weights",
-                     setting.label());
-  }
   if (setting.shape == Shape::kNested) {
     throw InputError("{} holds nested keys, but a job file is flat: move them to the top level",
                      setting.label());

@@ -112,8 +112,25 @@ void check_training_model(const ModelSettings& model) {
           "training from scratch needs tokenizer_name: a folder, a Hub name or `bytes`");
 }
 
+void check_lora(const Job& job) {
+  constexpr std::int64_t kMostRank = 65536;
+  require(job.lora.lora_rank <= kMostRank, "lora_rank is above 65536; 8 to 64 is usual");
+  if (job.lora.lora_rank > 0) {
+    require(!job.model.model_name_or_path.empty(),
+            "lora_rank adapts a pretrained model; set model_name_or_path");
+    return;
+  }
+  const auto values = all_keys(job);
+  const auto defaults = all_keys(Job());
+  for (const char* key : {"lora_alpha", "lora_dropout", "lora_target_modules", "frozen_dtype"}) {
+    if (values.at(key) != defaults.at(key))
+      throw InputError("{} is for LoRA; set lora_rank or remove the key", key);
+  }
+}
+
 void check_training(const Job& job) {
   check_training_model(job.model);
+  check_lora(job);
   require(!job.data.train_file.empty(),
           "no training data is given; set train_file, or use `train eval` to evaluate only");
   require(!job.output.output_dir.empty() || job.output.dry_run,

@@ -64,6 +64,23 @@ std::vector<Key> model_keys(TaskKind& task, ModelSettings& s) {
   };
 }
 
+std::vector<Key> lora_keys(LoraSettings& s) {
+  return {
+    {"lora_rank", whole(s.lora_rank, kNotNegative), kResult,
+     "Freeze the model and train adapters of this rank. 0 trains all weights.", "", {"lora_r"}},
+    {"lora_alpha", number(s.lora_alpha, kPositive), kResult,
+     "An adapter's output is scaled by this over `lora_rank`."},
+    {"lora_dropout", number(s.lora_dropout, kBelowOne), kResult,
+     "The dropout rate on an adapter's input."},
+    {"lora_target_modules", list(s.lora_target_modules), kResult,
+     "The ends of the names of the layers to adapt, such as `q_proj`, or `all-linear`.",
+     "PEFT's for the family"},
+    {"frozen_dtype", choice<FrozenDtype>(s.frozen_dtype, {{"float32", "fp32"}, {"bfloat16", "bf16"}}),
+     kResult, "How the frozen matrices are held. `bfloat16` halves their memory.",
+     "`bfloat16` with `bf16` and weights that are stored so, else `float32`"},
+  };
+}
+
 std::vector<Key> data_keys(DataSettings& s) {
   return {
     {"train_file", list(s.train_file, kPath), kResult,
@@ -249,6 +266,8 @@ std::vector<Key> output_keys(OutputSettings& s) {
      "Whether to write TensorBoard events."},
     {"logging_dir", path(s.logging_dir), kFree,
      "The folder for TensorBoard events.", "`runs` in `output_dir`"},
+    {"profile", toggle(s.profile), kFree,
+     "With each progress line, show where a step's time goes."},
     {"dry_run", toggle(s.dry_run), kOneRun, "Check everything, print the plan and write nothing."},
   };
 }
@@ -277,6 +296,7 @@ std::vector<Key> inference_keys(std::filesystem::path& input_file, GenerationSet
 std::vector<KeyGroup> key_groups(Job& job) {
   return {
       {"Model", model_keys(job.task, job.model)},
+      {"LoRA", lora_keys(job.lora)},
       {"Data", data_keys(job.data)},
       {"Text", text_keys(job.text)},
       {"Pairs", pair_keys(job.pairs)},

@@ -99,7 +99,7 @@ std::string trainer_reference() {
     const std::string neutral = flag.neutral.empty() ? "" : fmt::format("`{}`", flag.neutral);
     page += fmt::format("| `{}` | {} | {} |\n", flag.name, neutral, flag.advice);
   }
-  return page + "\nLoRA is not supported yet, so the `lora_` keys are refused too.\n";
+  return page;
 }
 
 }  // namespace

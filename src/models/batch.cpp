@@ -43,8 +43,14 @@ Batch pack(std::span<const SequenceInput> inputs, const Architecture& model, at:
     rows.end_sequence();
     outputs.end_sequence();
   }
-  return {rows.to(device),       upload(tokens, device), upload(positions, device),
-          upload(types, device), outputs.to(device),     upload(output_index, device)};
+  Batch batch{rows.to(device),       upload(tokens, device), upload(positions, device),
+              upload(types, device), outputs.to(device),     upload(output_index, device)};
+  if (!model.rotary_frequencies.empty()) {
+    const at::Tensor angles =
+        batch.positions.to(at::kFloat).unsqueeze(1).mul(upload(model.rotary_frequencies, device));
+    batch.angles = {angles.cos(), angles.sin()};
+  }
+  return batch;
 }
 
 }  // namespace lockstep

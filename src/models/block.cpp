@@ -4,22 +4,16 @@ namespace lockstep {
 
 Block::Block(Parameters& parameters, const Architecture& model, std::int64_t layer,
              bool outputs_only)
-    : Block(parameters, model, layer, outputs_only,
-            model.names.prefix + model.names.layer + std::to_string(layer) + ".",
+    : Block(parameters, model, layer, outputs_only, model.layer_prefix(layer),
             kFirstBlockSite + (3 * static_cast<std::uint32_t>(layer))) {}
 
 Block::Block(Parameters& parameters, const Architecture& model, std::int64_t layer,
              bool outputs_only, const std::string& prefix, std::uint32_t first_site)
     : offset_(parameters.end_offset()),
       attention_(parameters, model, prefix, layer, first_site, outputs_only),
-      attention_norm_(parameters, prefix + model.names.attention_norm, model.hidden,
-                      model.norm_epsilon),
-      up_(parameters, prefix + model.names.mlp_up, model.hidden, model.intermediate,
-          {model.init_std, true, model.transposed_weights}),
-      down_(parameters, prefix + model.names.mlp_down, model.intermediate, model.hidden,
-            {model.residual_init_std, true, model.transposed_weights}),
-      mlp_norm_(parameters, prefix + model.names.mlp_norm, model.hidden, model.norm_epsilon),
-      nonlinearity_{model.activation},
+      attention_norm_(parameters, model, prefix + model.names.attention_norm, model.hidden),
+      mlp_(parameters, model, prefix),
+      mlp_norm_(parameters, model, prefix + model.names.mlp_norm, model.hidden),
       attention_dropout_{first_site + 1, model.dropout.attention_output},
       mlp_dropout_{first_site + 2, model.dropout.mlp_output},
       norm_first_(model.decoder),
@@ -51,27 +45,24 @@ at::Tensor Block::attend(const at::Tensor& x, Pass& pass) const {
 at::Tensor Block::attend_backward(const at::Tensor& dy, Pass& pass) const {
   const at::Tensor d_sum = norm_first_ ? dy : attention_norm_.backward(dy, pass);
   const at::Tensor d_branch =
-      attention_.backward(attention_dropout_.apply(d_sum, rows(pass), pass, up_.dtype()), pass);
-  const at::Tensor dx =
-      norm_first_ ? attention_norm_.backward(d_branch, pass) : d_branch.to(at::kFloat);
+      attention_.backward(attention_dropout_.apply(d_sum, rows(pass), pass, mlp_.dtype()), pass);
+  if (norm_first_) return attention_norm_.backward(d_branch, pass, d_sum);
+  const at::Tensor dx = d_branch.to(at::kFloat);
   return outputs_only_ ? dx.index_add_(0, pass.batch->output_index, d_sum) : dx.add_(d_sum);
 }
 
 at::Tensor Block::transform(const at::Tensor& x, Pass& pass) const {
-  at::Tensor branch = up_.forward(norm_first_ ? mlp_norm_.forward(x, pass) : x, pass);
-  branch = nonlinearity_.forward(branch, pass);
-  branch = down_.forward(branch, pass);
+  const at::Tensor branch = mlp_.forward(norm_first_ ? mlp_norm_.forward(x, pass) : x, pass);
   const at::Tensor sum = mlp_dropout_.add_to(x, branch, rows(pass), pass);
   return norm_first_ ? sum : mlp_norm_.forward(sum, pass);
 }
 
 at::Tensor Block::transform_backward(const at::Tensor& dy, Pass& pass) const {
   const at::Tensor d_sum = norm_first_ ? dy : mlp_norm_.backward(dy, pass);
-  at::Tensor d_branch =
-      down_.backward(mlp_dropout_.apply(d_sum, rows(pass), pass, up_.dtype()), pass);
-  d_branch = nonlinearity_.backward(d_branch, pass);
-  d_branch = up_.backward(d_branch, pass);
-  return (norm_first_ ? mlp_norm_.backward(d_branch, pass) : d_branch.to(at::kFloat)).add_(d_sum);
+  const at::Tensor d_branch =
+      mlp_.backward(mlp_dropout_.apply(d_sum, rows(pass), pass, mlp_.dtype()), pass);
+  return norm_first_ ? mlp_norm_.backward(d_branch, pass, d_sum)
+                     : d_branch.to(at::kFloat).add_(d_sum);
 }
 
 }  // namespace lockstep

@@ -14,22 +14,23 @@ std::int64_t TokenHead::logit_budget(at::Device device) {
 
 at::Tensor TokenHead::logits(const at::Tensor& hidden, const Pass& pass) const {
   const at::Tensor& weight = weight_->operand;
-  const at::Tensor padded = weight.new_empty({hidden.size(0), weight.size(0)});
-  pass.ops->matmul(padded, hidden.to(weight.scalar_type()), weight.t(), {});
+  const at::Tensor input = hidden.to(weight_->product_dtype);
+  const at::Tensor padded = input.new_empty({hidden.size(0), weight.size(0)});
+  pass.ops->matmul(padded, input, weight.t(), {});
   return padded.narrow(1, 0, weight_->shape[0]);
 }
 
 TokenHead::Loss TokenHead::loss(const at::Tensor& hidden, const Pass& pass,
                                 const at::Tensor& gradient_scale) const {
   const at::Tensor& weight = weight_->operand;  // [padded vocabulary, hidden]
-  const at::Tensor input = hidden.to(weight.scalar_type());
+  const at::Tensor input = hidden.to(weight_->product_dtype);
   const std::int64_t rows = input.size(0);
   const std::int64_t most_rows = std::max<std::int64_t>(
-      1, logit_budget(input.device()) / (weight.size(0) * weight.element_size()));
+      1, logit_budget(input.device()) / (weight.size(0) * input.element_size()));
   const std::int64_t chunks = (rows + most_rows - 1) / most_rows;
   const std::int64_t chunk_rows = (rows + chunks - 1) / chunks;
 
-  const at::Tensor buffer = weight.new_empty({chunk_rows, weight.size(0)});
+  const at::Tensor buffer = input.new_empty({chunk_rows, weight.size(0)});
   Loss result{hidden.new_zeros({}),
               gradient_scale.defined() ? input.new_empty(input.sizes()) : at::Tensor()};
   for (std::int64_t first = 0; first < rows; first += chunk_rows) {
@@ -37,12 +38,15 @@ TokenHead::Loss TokenHead::loss(const at::Tensor& hidden, const Pass& pass,
     const at::Tensor x = input.narrow(0, first, count);
     const at::Tensor chunk = buffer.narrow(0, 0, count);
     const at::Tensor targets = pass.batch->targets.narrow(0, first, count);
+    if (first > 0) pass.turned(/*backward=*/false);
     pass.ops->matmul(chunk, x, weight.t(), {});
     result.sum.add_(
         pass.ops->cross_entropy(chunk, targets, weight_->shape[0], gradient_scale).sum());
     if (!gradient_scale.defined()) continue;
+    pass.turned(/*backward=*/true);
     // The chunk now holds the gradient by the logits.
     pass.ops->matmul(result.d_hidden.narrow(0, first, count), chunk, weight, {});
+    if (weight_->frozen) continue;
     pass.ops->matmul(weight_->gradient, chunk.t(), x,
                      weight_->claim_gradient() ? weight_->gradient : at::Tensor());
   }
@@ -50,8 +54,10 @@ TokenHead::Loss TokenHead::loss(const at::Tensor& hidden, const Pass& pass,
 }
 
 ClassifierHead::ClassifierHead(Parameters& parameters, const Architecture& model)
-    : dense_(parameters, model.names.head_dense, model.hidden, model.hidden, {model.init_std}),
-      output_(parameters, model.names.head_output, model.hidden, model.labels, {model.init_std}),
+    : dense_(parameters, model, model.names.head_dense, model.hidden, model.hidden,
+             {model.init_std}),
+      output_(parameters, model, model.names.head_output, model.hidden, model.labels,
+              {model.init_std}),
       nonlinearity_{model.head_activation},
       input_dropout_{kHeadInputSite, model.dropout.head_input},
       output_dropout_{kHeadOutputSite, model.dropout.head_output} {}
@@ -64,6 +70,7 @@ at::Tensor ClassifierHead::forward(const at::Tensor& hidden, Pass& pass) const {
 }
 
 at::Tensor ClassifierHead::backward(const at::Tensor& d_logits, Pass& pass) const {
+  pass.turned(/*backward=*/true);
   const Rows& rows = pass.batch->outputs;
   at::Tensor d =
       output_dropout_.apply(output_.backward(d_logits, pass), rows, pass, dense_.dtype());

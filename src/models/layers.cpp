@@ -1,76 +1,45 @@
 #include "lockstep/models/layers.h"
 
-#include <ATen/ops/native_layer_norm.h>
-#include <ATen/ops/native_layer_norm_backward.h>
-
 namespace lockstep {
 
-Linear::Linear(Parameters& parameters, const std::string& name, std::int64_t in, std::int64_t out,
-               const LinearOptions& options)
-    : weight_(&parameters.add(name + ".weight",
-                              options.transposed ? std::vector{in, out} : std::vector{out, in},
-                              ParameterRole::kMatrix, options.init_std)),
-      bias_(options.bias ? &parameters.add(name + ".bias", {out}, ParameterRole::kBias) : nullptr),
-      transposed_(options.transposed) {}
-
-at::Tensor Linear::forward(const at::Tensor& x, Pass& pass) const {
-  const at::Tensor input = x.to(dtype());
-  const at::Tensor weight = transposed_ ? weight_->operand : weight_->operand.t();  // [in, out]
-  at::Tensor y = input.new_empty({x.size(0), weight.size(1)});
-  pass.ops->matmul(y, input, weight, bias_ != nullptr ? bias_->operand : at::Tensor());
-  pass.keep(input);
-  return y;
-}
-
-at::Tensor Linear::backward(const at::Tensor& dy, Pass& pass, const at::Tensor& sum) const {
-  const at::Tensor x = pass.take();
-  const at::Tensor d_out = dy.to(dtype());
-  const at::Tensor earlier = weight_->claim_gradient() ? weight_->gradient : at::Tensor();
-  if (transposed_) {
-    pass.ops->matmul(weight_->gradient, x.t(), d_out, earlier);
-  } else {
-    pass.ops->matmul(weight_->gradient, d_out.t(), x, earlier);
-  }
-  if (bias_ != nullptr) bias_->add_gradient(d_out.sum(0, /*keepdim=*/false, at::kFloat));
-  at::Tensor dx = sum.defined() ? sum : x.new_empty(x.sizes());
-  pass.ops->matmul(dx, d_out, transposed_ ? weight_->operand.t() : weight_->operand, sum);
-  return dx;
-}
-
-LayerNorm::LayerNorm(Parameters& parameters, const std::string& name, std::int64_t size,
-                     double epsilon)
+Norm::Norm(Parameters& parameters, const Architecture& model, const std::string& name,
+           std::int64_t size)
     : weight_(&parameters.add(name + ".weight", {size}, ParameterRole::kNormScale)),
-      bias_(&parameters.add(name + ".bias", {size}, ParameterRole::kBias)),
-      epsilon_(epsilon) {}
+      bias_(model.rms_norm ? nullptr
+                           : &parameters.add(name + ".bias", {size}, ParameterRole::kBias)),
+      epsilon_(model.norm_epsilon) {}
 
-at::Tensor LayerNorm::forward(const at::Tensor& x, Pass& pass) const {
-  auto [y, mean, inverse_std] =
-      at::native_layer_norm(x, weight_->shape, weight_->value, bias_->value, epsilon_);
-  pass.keep(x);
-  pass.keep(mean);
-  pass.keep(inverse_std);
-  return y;
+NormProblem Norm::problem(const at::Tensor& x) const {
+  return {x.to(at::kFloat), weight_->value, bias_ != nullptr ? bias_->value : at::Tensor(),
+          epsilon_};
 }
 
-at::Tensor LayerNorm::backward(const at::Tensor& dy, Pass& pass) const {
-  const at::Tensor inverse_std = pass.take();
-  const at::Tensor mean = pass.take();
-  auto [dx, d_weight, d_bias] =
-      at::native_layer_norm_backward(dy.to(at::kFloat), pass.take(), weight_->shape, mean,
-                                     inverse_std, weight_->value, bias_->value, {true, true, true});
-  weight_->add_gradient(d_weight);
-  bias_->add_gradient(d_bias);
-  return dx;
+at::Tensor Norm::forward(const at::Tensor& x, Pass& pass) const {
+  const NormResult result = pass.ops->norm.forward(problem(x));
+  pass.keep(x);
+  pass.keep(result.statistics.inverse_std);
+  pass.keep(result.statistics.mean);
+  return result.y;
+}
+
+at::Tensor Norm::backward(const at::Tensor& dy, Pass& pass, const at::Tensor& addend) const {
+  const NormStatistics statistics{pass.take(), pass.take()};
+  const NormGradients d =
+      pass.ops->norm.backward(problem(pass.take()), statistics, dy.to(at::kFloat), addend);
+  weight_->add_gradient(d.weight);
+  if (bias_ != nullptr) bias_->add_gradient(d.bias);
+  return d.x;
 }
 
 at::Tensor Embedding::forward(const at::Tensor& ids) const {
-  return table_->value.index_select(0, ids);
+  return table_->value.index_select(0, ids).to(at::kFloat);
 }
 
 void Embedding::backward(const at::Tensor& ids, const at::Tensor& dy) const {
   if (!table_->claim_gradient()) table_->gradient.zero_();
-  table_->gradient.index_add_(0, ids, dy);
-  if (frozen_row_ >= 0 && frozen_row_ < table_->shape[0]) table_->gradient[frozen_row_].zero_();
+  // Not by clearing the row: a tied head has written its own gradient there.
+  table_->gradient.index_add_(
+      0, ids, padding_ < 0 ? dy : dy.mul(ids.ne(padding_).to(at::kFloat).unsqueeze(1)));
 }
 
 at::Tensor Dropout::apply(const at::Tensor& x, const Rows& rows, const Pass& pass,

@@ -11,12 +11,11 @@
 
 #include "lockstep/base/error.h"
 #include "lockstep/base/hash.h"
-#include "lockstep/ops/transfer.h"
 
 namespace lockstep {
 namespace {
 
-constexpr std::int64_t kChunkElements = 1 << 20;
+constexpr std::int64_t kChunkElements = 1 << 18;
 
 /// The stored tensor for a parameter's name, which older checkpoints spell in other ways.
 const TensorInfo* find_stored(const ModelSource& source, const std::string& name) {
@@ -44,39 +43,38 @@ const TensorInfo* find_stored_head(const ModelSource& source) {
 }
 
 void initialize(const Parameter& parameter, std::uint64_t seed) {
-  if (parameter.role == ParameterRole::kBias) return;
+  if (parameter.role == ParameterRole::kBias || parameter.role == ParameterRole::kAdapterUp) return;
   if (parameter.role == ParameterRole::kNormScale) {
     parameter.value.fill_(1);
     return;
   }
   // Drawn on the host and keyed by name, so every rank and device starts alike.
   const at::Generator generator = at::detail::createCPUGenerator(mix(seed, hash64(parameter.name)));
-  parameter.value.copy_(
-      at::empty(parameter.shape, at::kFloat).normal_(0, parameter.init_std, generator));
+  const at::Tensor drawn = at::empty(parameter.shape, at::kFloat);
+  const double bound = 1 / std::sqrt(parameter.shape.back());  // PEFT's, for an adapter.
+  parameter.value.copy_(parameter.is_adapter() ? drawn.uniform_(-bound, bound, generator)
+                                               : drawn.normal_(0, parameter.init_std, generator));
 }
 
-/// Copies a stored tensor through a small buffer. Rows that it lacks get the mean of its own.
+/// Copies a stored tensor through a buffer that fits the cache. Rows that it lacks get the mean of
+/// its own.
 void copy_stored(const Parameter& parameter, const Weights& weights, const TensorInfo& stored) {
   const std::int64_t width = parameter.shape.back();
-  const std::int64_t new_rows = parameter.shape[0] - stored.shape[0];
-  std::vector<double> column_sums(width);
-  bool finite = true;
-  const at::Tensor buffer = at::empty({std::min(kChunkElements, stored.elements())}, at::kFloat);
-  for (std::int64_t first = 0; first < stored.elements(); first += kChunkElements) {
-    const std::int64_t count = std::min(kChunkElements, stored.elements() - first);
-    const std::span values(buffer.data_ptr<float>(), count);
-    weights.read_floats(stored.name, first, values);
-    parameter.value.view(-1).narrow(0, first, count).copy_(buffer.narrow(0, 0, count));
-    finite =
-        finite && std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
-    for (std::int64_t i = 0; new_rows > 0 && i < count; ++i)
-      column_sums[(first + i) % width] += values[i];
+  const std::int64_t rows = stored.elements() / width;
+  const at::Tensor destination = parameter.value.view({-1, width});
+  const std::int64_t step = std::clamp<std::int64_t>(kChunkElements / width, 1, rows);
+  const at::Tensor buffer = at::empty({step, width}, at::kFloat);
+  const at::Tensor sums = buffer.new_zeros({width}, at::kDouble);
+  for (std::int64_t first = 0; first < rows; first += step) {
+    const at::Tensor chunk = buffer.narrow(0, 0, std::min(step, rows - first));
+    weights.read_floats(stored.name, first * width,
+                        std::span(chunk.data_ptr<float>(), chunk.numel()));
+    destination.narrow(0, first, chunk.size(0)).copy_(chunk);
+    sums.add_(chunk.sum(0));
   }
-  if (!finite)
+  if (!std::isfinite(sums.sum().item<double>()))
     spdlog::warn("{}: {} holds values that are not finite", weights.source().string(), stored.name);
-  if (new_rows == 0) return;
-  const at::Tensor mean = upload(column_sums, at::kCPU).div(stored.shape[0]).to(at::kFloat);
-  parameter.value.narrow(0, stored.shape[0], new_rows).copy_(mean);
+  if (destination.size(0) > rows) destination.slice(0, rows).copy_(sums.div(rows).to(at::kFloat));
 }
 
 void check_shape(const Parameter& parameter, const ModelSource& source, const TensorInfo& stored) {
@@ -109,7 +107,8 @@ void load_stored(const Model& model, const ModelSource& source, std::uint64_t se
   const ModuleNames& names = model.architecture.names;
   std::set<std::string> used;
   std::vector<std::string> seeded;
-  for (const Parameter& parameter : model.parameters) {
+  for (const Parameter* weight : model.parameters.model_weights()) {
+    const Parameter& parameter = *weight;
     const TensorInfo* stored = find_stored(source, parameter.name);
     if (stored == nullptr && model.architecture.tied_head &&
         parameter.name == token_table_name(model.architecture)) {
@@ -139,13 +138,11 @@ void load_stored(const Model& model, const ModelSource& source, std::uint64_t se
 
 void load_parameters(const Model& model, const ModelSource& source, std::uint64_t seed,
                      const Heartbeat& heartbeat) {
-  if (source.weights) {
-    load_stored(model, source, seed, heartbeat);
-  } else {
-    for (const Parameter& parameter : model.parameters) {
-      initialize(parameter, seed);
-      heartbeat();
-    }
+  if (source.weights) load_stored(model, source, seed, heartbeat);
+  for (const Parameter& parameter : model.parameters) {
+    if (source.weights && !parameter.is_adapter()) continue;
+    initialize(parameter, seed);
+    heartbeat();
   }
   model.parameters.refresh_operands();
 }

@@ -19,7 +19,20 @@ std::vector<std::int64_t> Parameter::padded_shape() const {
   return padded;
 }
 
+at::Tensor Parameter::merged_rows(std::int64_t first, std::int64_t count) const {
+  at::Tensor rows = value.narrow(0, first, count).to(at::kFloat);
+  if (!adaptation) return rows;
+  const auto& [down, up, scale, transposed] = *adaptation;
+  // In fp64, so that neither tf32 nor the order of a sum reaches the saved model.
+  const at::Tensor left = (transposed ? down->value.t() : up->value).narrow(0, first, count);
+  const at::Tensor right = transposed ? up->value.t() : down->value;
+  return rows.to(at::kDouble)
+      .add_(left.to(at::kDouble).mm(right.to(at::kDouble)), scale)
+      .to(at::kFloat);
+}
+
 void Parameter::add_gradient(const at::Tensor& part) {
+  if (frozen) return;
   if (claim_gradient()) {
     gradient.add_(part);
   } else {
@@ -29,25 +42,38 @@ void Parameter::add_gradient(const at::Tensor& part) {
 
 Parameter& Parameters::add(std::string name, std::vector<std::int64_t> shape, ParameterRole role,
                            double init_std) {
-  Parameter& added =
-      all_.emplace_back(Parameter{std::move(name), std::move(shape), role, init_std, end_offset_});
-  end_offset_ += round_up(c10::multiply_integers(added.padded_shape()), kParameterAlignment);
-  return added;
+  Parameter parameter{std::move(name), std::move(shape), role, init_std};
+  parameter.frozen = freezing_ && !parameter.is_adapter();
+  std::int64_t& frozen_end = parameter.is_matrix() ? frozen_matrices_end_ : frozen_vectors_end_;
+  std::int64_t& end = parameter.frozen ? frozen_end : end_offset_;
+  parameter.offset = end;
+  end += round_up(c10::multiply_integers(parameter.padded_shape()), kParameterAlignment);
+  return (parameter.frozen ? frozen_ : trained_).emplace_back(std::move(parameter));
 }
 
 void Parameters::allocate(at::Device device, at::ScalarType dtype, int shards) {
   const std::int64_t length = round_up(end_offset_, kParameterAlignment * shards);
   values_ = at::zeros({length}, at::device(device).dtype(at::kFloat));
   operands_ = values_.to(dtype);
-  for (Parameter& parameter : all_) {
-    parameter.value = view_of(values_, parameter.offset, parameter.shape);
-    parameter.operand = view_of(operands_, parameter.offset, parameter.padded_shape());
+  const auto place = [&](Parameter& parameter, const at::Tensor& values,
+                         const at::Tensor& operands) {
+    parameter.product_dtype = dtype;
+    parameter.value = view_of(values, parameter.offset, parameter.shape);
+    parameter.operand = view_of(operands, parameter.offset, parameter.padded_shape());
+  };
+  for (Parameter& parameter : trained_) place(parameter, values_, operands_);
+  if (frozen_.empty()) return;
+  const at::Tensor matrices = values_.new_zeros({frozen_matrices_end_}, frozen_dtype_);
+  const at::Tensor vectors = values_.new_zeros({frozen_vectors_end_});
+  for (Parameter& parameter : frozen_) {
+    const at::Tensor& buffer = parameter.is_matrix() ? matrices : vectors;
+    place(parameter, buffer, buffer);
   }
 }
 
 void Parameters::allocate_gradients() {
   gradients_ = at::zeros_like(values_);
-  for (Parameter& parameter : all_) {
+  for (Parameter& parameter : trained_) {
     parameter.gradient = view_of(gradients_, parameter.offset, parameter.padded_shape());
   }
 }
@@ -57,13 +83,28 @@ void Parameters::refresh_operands() const {
 }
 
 void Parameters::forget_gradients() {
-  for (Parameter& parameter : all_) parameter.has_gradient = false;
+  for (Parameter& parameter : trained_) parameter.has_gradient = false;
 }
 
 std::int64_t Parameters::elements() const {
   std::int64_t total = 0;
-  for (const Parameter& parameter : all_) total += parameter.elements();
+  for (const Parameter& parameter : trained_) total += parameter.elements();
   return total;
+}
+
+std::int64_t Parameters::frozen_bytes() const {
+  return static_cast<std::int64_t>((frozen_matrices_end_ * c10::elementSize(frozen_dtype_)) +
+                                   (frozen_vectors_end_ * sizeof(float)));
+}
+
+std::vector<const Parameter*> Parameters::model_weights() const {
+  std::vector<const Parameter*> weights;
+  for (const auto* group : {&frozen_, &trained_}) {
+    for (const Parameter& parameter : *group) {
+      if (!parameter.is_adapter()) weights.push_back(&parameter);
+    }
+  }
+  return weights;
 }
 
 }  // namespace lockstep

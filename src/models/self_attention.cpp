@@ -7,12 +7,14 @@ namespace {
 
 std::vector<Linear> make_projections(Parameters& parameters, const Architecture& model,
                                      const std::string& prefix) {
-  const std::int64_t width = 3 * model.hidden / std::ssize(model.names.qkv);
-  const LinearOptions options{model.init_std, model.qkv_bias, model.transposed_weights};
+  const std::vector<std::string>& names = model.names.qkv;
   std::vector<Linear> projections;
-  projections.reserve(model.names.qkv.size());
-  for (const std::string& name : model.names.qkv) {
-    projections.emplace_back(parameters, prefix + name, model.hidden, width, options);
+  projections.reserve(names.size());
+  for (const std::string& name : names) {
+    const std::int64_t heads = projections.empty() ? model.heads : model.key_heads;
+    projections.emplace_back(parameters, model, prefix + name, model.hidden,
+                             (names.size() == 1 ? 3 : 1) * heads * model.head_size,
+                             LinearOptions{model.init_std, model.qkv_bias});
   }
   return projections;
 }
@@ -44,21 +46,40 @@ SelfAttention::SelfAttention(Parameters& parameters, const Architecture& model,
                              const std::string& prefix, std::int64_t layer,
                              std::uint32_t dropout_site, bool outputs_only)
     : projections_(make_projections(parameters, model, prefix)),
-      output_(parameters, prefix + model.names.attention_output, model.hidden, model.hidden,
-              {model.residual_init_std, true, model.transposed_weights}),
+      output_(parameters, model, prefix + model.names.attention_output,
+              model.heads * model.head_size, model.hidden,
+              {model.residual_init_std, model.attention_output_bias}),
       dropout_{dropout_site, model.dropout.attention},
       settings_(model.layers[layer]),
       layer_(layer),
-      heads_(model.heads),
+      head_size_(model.head_size),
       causal_(model.decoder),
+      rotary_(!model.rotary_frequencies.empty()),
       outputs_only_(outputs_only) {
   TORCH_CHECK(!(outputs_only && fused()), "a fused projection computes every query");
+  if (model.names.query_norm.empty()) return;
+  query_norm_.emplace(parameters, model, prefix + model.names.query_norm, head_size_);
+  key_norm_.emplace(parameters, model, prefix + model.names.key_norm, head_size_);
+}
+
+at::Tensor SelfAttention::position(at::Tensor x, const std::optional<Norm>& norm,
+                                   Pass& pass) const {
+  if (norm) x = norm->forward(x.view({-1, head_size_}), pass).view_as(x);
+  pass.ops->rotary(x.view({x.size(0), -1, head_size_}), pass.batch->angles, /*back=*/false);
+  return x.to(output_.dtype());
+}
+
+at::Tensor SelfAttention::position_backward(const at::Tensor& dy, const std::optional<Norm>& norm,
+                                            Pass& pass) const {
+  pass.ops->rotary(dy.view({dy.size(0), -1, head_size_}), pass.batch->angles, /*back=*/true);
+  return norm ? norm->backward(dy.view({-1, head_size_}), pass).view_as(dy) : dy;
 }
 
 AttentionGradients SelfAttention::split(const std::vector<at::Tensor>& projected) const {
   const auto part = [&](std::int64_t i) {
     const at::Tensor& source = projected[fused() ? 0 : i];
-    return source.view({source.size(0), fused() ? 3 : 1, heads_, -1}).select(1, fused() ? i : 0);
+    return source.view({source.size(0), fused() ? 3 : 1, -1, head_size_})
+        .select(1, fused() ? i : 0);
   };
   return {part(0), part(1), part(2)};
 }
@@ -87,6 +108,10 @@ at::Tensor SelfAttention::forward(const at::Tensor& x, Pass& pass) const {
     projected.push_back(projection.forward(
         some_rows ? input.index_select(0, pass.batch->output_index) : input, pass));
   }
+  if (rotary_) {
+    projected[0] = position(projected[0], query_norm_, pass);
+    projected[1] = position(projected[1], key_norm_, pass);
+  }
   AttentionProblem attention = problem(projected, pass);
   if (const KeyValueCache* cache = pass.cache) {
     attention.keys = &cache->seen;
@@ -110,6 +135,10 @@ at::Tensor SelfAttention::backward(const at::Tensor& dy, Pass& pass) const {
     d_projected.push_back(tensor.new_empty(tensor.sizes()));
   pass.ops->attention.backward(problem(projected, pass), result, d_attended.view_as(result.output),
                                split(d_projected));
+  if (rotary_) {
+    d_projected[1] = position_backward(d_projected[1], key_norm_, pass);
+    d_projected[0] = position_backward(d_projected[0], query_norm_, pass);
+  }
   at::Tensor dx;
   for (std::size_t i = projections_.size(); i-- > 0;) {
     if (outputs_only_ && i == 0) {

@@ -45,7 +45,15 @@ ModelConfig read_config(const ModelSettings& settings, const fs::path& model_fol
 
 void write_token_ids(nlohmann::json& config, const Tokenizer& tokenizer) {
   for (const RoleKey& key : kRoles) {
-    if (const auto id = tokenizer.token(key.role)) config[key.config_key] = *id;
+    const auto id = tokenizer.token(key.role);
+    if (!id) continue;
+    // A chat model lists several end tokens.
+    nlohmann::json& value = config[key.config_key];
+    if (!value.is_array()) {
+      value = *id;
+    } else if (std::find(value.begin(), value.end(), *id) == value.end()) {
+      value.push_back(*id);
+    }
   }
 }
 
@@ -63,10 +71,12 @@ Architecture fit_to_tokenizer(ModelSource& source, const Family& family) {
           source.stored_vocabulary, tokens);
     }
   }
-  // A trained encoder's pad_token_id numbers its positions, so it must stay.
-  if (!source.weights || family.describe(config).decoder)
-    write_token_ids(config.values(), source.tokenizer);
-  return family.describe(config);
+  // A trained encoder's pad_token_id numbers its positions, so it must stay. A decoder's is saved
+  // for other tools, and must not stop that token's embedding from learning here.
+  Architecture as_given = family.describe(config);
+  if (source.weights && !as_given.decoder) return as_given;
+  write_token_ids(config.values(), source.tokenizer);
+  return as_given.decoder ? as_given : family.describe(config);
 }
 
 bool names_a_classifier(const ModelConfig& config) {
@@ -143,6 +153,17 @@ ModelSource open_model_source(const ModelSettings& settings, const Environment& 
   values["dtype"] = values["torch_dtype"] = "float32";
   values.erase("_name_or_path");
   return source;
+}
+
+std::set<TokenId> ModelSource::end_tokens() const {
+  std::set<TokenId> ids;
+  if (const auto id = tokenizer.token(TokenRole::kEos)) ids.insert(*id);
+  const nlohmann::json& settings =
+      generation_config.is_null() ? config.values() : generation_config;
+  for (const nlohmann::json& id : settings.value("eos_token_id", nlohmann::json())) {
+    if (id.is_number_integer()) ids.insert(id.get<TokenId>());
+  }
+  return ids;
 }
 
 std::map<std::string, std::string> ModelSource::files() const {

@@ -50,7 +50,9 @@ Outputs run_matmul(const Ops& ops, Inputs& in) {
   ops.matmul(y, x, weight.t(), in.random({48}));
   ops.matmul(gradient, y.t(), x, {});
   ops.matmul(gradient, y.t(), x, gradient);
-  return {y, gradient};
+  const at::Tensor dx = in.zeros(x.sizes(), in.target.dtype);
+  ops.matmul(dx, y, weight.to(at::kBFloat16), {});
+  return {y, gradient, dx};
 }
 
 Outputs run_activation(const Ops& ops, Inputs& in) {
@@ -60,7 +62,32 @@ Outputs run_activation(const Ops& ops, Inputs& in) {
     outputs.push_back(ops.activation.forward(kind, x));
     outputs.push_back(ops.activation.backward(kind, x, in.random({37, 50})));
   }
+  const at::Tensor x = in.random({37, 50}).mul(3);
+  const at::Tensor factor = in.random({37, 50});
+  const auto [dx, d_factor] =
+      ops.activation.gated_backward(Activation::kSilu, x, factor, in.random({37, 50}));
+  outputs.insert(outputs.end(),
+                 {ops.activation.gated_forward(Activation::kSilu, x, factor), dx, d_factor});
   return outputs;
+}
+
+Outputs run_norm(const Ops& ops, Inputs& in) {
+  const auto rows = [&] { return in.random({37, 50}, at::kFloat); };
+  const NormProblem problem{rows().add(1), rows()[0], in.target.rms_norm ? at::Tensor() : rows()[0],
+                            1e-2};
+  const NormResult result = ops.norm.forward(problem);
+  const at::Tensor dy = rows();
+  const NormGradients d = ops.norm.backward(problem, result.statistics, dy, rows());
+  Outputs outputs = {result.y, d.x, d.weight};
+  if (!in.target.rms_norm) outputs.push_back(d.bias);
+  return outputs;
+}
+
+Outputs run_rotary(const Ops& ops, Inputs& in) {
+  const at::Tensor angles = in.random({37, in.target.head_size / 2}, at::kFloat);
+  const at::Tensor both = in.random({2, 37, 3, in.target.head_size});
+  for (const int back : {0, 1}) ops.rotary(both[back], {angles.cos(), angles.sin()}, back == 1);
+  return {both};
 }
 
 Outputs run_dropout(const Ops& ops, Inputs& in) {
@@ -100,21 +127,19 @@ Outputs run_attention(const Ops& ops, Inputs& in) {
   for (const std::int64_t window : windows) {
     for (const Sequences* queries : {&whole, &one_each}) {
       const std::int64_t rows = queries->offsets.back();
-      const at::Tensor qkv = in.random({whole.offsets.back(), 3, 2, target.head_size});
-      const AttentionProblem problem{qkv.select(1, 0).narrow(0, 0, rows),
-                                     qkv.select(1, 1),
-                                     qkv.select(1, 2),
-                                     queries,
-                                     &whole,
-                                     1.5 / std::sqrt(target.head_size),
-                                     target.causal,
-                                     window};
+      const at::Tensor qkv = in.random({whole.offsets.back(), 3, 4, target.head_size});
+      const auto parts = [&](const at::Tensor& all) {
+        const at::Tensor grouped = all.narrow(2, 0, target.grouped_keys ? 2 : 4);
+        return AttentionGradients{all.select(1, 0).narrow(0, 0, rows), grouped.select(1, 1),
+                                  grouped.select(1, 2)};
+      };
+      const auto [q, k, v] = parts(qkv);
+      const AttentionProblem problem{
+          q, k, v, queries, &whole, 1.5 / std::sqrt(target.head_size), target.causal, window};
       const AttentionResult result = ops.attention.forward(problem);
       outputs.push_back(result.output);
       if (target.causal && queries == &one_each) continue;
-      const at::Tensor d = in.zeros(qkv.sizes(), target.dtype);
-      const AttentionGradients gradients{d.select(1, 0).narrow(0, 0, rows), d.select(1, 1),
-                                         d.select(1, 2)};
+      const AttentionGradients gradients = parts(in.zeros(qkv.sizes(), target.dtype));
       ops.attention.backward(problem, result, in.random(result.output.sizes()), gradients);
       outputs.insert(outputs.end(), {gradients.q, gradients.k, gradients.v});
     }
@@ -175,6 +200,8 @@ void copy_op(Ops& to, const Ops& from) {
 constexpr std::array kTrials = {
     Trial{"matmul", run_matmul, copy_op<&Ops::matmul>},
     Trial{"activation", run_activation, copy_op<&Ops::activation>},
+    Trial{"norm", run_norm, copy_op<&Ops::norm>, 1e-4},
+    Trial{"rotary", run_rotary, copy_op<&Ops::rotary>},
     Trial{"dropout", run_dropout, copy_op<&Ops::dropout>},
     Trial{"attention", run_attention, copy_op<&Ops::attention>},
     Trial{"cross_entropy", run_cross_entropy, copy_op<&Ops::cross_entropy>},
@@ -219,6 +246,7 @@ std::vector<OpCheck> check_ops(const Ops& ops, const OpsTarget& target) {
   for (const Trial& trial : kTrials) {
     if (trial.op == (target.quantized_state ? "adamw" : "adamw_8bit")) continue;
     if (trial.op == "cross_entropy" && !target.causal) continue;
+    if (trial.op == "rotary" && !target.rotary) continue;
     results.push_back(check(trial, ops, target));
   }
   return results;

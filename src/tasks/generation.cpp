@@ -53,15 +53,18 @@ std::vector<TokenId> encode_prompt(const std::string& prompt, const Job& job,
   return ids;
 }
 
-std::string generate(const Model& model, const Ops& ops, const Tokenizer& tokenizer, const Job& job,
+std::string generate(const Model& model, const Ops& ops, const ModelSource& source, const Job& job,
                      const std::string& prompt, const Heartbeat& heartbeat) {
   const Architecture& shape = model.architecture;
+  const Tokenizer& tokenizer = source.tokenizer;
+  const std::set<TokenId> end_tokens = source.end_tokens();
   std::vector<TokenId> ids = encode_prompt(prompt, job, tokenizer, shape);
   const std::int64_t prompt_length = std::ssize(ids);
   const std::int64_t capacity =
       prompt_length + std::min(job.generation.max_new_tokens, shape.max_length() - prompt_length);
-  KeyValueCache cache{model.body.token_table().operand.new_empty(
-      {std::ssize(shape.layers), 2, capacity, shape.heads, shape.head_size()})};
+  KeyValueCache cache{model.parameters.values().new_empty(
+      {std::ssize(shape.layers), 2, capacity, shape.key_heads, shape.head_size},
+      model.body.token_table().product_dtype)};
 
   for (std::int32_t cached = 0; std::ssize(ids) < capacity;) {
     const auto length = static_cast<std::int32_t>(ids.size());
@@ -78,7 +81,7 @@ std::string generate(const Model& model, const Ops& ops, const Tokenizer& tokeni
     const double uniform =
         std::ldexp(static_cast<double>(mix(job.schedule.seed, length) >> 11U), -53);
     const TokenId next = choose_token(logits, job.generation, uniform);
-    if (next == tokenizer.token(TokenRole::kEos)) break;
+    if (end_tokens.contains(next)) break;
     ids.push_back(next);
     cached = length;
     heartbeat();

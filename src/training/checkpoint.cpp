@@ -99,11 +99,16 @@ void write_checkpoint(Checkpoint& checkpoint, const ModelFiles& model, const Pay
                       const Heartbeat& heartbeat) {
   const Draft draft(checkpoint.folder);
   fs::create_directory(draft.path());
+  if (model.adapter) fs::create_directory(draft.path() / kAdapterFolder);
   const auto write = [&](const std::string& name, const Payload& payload) {
     checkpoint.checksums[name] = write_synced(draft.path() / name, payload, heartbeat);
   };
   for (const auto& [name, content] : model.small) write(name, text_payload(content));
   write(kWeightsFile, model.weights);
+  if (model.adapter) {
+    write(kAdapterFile, model.adapter);
+    sync_directory(draft.path() / kAdapterFolder);
+  }
   write(kOptimizerFile, optimizer);
   write_synced(draft.path() / kRecordFile, text_payload(checkpoint_record(checkpoint)), heartbeat);
   sync_directory(draft.path());
@@ -145,6 +150,7 @@ void remove_leftovers(const fs::path& output_dir) {
 
 void publish_model(const fs::path& output_dir, const ModelFiles& model,
                    const Heartbeat& heartbeat) {
+  if (model.adapter) fs::create_directory(output_dir / kAdapterFolder);
   for (const auto& [name, content] : model.small) {
     if (!fs::exists(output_dir / name) || read_file(output_dir / name) != content)
       write_atomically(output_dir / name, content);
@@ -152,7 +158,14 @@ void publish_model(const fs::path& output_dir, const ModelFiles& model,
   }
   const Draft draft(output_dir / kWeightsFile);
   write_synced(draft.path(), model.weights, heartbeat);
+  // At the top too, where remove_leftovers looks.
+  const Draft adapter(output_dir / kAdapterFolder);
+  if (model.adapter) {
+    write_synced(adapter.path(), model.adapter, heartbeat);
+    if (fs::remove(output_dir / kAdapterFile)) sync_directory(output_dir / kAdapterFolder);
+  }
   rename_durably(draft.path(), output_dir / kWeightsFile);
+  if (model.adapter) rename_durably(adapter.path(), output_dir / kAdapterFile);
 }
 
 Payload file_payload(const fs::path& file) {
@@ -179,8 +192,7 @@ void with_retries(std::string_view what, const Heartbeat& heartbeat,
       if (attempt == kPauseTicks.size()) {
         throw Error(
             "saving {} failed {} times: {}. Older checkpoints are whole: make room or mend the "
-            "disk, "
-            "then run the same command to go on",
+            "disk, then run the same command to go on",
             what, attempt + 1, error.what());
       }
       spdlog::warn("saving {} failed: {}; trying again", what, error.what());

@@ -1,7 +1,9 @@
 #include "lockstep/training/ledger.h"
 
+#include <fmt/ranges.h>
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "lockstep/base/error.h"
@@ -10,11 +12,12 @@
 namespace lockstep {
 
 Ledger::Ledger(Rank& rank, const Stepper& stepper, const Schedule& schedule,
-               std::int64_t logging_steps, Progress& progress, MetricsLog* log)
+               const OutputSettings& output, Progress& progress, MetricsLog* log)
     : rank_(&rank),
       stepper_(&stepper),
       schedule_(&schedule),
-      logging_steps_(logging_steps),
+      logging_steps_(schedule.in_steps(output.logging_steps)),
+      profiles_(output.profile),
       progress_(&progress),
       log_(log) {}
 
@@ -35,6 +38,8 @@ void Ledger::read_oldest() {
   last_step_seconds_ = since_step_.lap();
   since_row_.seconds += last_step_seconds_;
   since_row_.tokens += static_cast<double>(step.tokens);
+  for (std::size_t i = 0; i < kStepPhases; ++i) spent_[i] += outcome.seconds[i];
+  ++steps_since_row_;
   progress_->training_seconds += last_step_seconds_;
   progress_->examples_seen += step.examples;
   progress_->tokens_seen += step.tokens;
@@ -92,15 +97,33 @@ void Ledger::log_row(const QueuedStep& step, const StepOutcome& outcome) {
                      {"tokens_seen", tokens_seen},
                      {"tokens_per_second", speed}};
   if (rank_->dtype() == at::kHalf) figures.emplace_back("loss_scale", outcome.loss_scale);
-  log_->add_training(number, figures);
   spdlog::info("step {}/{}  epoch {:.2f}  loss {:.4f}  lr {:.2e}  {} tokens/s  {}  {} left", number,
                schedule_->steps(), epoch, loss, step.learning_rate,
                format_count(std::llround(speed)), format_bytes(rank_->own_peak_memory_bytes()),
                format_duration(tokens_left / speed));
+  if (profiles_) add_profile(figures);
+  log_->add_training(number, figures);
+}
+
+void Ledger::add_profile(Figures& figures) {
+  const PhaseSeconds before = std::exchange(spent_at_row_, spent_);
+  const double steps = std::exchange(steps_since_row_, 0);
+  double total = 0;
+  for (std::size_t i = 0; i < kStepPhases; ++i) total += spent_[i] - before[i];
+  std::vector<std::string> parts;
+  for (std::size_t i = 0; i < kStepPhases; ++i) {
+    const double seconds = spent_[i] - before[i];
+    parts.push_back(fmt::format("{} {:.1f} ms ({:.0f}%)", kPhaseNames[i], 1000 * seconds / steps,
+                                100 * seconds / total));
+    std::string name = fmt::format("seconds_{}", kPhaseNames[i]);
+    std::ranges::replace(name, ' ', '_');
+    figures.emplace_back(name, seconds / steps);
+  }
+  spdlog::info("a step on rank 0: {}", fmt::join(parts, ", "));
 }
 
 void Ledger::watch_pace(const QueuedStep& step, const StepOutcome& outcome) {
-  own_pace_.seconds += outcome.compute_seconds;
+  own_pace_.seconds += outcome.seconds[kForward] + outcome.seconds[kBackward];
   own_pace_.tokens += static_cast<double>(step.own_tokens);
   if ((step.index + 1) % StragglerFinder::kStepsPerWindow != 0) return;
   World& world = rank_->world();

@@ -16,10 +16,13 @@ MemoryEstimate estimate_memory(const Model& model, const Job& job, int ranks,
   const Architecture& shape = model.architecture;
   const std::int64_t length = model.parameters.end_offset();
 
-  // A block keeps two norm inputs, and the inputs of its products: 6 of the hidden width, 2 wide
-  // ones.
-  const std::int64_t block =
-      (2 * shape.hidden * kFloat) + (((6 * shape.hidden) + (2 * shape.intermediate)) * operand);
+  // A block keeps two norm inputs, q, k, v and their result, and what the activation took. Trained
+  // products keep their inputs too.
+  const std::int64_t wide = shape.names.mlp_gate.empty() ? 1 : 2;
+  const std::int64_t always =
+      (2 * (shape.heads + shape.key_heads) * shape.head_size) + (wide * shape.intermediate);
+  const std::int64_t inputs = shape.lora ? shape.hidden : (2 * shape.hidden) + shape.intermediate;
+  const std::int64_t block = (2 * shape.hidden * kFloat) + ((always + inputs) * operand);
   const std::int64_t layers = std::ssize(shape.layers);
   const std::int64_t kept = job.hardware.gradient_checkpointing
                                 ? (layers * shape.hidden * kFloat) + block
@@ -30,15 +33,14 @@ MemoryEstimate estimate_memory(const Model& model, const Job& job, int ranks,
                                   : 0;
   // The logits are gone before the blocks' backward pass needs room for its gradients.
   const std::int64_t passing = std::max(logits, micro_batch_tokens * block / 2);
-  // A CPU widens the operands of a half-precision product, of which the head's are the largest.
-  const std::int64_t widened = half && shape.decoder && model.device().is_cpu()
-                                   ? (shape.vocabulary * shape.hidden * kFloat) + (2 * logits)
-                                   : 0;
-  return {.weights = length * (half ? kFloat + operand : kFloat),
-          .gradients = length * kFloat,
-          .optimizer = optimizer_state_bytes(job.optimizer.optim, model.parameters) /
-                       (shards_state(job.optimizer) ? ranks : 1),
-          .activations = (micro_batch_tokens * kept) + passing + widened};
+  // A CPU widens half-precision logits for its products.
+  const std::int64_t widened = half && model.device().is_cpu() ? 2 * logits : 0;
+  return {
+      .weights = (length * (half ? kFloat + operand : kFloat)) + model.parameters.frozen_bytes(),
+      .gradients = length * kFloat,
+      .optimizer = optimizer_state_bytes(job.optimizer.optim, model.parameters) /
+                   (shards_state(job.optimizer) ? ranks : 1),
+      .activations = (micro_batch_tokens * kept) + passing + widened};
 }
 
 std::string memory_advice(const Job& job) {
@@ -55,6 +57,9 @@ std::string memory_advice(const Job& job) {
   if (!job.optimizer.shard_optimizer) keys.emplace_back("shard_optimizer: true");
   if (job.batch.per_device_eval_batch_size > 1)
     keys.emplace_back("a lower per_device_eval_batch_size");
+  if (job.lora.lora_rank == 0 && !job.model.model_name_or_path.empty())
+    keys.emplace_back("lora_rank: 16");
+  if (job.lora.lora_rank > 0 && !job.lora.frozen_dtype) keys.emplace_back("frozen_dtype: bfloat16");
   keys.emplace_back("a lower max_length or block_size");
   return fmt::format("Try {}", fmt::join(keys, "; "));
 }

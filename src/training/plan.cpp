@@ -7,6 +7,7 @@
 #include "lockstep/base/error.h"
 #include "lockstep/base/memory.h"
 #include "lockstep/training/memory_estimate.h"
+#include "lockstep/training/model_tensors.h"
 
 namespace lockstep {
 namespace {
@@ -20,7 +21,7 @@ std::int64_t interval(Strategy strategy, double steps, const Schedule& schedule)
 bool has_room_for_snapshot(const Rank& rank, const Job& job, const Workload& workload) {
   const Model& model = *workload.model;
   const MemoryEstimate whole = estimate_memory(model, job, 1, 0);
-  std::int64_t needed = 2 * (whole.gradients + whole.optimizer);
+  std::int64_t needed = 2 * (stored_bytes(model_tensors(workload).merged) + whole.optimizer);
   if (rank.device().is_cpu()) {
     const std::int64_t tokens =
         job.batch.per_device_train_batch_size * workload.corpus.train->totals().longest;

@@ -16,6 +16,24 @@ std::string line(std::string_view topic, std::string_view text) {
   return fmt::format("\n  {:<12} {}", topic, text);
 }
 
+std::string model_lines(const Job& job, const Workload& workload) {
+  const Parameters& parameters = workload.model->parameters;
+  std::int64_t elements = 0;
+  for (const Parameter* weight : parameters.model_weights()) elements += weight->elements();
+  std::string text = line(
+      "model",
+      fmt::format("{} {}, {}", workload.source.config.text("model_type"),
+                  workload.source.weights ? "from " + job.model.model_name_or_path : "from scratch",
+                  format_count(elements, "parameter")));
+  if (const auto& lora = workload.source.architecture.lora) {
+    text += line("LoRA", fmt::format("rank {} on {}; {} trained, the rest frozen in {}", lora->rank,
+                                     format_count(std::ssize(lora->targets), "layer"),
+                                     format_count(parameters.elements(), "parameter"),
+                                     lora->frozen_dtype == at::kFloat ? "fp32" : "bf16"));
+  }
+  return text;
+}
+
 std::string data_lines(const Corpus& corpus) {
   std::string text;
   for (const auto& [topic, dataset] : {std::pair{"training", corpus.train},
@@ -109,11 +127,7 @@ std::string describe_plan(const Plan& plan, const Rank& rank, const Job& job,
   text += line("back end",
                rank.collectives().name() + (job.hardware.reference_ops ? ", reference ops" : ""));
   text += line("precision", rank.precision());
-  text += line(
-      "model",
-      fmt::format("{} {}, {}", workload.source.config.text("model_type"),
-                  workload.source.weights ? "from " + job.model.model_name_or_path : "from scratch",
-                  format_count(workload.model->parameters.elements(), "parameter")));
+  text += model_lines(job, workload);
   text += data_lines(workload.corpus);
   text += line("global batch",
                fmt::format("{}: up to {} per rank, {} at a time",

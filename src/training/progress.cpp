@@ -7,6 +7,8 @@
 #include <nlohmann/json.hpp>
 #include <vector>
 
+#include "lockstep/job/command_line.h"
+
 namespace lockstep {
 namespace {
 
@@ -86,9 +88,13 @@ std::string differing_keys(const Identity& stored, const Identity& job) {
                                       there.empty() ? "unset" : there,
                                       here.empty() ? "unset" : here));
   };
-  for (const auto& [key, value] : stored.keys) {
-    if (job.keys.contains(key) && !names_the_same_files(key, stored, job))
-      compare(key, value, job.keys.at(key));
+  // A key that an earlier release lacked had its default there.
+  for (const auto& [key, fallback] : result_keys(Job())) {
+    if (!stored.keys.contains(key)) {
+      compare(key, fallback, job.keys.at(key));
+    } else if (!names_the_same_files(key, stored, job)) {
+      compare(key, stored.keys.at(key), job.keys.at(key));
+    }
   }
   if (job.global_batch_size != 0) {
     compare("global_batch_size", std::to_string(stored.global_batch_size),

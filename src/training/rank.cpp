@@ -2,26 +2,16 @@
 
 #include <ATen/Context.h>
 #include <ATen/Parallel.h>
-#include <malloc.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
 
+#include "host_memory.h"
 #include "lockstep/base/error.h"
 #include "lockstep/base/memory.h"
 #include "lockstep/report/format.h"
 
 namespace lockstep {
-namespace {
-
-/// By default glibc hands each large block back to the kernel, and the next step then faults every
-/// page of it in again.
-void keep_freed_memory() {
-  ::mallopt(M_MMAP_MAX, 0);
-  ::mallopt(M_TRIM_THRESHOLD, -1);
-}
-
-}  // namespace
 
 Rank::Rank(World& world, Accelerator& accelerator, HardwareSettings settings,
            Environment environment)
@@ -35,7 +25,7 @@ Rank::Rank(World& world, Accelerator& accelerator, HardwareSettings settings,
   for (const std::string& note : placement_.notes) spdlog::info(note);
   at::set_num_threads(cpu_.threads);
   if (gpu() == nullptr) {
-    keep_freed_memory();
+    tune_host_memory();
     return;
   }
   device_ = accelerator.open(*gpu());

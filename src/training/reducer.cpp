@@ -25,10 +25,13 @@ void GradientReducer::reduce_from(std::int64_t offset) {
   }
 }
 
-at::Tensor GradientReducer::finish() {
+void GradientReducer::finish() {
   reduce_from(0);
   collectives_->join();
   waiting_ = sharding_->buckets().size();
+}
+
+at::Tensor GradientReducer::own_squared_norm() const {
   std::vector<at::Tensor> sums;
   for (const Extent bucket : sharding_->buckets()) {
     sums.push_back(sum_of_squares(part_of(parameters_->gradients(), sharding_->own_slice(bucket))));

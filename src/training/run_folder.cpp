@@ -5,34 +5,14 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 
 #include "lockstep/base/error.h"
 #include "lockstep/job/command_line.h"
+#include "outputs.h"
 #include "run_record.h"
 
 namespace lockstep {
 namespace {
-
-constexpr const char* kJobFile = "job.yaml";
-
-/// What a run writes at the top of its folder, or what would be mistaken for it. The summary is
-/// first, so that a folder which is half cleared does not pass for finished.
-constexpr std::array kRunFiles = {kSummaryFile,
-                                  kWeightsFile,
-                                  "model.safetensors.index.json",
-                                  "pytorch_model.bin",
-                                  "config.json",
-                                  "generation_config.json",
-                                  "config_sentence_transformers.json",
-                                  "tokenizer.json",
-                                  "tokenizer_config.json",
-                                  "special_tokens_map.json",
-                                  "added_tokens.json",
-                                  "vocab.json",
-                                  "merges.txt",
-                                  "vocab.txt",
-                                  kMetricsFile};
 
 bool is_within(const fs::path& path, const fs::path& folder) {
   const fs::path relative = fs::weakly_canonical(fs::absolute(path))
@@ -72,12 +52,6 @@ std::optional<RunRecord> record_in(const fs::path& folder, const Heartbeat& hear
       return RunRecord{checkpoint->identity};
   }
   return std::nullopt;
-}
-
-bool holds_outputs(const fs::path& folder) {
-  return !list_checkpoints(folder).empty() || fs::exists(folder / kJobFile) ||
-         std::ranges::any_of(kRunFiles,
-                             [&](const char* name) { return fs::exists(folder / name); });
 }
 
 }  // namespace
@@ -180,15 +154,17 @@ void RunFolder::read_named_checkpoint() {
 void RunFolder::find_best_model() {
   std::optional<Evaluated>& best = resume_from_->progress.best;
   if (!best || !job_->evaluation.load_best_model_at_end) return;
-  const auto is_best = [&](const fs::path& file) {
-    return fs::exists(file) && hash_file(file, heartbeat_) == best->checksum;
+  const auto holds_best = [&](const fs::path& folder) {
+    const fs::path file = folder / trained_file(job_->lora.lora_rank > 0);
+    return fs::exists(folder / kWeightsFile) && fs::exists(file) &&
+           hash_file(file, heartbeat_) == best->checksum;
   };
-  if (!replaces_ && is_best(path_ / kWeightsFile)) return;
+  if (!replaces_ && holds_best(path_)) return;
   const fs::path beside = resume_from_->folder / "..";
   for (const fs::path& folder :
        {resume_from_->folder, checkpoint_folder(beside, best->step), beside}) {
-    if (!is_best(folder / kWeightsFile)) continue;
-    best_weights_ = folder / kWeightsFile;
+    if (!holds_best(folder)) continue;
+    best_folder_ = folder;
     return;
   }
   spdlog::warn(
@@ -209,18 +185,10 @@ void RunFolder::warn_of_discarded() const {
 
 // Checkpoints beyond the one named are of the attempt that the user went back on.
 bool RunFolder::is_discarded(std::int64_t step) const {
-  if (std::ranges::find(damaged_, checkpoint_folder(path_, step)) != damaged_.end()) return false;
+  const fs::path folder = checkpoint_folder(path_, step);
+  if (std::ranges::find(damaged_, folder) != damaged_.end() || is_foreign_checkpoint(folder))
+    return false;
   return replaces_ || (resume_from_ && step > resume_from_->progress.step);
-}
-
-void RunFolder::clear() const {
-  for (const char* name : kRunFiles) fs::remove(path_ / name);
-
-  if (!fs::is_directory(path_ / kEventsFolder)) return;
-  for (const fs::directory_entry& entry : fs::directory_iterator(path_ / kEventsFolder)) {
-    if (entry.path().filename().string().starts_with("events.out.tfevents."))
-      fs::remove(entry.path());
-  }
 }
 
 void RunFolder::open(const Identity& identity,
@@ -234,18 +202,27 @@ void RunFolder::open(const Identity& identity,
     fs::remove_all(aside);
     rename_durably(folder, aside);
   }
-  if (replaces_) clear();
+  if (replaces_) clear_outputs(path_);
   fs::remove(path_ / kSummaryFile);
   for (const std::int64_t step : list_checkpoints(path_)) {
     if (is_discarded(step)) discard_checkpoint(checkpoint_folder(path_, step));
   }
   with_retries("the job", heartbeat_, [&] {
-    write_run_record(path_, {identity, requested_start(job_->output)});
+    RunRecord record{identity,
+                     requested_start(job_->output),
+                     {kSummaryFile, kWeightsFile, kMetricsFile, kReportFile, kJobFile}};
+    for (const auto& file : model_files) record.files.insert(file.first);
+    if (job_->lora.lora_rank > 0) record.files.insert(kAdapterFile);
+    write_run_record(path_, record);
     Job filled = *job_;
     filled.output.output_dir = path_.string();
     write_atomically(path_ / kJobFile, to_yaml(filled));
-    if (!best_weights_.empty())
-      publish_model(path_, {model_files, file_payload(best_weights_)}, heartbeat_);
+    if (best_folder_.empty()) return;
+    publish_model(
+        path_,
+        {model_files, file_payload(best_folder_ / kWeightsFile),
+         job_->lora.lora_rank > 0 ? file_payload(best_folder_ / kAdapterFile) : Payload()},
+        heartbeat_);
   });
 }
 

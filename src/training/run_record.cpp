@@ -85,7 +85,8 @@ std::optional<RunRecord> read_run_record(const fs::path& folder) {
       throw InputError("{} has format {}, and this release knows {}", file.string(),
                        record.at("format").dump(), kRunFormat);
     }
-    return RunRecord{record.at("job"), record.at("started_from")};
+    return RunRecord{record.at("job"), record.at("started_from"),
+                     record.value("files", std::set<std::string>())};
   } catch (const json::exception& error) {
     throw InputError("{} cannot be read ({}). Delete it to go on from the checkpoints beside it",
                      file.string(), error.what());
@@ -93,8 +94,10 @@ std::optional<RunRecord> read_run_record(const fs::path& folder) {
 }
 
 void write_run_record(const fs::path& folder, const RunRecord& record) {
-  const json values = {
-      {"format", kRunFormat}, {"job", record.identity}, {"started_from", record.started_from}};
+  const json values = {{"format", kRunFormat},
+                       {"job", record.identity},
+                       {"started_from", record.started_from},
+                       {"files", record.files}};
   write_atomically(folder / kRunFile,
                    values.dump(2, ' ', false, json::error_handler_t::replace) + "\n");
 }

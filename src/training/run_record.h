@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 
 #include "lockstep/base/files.h"
@@ -24,6 +25,8 @@ struct RunRecord {
   Identity identity;
   /// The value of resume_from_checkpoint that the run last started with.
   std::string started_from;
+  /// What the run writes at the top of its folder, and so all that overwriting it may delete.
+  std::set<std::string> files;
 
   /// Starting over, or from a named checkpoint, happens once: the same command then goes on.
   [[nodiscard]] bool goes_on_with(const OutputSettings& output) const {

@@ -29,11 +29,11 @@ Payload snapshot(const Payload& source, std::int64_t size, std::vector<std::byte
 
 }  // namespace
 
-Saver::Saver(World& world, const Parameters& parameters, std::vector<StateTensor> optimizer_state,
+Saver::Saver(World& world, const Workload& workload, std::vector<StateTensor> optimizer_state,
              SaveSettings settings, std::optional<Checkpoint> existing)
     : world_(&world),
-      parameters_(&parameters),
-      weights_(weight_tensors(parameters)),
+      parameters_(&workload.model->parameters),
+      tensors_(model_tensors(workload)),
       optimizer_state_(std::move(optimizer_state)),
       settings_(std::move(settings)),
       newest_(std::move(existing)) {}
@@ -66,12 +66,11 @@ void Saver::verify_weights(Progress& progress) const {
     throw Error("the weights are not finite at step {}, so they are not saved. Lower learning_rate",
                 progress.step);
   }
-  const std::string checksum = checksum_of(*world_, weights_);
+  const std::string checksum = checksum_of(*world_, tensors_.trained());
   if (const std::string rank = find_dissenter(*world_, checksum); !rank.empty()) {
     throw Error(
         "at step {}, {} holds other weights than rank 0, so nothing is saved. Suspect its "
-        "hardware; "
-        "the same command goes on from the last checkpoint",
+        "hardware; the same command goes on from the last checkpoint",
         progress.step, rank);
   }
   ++progress.weight_checks;
@@ -80,18 +79,26 @@ void Saver::verify_weights(Progress& progress) const {
 
 void Saver::lead(SaveRequest request, const Progress& progress) {
   const Stopwatch watch;
-  Payload weights = [this](const ByteSink& sink) { stream_tensors(*world_, weights_, sink); };
+  const auto payload = [this](const std::vector<StateTensor>& tensors,
+                              std::vector<std::byte>& copy) -> Payload {
+    if (tensors.empty()) return {};
+    const Payload direct = [this, &tensors](const ByteSink& sink) {
+      stream_tensors(*world_, tensors, sink);
+    };
+    return settings_.in_background ? snapshot(direct, stored_bytes(tensors), copy) : direct;
+  };
+  const ModelFiles model{settings_.small_files, payload(tensors_.merged, weights_copy_),
+                         payload(tensors_.adapter, adapter_copy_)};
   Payload optimizer = [this](const ByteSink& sink) { stream_optimizer(sink); };
   if (!settings_.in_background) {
-    write(request, progress, weights, optimizer);
+    write(request, progress, model, optimizer);
     last_seconds_ = watch.seconds();
     return;
   }
-  weights = snapshot(weights, stored_bytes(weights_), weights_copy_);
   if (request.checkpoint)
     optimizer = snapshot(optimizer, stored_bytes(optimizer_state_), optimizer_copy_);
-  writing_ = std::async(std::launch::async, [this, request, progress, weights, optimizer, watch] {
-    write(request, progress, weights, optimizer);
+  writing_ = std::async(std::launch::async, [this, request, progress, model, optimizer, watch] {
+    write(request, progress, model, optimizer);
     return watch.seconds();
   });
 }
@@ -117,11 +124,10 @@ void Saver::stream_optimizer(const ByteSink& sink) const {
 
 // The checkpoint comes first and the rotation last, so a kill at any point leaves the best model in
 // at least one place that the newest checkpoint knows of.
-void Saver::write(SaveRequest request, const Progress& progress, const Payload& weights,
+void Saver::write(SaveRequest request, const Progress& progress, const ModelFiles& model,
                   const Payload& optimizer) {
   const Heartbeat heartbeat = world_->heartbeat();
   const fs::path& output_dir = settings_.output_dir;
-  const ModelFiles model{settings_.small_files, weights};
   if (request.checkpoint) {
     const Stopwatch watch;
     const bool on_disk = newest_ && newest_->progress.step == progress.step;

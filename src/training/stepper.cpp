@@ -39,7 +39,9 @@ Stepper::Stepper(Rank& rank, Workload& workload, const Job& job, const Distribut
 }
 
 PreparedStep Stepper::prepare(std::int64_t index) const {
-  PreparedStep step{index, sampler_->share(index, rank_->world().rank())};
+  PreparedStep step{.index = index, .clock = PhaseClock(rank_->device())};
+  step.clock.enter(kData);
+  step.share = sampler_->share(index, rank_->world().rank());
   const std::uint64_t epoch_key = mix(mix(job_->schedule.seed, kDropoutStream), step.share.epoch);
   for (const std::vector<std::int64_t>& indices : step.share.micro_batches) {
     std::vector<KeyedExample> examples;
@@ -48,10 +50,11 @@ PreparedStep Stepper::prepare(std::int64_t index) const {
       examples.push_back({workload_->corpus.train->at(i), mix(epoch_key, i)});
     step.batches.push_back(workload_->task->collate(examples, *workload_->model));
   }
+  step.clock.stop();
   return step;
 }
 
-at::Tensor Stepper::compute_gradients(const PreparedStep& step) {
+at::Tensor Stepper::compute_gradients(PreparedStep& step) {
   Model& model = *workload_->model;
   const at::Tensor gradient_scale = scaler_.scale().div(step.share.targets);
   const std::uint64_t rank_key =
@@ -70,20 +73,26 @@ at::Tensor Stepper::compute_gradients(const PreparedStep& step) {
       if (is_last) reducer_.reduce_from(offset);
       rank_->world().beat();
     };
+    pass.turned = [&step](bool backward) { step.clock.enter(backward ? kBackward : kForward); };
+    step.clock.enter(kForward);
     loss.add_(workload_->task->train(model, pass, gradient_scale));
   }
   return loss;
 }
 
-QueuedStep Stepper::run(const PreparedStep& step, double learning_rate) {
+QueuedStep Stepper::run(PreparedStep step, double learning_rate) {
   const at::Device device = rank_->device();
-  Marker begun(device);
   const at::Tensor own_loss = compute_gradients(step);
-  Marker computed(device);
 
-  const at::Tensor totals = at::stack({own_loss, reducer_.finish()});
+  step.clock.enter(kWait);
+  reducer_.finish();
+  step.clock.enter(kOptimizer);
+  const at::Tensor totals = at::stack({own_loss, reducer_.own_squared_norm()});
+  step.clock.enter(kWait);
   rank_->collectives().all_reduce(totals);
   rank_->collectives().join();
+
+  step.clock.enter(kOptimizer);
   const at::Tensor loss = totals[0].div(step.share.targets);
   const at::Tensor norm = totals[1].sqrt().div(scaler_.scale());
   const at::Tensor skip = totals.isfinite().all().logical_not().to(at::kFloat);
@@ -93,24 +102,29 @@ QueuedStep Stepper::run(const PreparedStep& step, double learning_rate) {
 
   optimizer_->step({step.index, learning_rate, divisor, skip});
   scaler_.update(skip);
+  step.clock.enter(kWait);
   if (gathers_values_) reducer_.gather_values();
+  step.clock.enter(kOptimizer);
   workload_->model->parameters.refresh_operands();
 
   const at::Tensor on_host = staging_tensor(status.numel(), at::kFloat, device);
   on_host.copy_(status, /*non_blocking=*/true);
+  step.clock.stop();
   std::int64_t own_tokens = 0;
   for (const Batch& batch : step.batches) own_tokens += batch.tokens.size(0);
-  return {step.index, step.share.examples, step.share.tokens,   own_tokens,    learning_rate,
-          on_host,    std::move(begun),    std::move(computed), Marker(device)};
+  return {step.index, step.share.examples,  step.share.tokens, own_tokens, learning_rate,
+          on_host,    std::move(step.clock)};
 }
 
 StepOutcome Stepper::read(const QueuedStep& step) const {
   rank_->world().wait_until([&] {
     rank_->collectives().check();
-    return step.done.reached();
+    return step.clock.reached();
   });
   const float* status = step.status.const_data_ptr<float>();
-  return {status[0], status[1], status[2], status[3] != 0, step.computed.seconds_since(step.begun)};
+  StepOutcome outcome{status[0], status[1], status[2], status[3] != 0};
+  step.clock.add_to(outcome.seconds);
+  return outcome;
 }
 
 std::vector<StateTensor> Stepper::state() const {

@@ -35,10 +35,11 @@ void for_each_chunk(const StateTensor& tensor, const at::Tensor& buffer,
   std::int64_t offset = 0;
   for (const StateTensor::Part& part : tensor.parts) {
     const auto size = part.elements * static_cast<std::int64_t>(dtype_size(tensor.info.dtype));
+    const at::Tensor data = part.compute ? part.compute() : part.data;
     for (std::int64_t done = 0; done < size; done += kBufferBytes) {
       const std::int64_t count = std::min(kBufferBytes, size - done);
       const at::Tensor held =
-          part.data.defined() ? part.data.view(at::kByte).narrow(0, done, count) : at::Tensor();
+          data.defined() ? data.view(at::kByte).narrow(0, done, count) : at::Tensor();
       visit({part.rank, offset + done, held, buffer.narrow(0, 0, count)});
     }
     offset += size;
@@ -55,13 +56,6 @@ void check_layout(const Weights& file, const TensorInfo& wanted) {
 }
 
 }  // namespace
-
-std::vector<StateTensor> weight_tensors(const Parameters& parameters) {
-  std::vector<StateTensor> tensors;
-  for (const Parameter& parameter : parameters)
-    tensors.push_back(replicated(parameter.name, parameter.value));
-  return tensors;
-}
 
 std::int64_t stored_bytes(std::span<const StateTensor> tensors) {
   std::size_t bytes = header_of(tensors).size();

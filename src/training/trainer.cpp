@@ -7,6 +7,7 @@
 #include "lockstep/base/error.h"
 #include "lockstep/report/console.h"
 #include "lockstep/tasks/generation.h"
+#include "lockstep/training/final_scores.h"
 
 namespace lockstep {
 namespace {
@@ -20,14 +21,12 @@ std::optional<MetricsLog> restore_and_open(World& world, const Workload& workloa
                                            const Stepper& stepper, const Job& job, const Plan& plan,
                                            const Identity& identity, RunFolder* folder) {
   if (!plan.resume_from.empty()) {
-    restore_tensors(world, weight_tensors(workload.model->parameters),
-                    plan.resume_from / kWeightsFile);
+    restore_model(world, workload, plan.resume_from);
     restore_tensors(world, stepper.state(), plan.resume_from / kOptimizerFile);
-    workload.model->parameters.refresh_operands();
   }
   world.barrier();
   if (folder == nullptr) return std::nullopt;
-  folder->open(identity, workload.source.files());
+  folder->open(identity, small_model_files(workload, job));
   copy_log_to(plan.output_dir / kLogFile);
   std::optional<fs::path> events;
   if (job.output.report_to_tensorboard) {
@@ -54,20 +53,33 @@ Trainer::Trainer(Rank& rank, Workload& workload, const Job& job, Plan plan,
                rank.world().size()),
       stepper_(rank, workload, job, sampler_),
       log_(restore_and_open(rank.world(), workload, stepper_, job, plan_, identity, folder)),
-      ledger_(rank, stepper_, plan_.schedule, plan_.schedule.in_steps(job.output.logging_steps),
-              progress_, log_ ? &*log_ : nullptr),
-      saver_(rank.world(), workload.model->parameters, stepper_.state(),
-             {plan_.output_dir, workload.source.files(), identity, job.output.save_total_limit,
-              plan_.saves_in_background},
+      ledger_(rank, stepper_, plan_.schedule, job.output, progress_, log_ ? &*log_ : nullptr),
+      saver_(rank.world(), workload, stepper_.state(),
+             {plan_.output_dir, small_model_files(workload, job), identity,
+              job.output.save_total_limit, plan_.saves_in_background},
              folder != nullptr && folder->resumes_own_checkpoint() ? folder->resume_from()
-                                                                   : std::nullopt) {}
+                                                                   : std::nullopt),
+      reporter_(rank, job, plan_) {}
 
 bool Trainer::run() {
+  std::optional<Metrics> scores;
+  if (train()) {
+    const Stopwatch watch;
+    // It may be cut short only where a checkpoint would let the same command go on.
+    scores = score_saved_model(*rank_, *workload_, *job_, plan_, progress_,
+                               evaluation_options(checkpoint_step_ == progress_.step));
+    ledger_.add_pause(kEvaluation, watch.seconds());
+  }
+  reporter_.finish(progress_, ledger_.spent(), scores);
+  return scores.has_value();
+}
+
+bool Trainer::train() {
   bool going = pause({});
   PreparedStep next = stepper_.prepare(progress_.step);
   ledger_.resume_timing();
   while (going && !done()) {
-    QueuedStep queued = stepper_.run(next, plan_.schedule.learning_rate(progress_.step));
+    QueuedStep queued = stepper_.run(std::move(next), plan_.schedule.learning_rate(progress_.step));
     next = stepper_.prepare(++progress_.step);
     ledger_.add(std::move(queued));
     stop_->note_progress();
@@ -121,12 +133,9 @@ bool Trainer::pause(Wishes wishes) {
   save({.checkpoint =
             stopping || (checkpoints && (new_best || (healthy && (checkpoint_owed_ || done())))),
         .model = new_best && job_->evaluation.load_best_model_at_end});
+  if (evaluated && !done()) reporter_.update(progress_, ledger_.spent());
   ledger_.resume_timing();
   return !stopping;
-}
-
-EvaluationOptions Trainer::final_scoring_options() const {
-  return evaluation_options(checkpoint_step_ == progress_.step);
 }
 
 EvaluationOptions Trainer::evaluation_options(bool interruptible) const {
@@ -136,7 +145,6 @@ EvaluationOptions Trainer::evaluation_options(bool interruptible) const {
 
 bool Trainer::evaluate_now() {
   const Stopwatch watch;
-  World& world = rank_->world();
   const std::optional<Metrics> metrics =
       evaluate(*rank_, *workload_, *workload_->corpus.validation, evaluation_options(true));
   if (!metrics) return false;
@@ -151,17 +159,26 @@ bool Trainer::evaluate_now() {
     spdlog::info("Stopping early: {} has not improved in {} evaluations", plan_.metric,
                  progress_.evaluations_since_best);
   }
-  if (world.is_root() && workload_->model->token_head && std::isfinite(metrics->at("loss"))) {
-    for (const std::string& prompt : job_->evaluation.sample_prompts) {
-      spdlog::info("Sample: {:?} goes on {:?}", prompt,
-                   generate(*workload_->model, workload_->ops, workload_->source.tokenizer, *job_,
-                            prompt, world.heartbeat()));
-    }
-  }
+  if (std::isfinite(metrics->at("loss"))) log_samples();
+  rank_->world().barrier();
+  ledger_.add_pause(kEvaluation, watch.seconds());
+  suggest_sharing_evaluation();
+  return true;
+}
 
-  evaluation_seconds_ += watch.seconds();
-  const double share = evaluation_seconds_ / since_start_.seconds();
-  const bool others_idle = world.size() > 1 && !job_->evaluation.eval_on_all_ranks;
+void Trainer::log_samples() {
+  if (!log_) return;
+  for (const std::string& prompt : job_->evaluation.sample_prompts) {
+    const std::string text = generate(*workload_->model, workload_->ops, workload_->source, *job_,
+                                      prompt, rank_->world().heartbeat());
+    spdlog::info("Sample: {:?} goes on {:?}", prompt, text);
+    log_->add_sample(progress_.step, prompt, text);
+  }
+}
+
+void Trainer::suggest_sharing_evaluation() {
+  const double share = ledger_.spent()[kEvaluation] / since_start_.seconds();
+  const bool others_idle = rank_->world().size() > 1 && !job_->evaluation.eval_on_all_ranks;
   if (others_idle && share > 0.1 && progress_.step > plan_.progress.step &&
       !std::exchange(suggested_sharing_, true)) {
     spdlog::info(
@@ -169,7 +186,6 @@ bool Trainer::evaluate_now() {
         "shares that out",
         100 * share);
   }
-  return true;
 }
 
 bool Trainer::improves_on_best(double value) const {
@@ -181,10 +197,12 @@ bool Trainer::improves_on_best(double value) const {
 
 void Trainer::save(SaveRequest request) {
   if (!request.checkpoint && !request.model) return;
+  const Stopwatch watch;
   // A checkpoint must not outlive the rows that led up to it.
   if (log_ && request.checkpoint)
     with_retries(kMetricsFile, rank_->world().heartbeat(), [this] { log_->sync(); });
   saver_.save(request, progress_);
+  ledger_.add_pause(kSaving, watch.seconds());
   if (!request.checkpoint) return;
   checkpoint_owed_ = false;
   checkpoint_step_ = progress_.step;

@@ -6,7 +6,8 @@
 
 #include "lockstep/base/error.h"
 #include "lockstep/models/loading.h"
-#include "lockstep/training/tensor_stream.h"
+#include "lockstep/models/lora.h"
+#include "lockstep/training/model_tensors.h"
 
 namespace lockstep {
 
@@ -23,6 +24,7 @@ Workload open_workload(Rank& rank, Job& job, Purpose purpose, bool infer_task) {
                      "settings in config.json");
   if (infer_task) job.task = task_of(workload.source);
   workload.task = make_task(job, workload.source, purpose);
+  if (purpose == Purpose::kTraining) apply_lora(workload.source, job);
   return workload;
 }
 
@@ -49,20 +51,25 @@ void load_data(Workload& workload, Rank& rank, const Job& job) {
 void load_model(Workload& workload, Rank& rank, const Job& job) {
   const Architecture& architecture = workload.source.architecture;
   workload.ops = rank.choose_ops(rank.target(
-      {.head_size = architecture.head_size(),
+      {.head_size = architecture.head_size,
        .causal = architecture.decoder,
        .windowed = std::ranges::any_of(
            architecture.layers, [](const LayerAttention& layer) { return layer.window > 0; }),
        .attention_dropout = architecture.dropout.attention > 0,
-       .quantized_state = job.optimizer.optim == OptimizerKind::kAdamW8bit}));
+       .quantized_state = job.optimizer.optim == OptimizerKind::kAdamW8bit,
+       .grouped_keys = architecture.key_heads != architecture.heads,
+       .rms_norm = architecture.rms_norm,
+       .rotary = !architecture.rotary_frequencies.empty()}));
 
   World& world = rank.world();
   workload.model = std::make_unique<Model>(architecture);
   workload.model->parameters.allocate(rank.device(), rank.dtype(), world.size());
   load_parameters(*workload.model, workload.source, job.schedule.seed, world.heartbeat());
-  if (world.size() > 1)
-    require_same_files(world, checksum_of(world, weight_tensors(workload.model->parameters)),
-                       "weights");
+  if (world.size() == 1 && !architecture.lora) return;
+  // An adapter starts at zero, so these are the source's weights.
+  const std::string checksum = checksum_of(world, model_tensors(workload).merged);
+  require_same_files(world, checksum, "weights");
+  if (architecture.lora) workload.frozen_checksum = checksum;
 }
 
 }  // namespace lockstep

@@ -9,7 +9,7 @@ import pytest
 from support.faults import running, train_and_stop
 from support.outcomes import checkpoint, contents, log_of, the_error
 from support.runs import Output, run, train
-from support.tiny import tiny_job
+from support.tiny import starting_from, tiny_job
 
 OVERWRITE = {"overwrite_output_dir": True}
 
@@ -74,16 +74,32 @@ def test_overwriting_removes_only_what_a_run_wrote(job, finished):
     assert len(list(finished.folder.glob("runs/events.*"))) == 1
 
 
+def test_overwriting_sets_aside_what_is_in_the_way_and_not_ours(job, finished):
+    names = ["pytorch_model.bin", "vocab.json", "checkpoint-2/trainer_state.json"]
+    events = finished.folder / "runs" / "events.out.tfevents.1.host.1"
+    for path in [events, *(finished.folder / name for name in names)]:
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("theirs")
+    train(job | OVERWRITE, finished.folder)
+    aside = finished.folder / "replaced"
+    assert {path: text for path, text in contents(aside).items() if text} == {
+        aside / name: b"theirs" for name in names
+    }
+    assert events.read_text() == "theirs"
+    assert f"now in {aside}" in log_of(finished)
+
+
 @pytest.mark.parametrize("name", ["model.safetensors", "job.yaml"])
 def test_a_file_that_no_run_wrote_is_not_replaced(job, name, tmp_path):
     (tmp_path / name).write_text("# mine\n")
     assert "overwrite_output_dir" in the_error(without_touching(tmp_path, job, 2))
+    train(job | OVERWRITE, tmp_path)
+    assert (tmp_path / "replaced" / name).read_text() == "# mine\n"
 
 
 def test_the_model_that_a_job_starts_from_is_never_overwritten(job, finished):
-    job = job | OVERWRITE | dict.fromkeys(["model_type", "config_overrides", "tokenizer_name"])
     for model in (finished, checkpoint(finished, 4)):
-        stderr = without_touching(finished.folder, job | {"model_name_or_path": model.folder}, 2)
+        stderr = without_touching(finished.folder, starting_from(job, model.folder) | OVERWRITE, 2)
         assert "holds the model that this job starts from" in the_error(stderr)
 
 

@@ -106,7 +106,7 @@ TEST(Flags, FaultsAreNamed) {
            {"--optim sgd", "one of adamw_torch, adafactor, adamw_8bit"},
            {"--report_to wandb", "tensorboard, all or none"},
            {"--metric_for_best_model eval_bleu", "one of loss, perplexity"},
-           {"--lora_rank 8", "LoRA is not supported yet"},
+           {"--lora_alpha 16", "set lora_rank"},
            {"--pad_token \xe4", "not UTF-8"}}) {
     EXPECT_THAT(refusal(std::string(kTrainable) + flags), HasSubstr(message));
   }

@@ -9,13 +9,14 @@ import pytest
 
 from support.programs import BUILD, ROOT
 from support.runs import train
-from support.tiny import pair_rows, text_rows, tiny_job
+from support.tiny import pair_rows, text_rows, tiny_job, write_jsonl
 
 CONFIGS = ROOT / "configs"
 PLANS = {
     "quickstart": r"gpt2 from scratch",
     "records": r"training +36 examples.*validation +4 examples.*global batch 4 examples",
     "blocks": r"cut at 512 tokens.*global batch 1 example",
+    "answers": r"training +38 examples.*global batch 4 examples",
     "pairs": r"test +40 examples.*steps +12 .*highest spearman",
 }
 
@@ -34,6 +35,7 @@ def workplace(tmp_path_factory):
     train(tiny_job("cross_encoder", folder) | {"max_steps": 1}, folder / "bert")
     for name, model in [
         ("EleutherAI/gpt-neo-125m", "gpt"),
+        ("HuggingFaceTB/SmolLM2-135M-Instruct", "gpt"),
         ("dbmdz/german-gpt2", "gpt"),
         ("cross-encoder/ms-marco-MiniLM-L6-v2", "bert"),
     ]:
@@ -43,6 +45,7 @@ def workplace(tmp_path_factory):
     texts = [row["text"] for row in text_rows(200, 1)]
     write_csv(folder / "descriptions.csv", [("title", "description"), *enumerate(texts[:40])])
     (folder / "chatlog.txt").write_text("\n".join(texts))
+    write_jsonl(folder / "questions.jsonl", [{"question": t, "answer": t} for t in texts[:40]])
     pairs = [(row["a"], row["b"], 5 * row["label"]) for row in pair_rows(40, 1)]
     for split in ("train", "dev", "test"):
         write_csv(folder / f"stsb-en-{split}.csv", pairs)

@@ -2,6 +2,8 @@
 #include <ATen/ops/randn.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
+
 #include "lockstep/models/family.h"
 #include "lockstep/models/model.h"
 
@@ -20,13 +22,19 @@ TEST_P(DropoutGradient, IsTheSlopeOfTheForwardPass) {
   for (const std::string& key : family.dropout_keys) config.values()[key] = 0.3;
   Architecture architecture = family.describe(config);
   architecture.labels = 2;
+  if (config.has("adapt")) {
+    architecture.lora = {
+        .rank = 2, .alpha = 3, .dropout = 0.3, .targets = config.values()["adapt"]};
+  }
   Model model(architecture);
   model.parameters.allocate(at::kCPU, at::kFloat, 1);
   model.parameters.allocate_gradients();
   const at::Generator generator = at::detail::createCPUGenerator(2);
-  for (const Parameter& parameter : model.parameters) {
+  const auto draw = [&](const Parameter& parameter) {
     parameter.value.normal_(parameter.role == ParameterRole::kNormScale ? 1 : 0, 0.3, generator);
-  }
+  };
+  std::ranges::for_each(model.parameters, draw);
+  std::ranges::for_each(model.parameters.frozen(), draw);
   const std::vector<std::int32_t> tokens = {2, 5, 7, 3, 9, 4, 4};
   const std::vector<SequenceInput> inputs = {
       {.tokens = tokens, .outputs = architecture.decoder ? 7 : 1, .dropout_key = 1},
@@ -60,6 +68,10 @@ INSTANTIATE_TEST_SUITE_P(
     Families, DropoutGradient,
     ::testing::Values(
         R"({"model_type": "gpt2", "n_layer": 2, "n_embd": 16, "n_head": 2})",
+        R"({"model_type": "qwen3", "num_hidden_layers": 2, "hidden_size": 16, "head_dim": 8,
+            "num_attention_heads": 4, "num_key_value_heads": 2, "intermediate_size": 24})",
+        R"({"model_type": "gpt2", "n_layer": 2, "n_embd": 16, "n_head": 2,
+            "adapt": ["transformer.h.0.attn.c_attn", "transformer.h.1.mlp.c_proj"]})",
         R"({"model_type": "electra", "num_hidden_layers": 2, "hidden_size": 16, "embedding_size": 8,
                           "num_attention_heads": 2, "intermediate_size": 24})"));
 

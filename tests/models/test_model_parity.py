@@ -1,5 +1,7 @@
 """Every family against transformers, on small random models."""
 
+import json
+
 import pytest
 
 from support.agreement import SLOW, assert_first_step_agrees, assert_steps_agree
@@ -17,6 +19,15 @@ pytestmark = pytest.mark.gpu
 
 both_kinds_of_ops = pytest.mark.parametrize("plain", [False, True], ids=["fast", "reference"])
 
+# Of a head's four frequencies, one stays, one is blended and two are slowed.
+LLAMA_3 = {
+    "rope_type": "llama3",
+    "rope_theta": 500.0,
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 64,
+}
 VARIANTS = {
     "gpt2 with an untied head": ("gpt2", {"tie_word_embeddings": False}),
     "gpt2 with unscaled scores": ("gpt2", {"scale_attn_weights": False}),
@@ -35,6 +46,20 @@ VARIANTS = {
         "gpt_neo",
         {"num_layers": 3, "attention_types": [[["local"], 2], [["global"], 1]], "window_size": 3},
     ),
+    "llama 2": ("llama", {"num_key_value_heads": 4, "rms_norm_eps": 0.01}),
+    "llama 3": ("llama", {"rope_parameters": LLAMA_3, "num_key_value_heads": 1}),
+    "llama with linear scaling": (
+        "llama",
+        {"rope_parameters": {"rope_type": "linear", "factor": 4.0, "rope_theta": 100.0}},
+    ),
+    "llama with biases and gelu": (
+        "llama",
+        {"attention_bias": True, "mlp_bias": True, "hidden_act": "gelu"},
+    ),
+    # As SmolLM2 has it: lookups leave that row alone, and the head trains it.
+    "llama with a tied padding row": ("llama", {"tie_word_embeddings": True, "pad_token_id": 4}),
+    "mistral with wide heads and no window": ("mistral", {"head_dim": 12, "sliding_window": None}),
+    "qwen2 with its window off": ("qwen2", {"use_sliding_window": False}),
     "bert with one layer": ("bert", {"num_hidden_layers": 1}),
     "bert with gelu_new": ("bert", {"hidden_act": "gelu_new", "layer_norm_eps": 0.01}),
     "distilbert with relu": ("distilbert", {"activation": "relu"}),
@@ -69,7 +94,7 @@ def test_config_options_hold_over_many_steps(tmp_path, variant):
 
 
 @pytest.mark.parametrize("make_case", [blocks_case, responses_case])
-@pytest.mark.parametrize("family", DECODERS if SLOW else ["gpt2"])
+@pytest.mark.parametrize("family", DECODERS if SLOW else ["llama"])
 def test_blocks_and_responses_agree(tmp_path, family, make_case):
     case = make_case(tmp_path, family)
     assert_first_step_agrees(case, tmp_path)
@@ -92,3 +117,13 @@ def test_gpt_neo_agrees_around_its_window(tmp_path, lengths, plain):
     case = records_case(tmp_path, "gpt_neo", texts, window_size=256, max_position_embeddings=350)
     assert [len(example["input_ids"]) for example in case.examples] == lengths
     assert_first_step_agrees(case, tmp_path, reference_ops=plain)
+
+
+def test_rotary_settings_are_read_as_transformers_4_wrote_them(tmp_path):
+    case = small_case(tmp_path, "llama", rope_parameters=LLAMA_3)
+    file = tmp_path / "model" / "config.json"
+    config = json.loads(file.read_text())
+    config["rope_scaling"] = config.pop("rope_parameters")
+    config["rope_theta"] = config["rope_scaling"].pop("rope_theta")
+    file.write_text(json.dumps(config))
+    assert_first_step_agrees(case, tmp_path)

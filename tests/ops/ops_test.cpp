@@ -40,10 +40,29 @@ TEST_P(OnDevice, EveryFastOpAgreesWithItsTwin) {
       target.head_size = head_size;
       target.attention_dropout = true;
       target.causal = target.windowed = target.quantized_state = decoder;
+      target.grouped_keys = target.rms_norm = target.rotary = decoder && head_size != 64;
       const std::vector<OpCheck> checks = check_ops(fast_ops(target), target);
       ASSERT_GE(checks.size(), 5);
       for (const OpCheck& check : checks)
         EXPECT_TRUE(check.passed) << check.op << ": " << check.detail;
+    }
+  }
+}
+
+TEST(CpuMatmul, ShortBatchesAgreeWithDoublePrecision) {
+  const at::Generator generator = at::detail::createCPUGenerator(3);
+  // Every height of a tile, one panel and several, and a last panel that is not full.
+  for (const std::int64_t m : {1, 2, 3, 4, 5, 6, 131}) {
+    for (const auto& [n, k] : {std::pair{64, 16}, {320, 1552}}) {
+      const at::Tensor a = at::randn({m, k + 3}, generator).narrow(1, 1, k);
+      for (const at::Tensor& b : {at::randn({k, n}, generator), at::randn({n, k}, generator).t()}) {
+        const at::Tensor expected = a.to(at::kDouble).mm(b.to(at::kDouble));
+        const at::Tensor out = a.new_full({m, n}, NAN);
+        cpu::matmul(out, a, b, {});
+        EXPECT_LT(relative_error(out, expected), 2e-6) << m << " " << n;
+        cpu::matmul(out, a, b, out);
+        EXPECT_LT(relative_error(out, expected.mul(2)), 2e-6) << m << " " << n;
+      }
     }
   }
 }

@@ -22,6 +22,7 @@ ENCODER = {
     "max_position_embeddings": PAIR_LENGTH,
 }
 ROBERTA = ENCODER | {"max_position_embeddings": PAIR_LENGTH + 2, "type_vocab_size": 1}
+LLAMA = ENCODER | {"num_key_value_heads": 2, "max_position_embeddings": 96}
 SHAPES: dict[str, dict[str, Any]] = {
     "gpt2": {"n_embd": 32, "n_layer": 2, "n_head": 4, "n_positions": 96},
     "gpt_neo": {
@@ -32,6 +33,10 @@ SHAPES: dict[str, dict[str, Any]] = {
         "window_size": 8,
         "max_position_embeddings": 96,
     },
+    "llama": LLAMA,
+    "mistral": LLAMA | {"sliding_window": 8},
+    "qwen2": LLAMA | {"use_sliding_window": True, "sliding_window": 8, "max_window_layers": 1},
+    "qwen3": LLAMA | {"head_dim": 16, "tie_word_embeddings": True},
     "bert": ENCODER,
     "roberta": ROBERTA,
     "xlm-roberta": ROBERTA,
@@ -44,7 +49,7 @@ SHAPES: dict[str, dict[str, Any]] = {
     },
     "electra": ENCODER | {"embedding_size": 16},
 }
-DECODERS = ["gpt2", "gpt_neo"]
+DECODERS = ["gpt2", "gpt_neo", "llama", "mistral", "qwen2", "qwen3"]
 ENCODERS = [family for family in SHAPES if family not in DECODERS]
 
 
@@ -75,7 +80,7 @@ def randomize(model: Any, spread: float) -> None:
     with torch.no_grad():
         for module in model.modules():
             for name, parameter in module.named_parameters(recurse=False):
-                is_scale = isinstance(module, torch.nn.LayerNorm) and name == "weight"
+                is_scale = type(module).__name__.endswith("Norm") and name == "weight"
                 parameter.normal_(float(is_scale), spread, generator=generator)
 
 

@@ -67,3 +67,20 @@ def tiny_job(task: str, folder: Path, rows: int = 48, held_out: int = 10) -> dic
         "pair_columns": ["a", "b"],
         "label_column": "label",
     }
+
+
+def tiny_llama_job(family: str, folder: Path) -> dict[str, object]:
+    """With grouped keys, and a window where the family has one."""
+    shape = "num_hidden_layers=2,hidden_size=32,num_attention_heads=4,num_key_value_heads=2"
+    shape += ",intermediate_size=48,max_position_embeddings=96"
+    windows = ",use_sliding_window=true,sliding_window=8,max_window_layers=1"
+    shape += {"mistral": ",sliding_window=8", "qwen2": windows, "qwen3": ",head_dim=16"}.get(
+        family, ""
+    )
+    return tiny_job("causal_lm", folder) | {"model_type": family, "config_overrides": shape}
+
+
+def starting_from(job: dict[str, object], model: Path) -> dict[str, object]:
+    """The same job on a saved model instead of from scratch."""
+    from_scratch = dict.fromkeys(["model_type", "config_overrides", "tokenizer_name"])
+    return job | from_scratch | {"model_name_or_path": model}

@@ -21,9 +21,10 @@ void probe(Rank& rank, const Job& job, Workload& workload) {
   Stepper stepper(rank, workload, job, sampler);
   for (std::int64_t index = 0; index < job.schedule.max_steps; ++index) {
     for (const Parameter& parameter : workload.model->parameters) parameter.gradient.fill_(NAN);
-    const PreparedStep step = stepper.prepare(index);
-    const StepOutcome outcome = stepper.read(stepper.run(step, job.schedule.learning_rate));
+    PreparedStep step = stepper.prepare(index);
     const bool some_rank_is_empty = rank.world().any(step.batches.empty() ? 1 : 0) != 0;
+    const StepOutcome outcome =
+        stepper.read(stepper.run(std::move(step), job.schedule.learning_rate));
     if (!rank.world().is_root()) continue;
     const nlohmann::json row = {{"loss", outcome.loss},
                                 {"grad_norm", outcome.gradient_norm},

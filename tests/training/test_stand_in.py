@@ -10,7 +10,7 @@ import re
 import pytest
 
 from support.runs import Output, run, train
-from support.tiny import tiny_job
+from support.tiny import starting_from, tiny_job, tiny_llama_job
 
 TASKS = ["causal_lm", "cross_encoder"]
 NEO = {
@@ -90,6 +90,24 @@ def test_more_steps_add_no_blocking_transfer_and_no_idle_wait(task, keys, tmp_pa
         assert (many["blocking"], many["idle"]) == (few["blocking"], few["idle"])
         assert many["collectives"] > few["collectives"]
         assert many["overlapped"] > few["overlapped"], "no backward work ran beside a collective"
+
+
+@pytest.mark.parametrize(
+    ("family", "keys", "tolerance"),
+    [
+        ("mistral", {}, 1e-4),
+        ("qwen3", {"bf16": True, "lora_rank": 2, "frozen_dtype": "bfloat16"}, 2e-2),
+    ],
+)
+def test_llama_and_lora_run_there_without_blocking(family, keys, tolerance, tmp_path):
+    job = tiny_llama_job(family, tmp_path) | {"dropout": 0, "max_steps": 1}
+    job = starting_from(job, train(job, tmp_path / "base").folder) | keys | {"profile": True}
+    short, long = (on_stand_in(job | {"max_steps": n}, tmp_path / str(n), 2) for n in (2, 5))
+    assert "failed its check" not in long.stderr
+    assert sorted(c["blocking"] for c in counts(short)) == sorted(
+        c["blocking"] for c in counts(long)
+    )
+    assert_same_losses(tmp_path / "5", train(job | {"max_steps": 5}, tmp_path / "cpu"), tolerance)
 
 
 def test_fused_attention_dropout_repeats_under_recomputation_and_resume(tmp_path):

@@ -15,6 +15,7 @@ enum class TaskKind { kCausalLm, kCrossEncoder };
 enum class PairLoss { kBce, kMse, kCrossEntropy };
 enum class Scheduler { kLinear, kCosine, kConstant, kConstantWithWarmup };
 enum class OptimizerKind { kAdamW, kAdafactor, kAdamW8bit };
+enum class FrozenDtype { kFloat32, kBfloat16 };
 enum class Strategy { kNo, kSteps, kEpoch };
 
 struct ModelSettings {
@@ -29,6 +30,14 @@ struct ModelSettings {
   std::string eos_token;
   std::string pad_token;
   std::vector<std::string> additional_special_tokens;
+};
+
+struct LoraSettings {
+  std::int64_t lora_rank = 0;  // 0 trains all weights.
+  double lora_alpha = 8;
+  double lora_dropout = 0;
+  std::vector<std::string> lora_target_modules;  // Unset: PEFT's for the family.
+  std::optional<FrozenDtype> frozen_dtype;
 };
 
 struct DataSettings {
@@ -129,6 +138,7 @@ struct OutputSettings {
   double logging_steps = 10;
   bool report_to_tensorboard = true;
   std::filesystem::path logging_dir;  // Unset: `runs` in output_dir.
+  bool profile = false;
   bool dry_run = false;
 };
 
@@ -145,6 +155,7 @@ struct GenerationSettings {
 struct Job {
   TaskKind task = TaskKind::kCausalLm;
   ModelSettings model;
+  LoraSettings lora;
   DataSettings data;
   TextSettings text;
   PairSettings pairs;

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -14,11 +16,15 @@ struct ModuleNames {
   std::string prefix;
   std::string token_embedding, position_embedding, type_embedding;
   std::string embedding_norm, embedding_projection;
-  /// Followed by the layer's index and the next six.
+  /// Followed by the layer's index and one of the names up to `final_norm`.
   std::string layer;
   /// One fused projection, or query, key and value.
   std::vector<std::string> qkv;
-  std::string attention_output, attention_norm, mlp_up, mlp_down, mlp_norm;
+  /// Normalize each head before it is turned.
+  std::string query_norm, key_norm;
+  std::string attention_output, attention_norm;
+  /// With a gate, the activation applies to that, and multiplies `mlp_up`'s output.
+  std::string mlp_gate, mlp_up, mlp_down, mlp_norm;
   std::string final_norm;
   /// These two are whole names, with no prefix added.
   std::string head_dense, head_output;
@@ -35,6 +41,17 @@ struct DropoutRates {
   double head_input = 0, head_output = 0;
 };
 
+/// Low-rank adapters on a frozen model.
+struct Lora {
+  std::int64_t rank = 0;
+  double alpha = 0, dropout = 0;
+  /// Whole module names.
+  std::set<std::string> targets;
+  at::ScalarType frozen_dtype = at::kFloat;
+
+  [[nodiscard]] double scale() const { return alpha / static_cast<double>(rank); }
+};
+
 /// All that tells one model from another. A family turns its config into this, and the shared
 /// blocks do the rest.
 struct Architecture {
@@ -43,16 +60,21 @@ struct Architecture {
   bool decoder = false;
   std::int64_t vocabulary = 0, positions = 0, token_types = 0;
   std::int64_t embedding_size = 0, hidden = 0, heads = 0, intermediate = 0;
+  /// Of keys and values; fewer than `heads` where they are grouped.
+  std::int64_t key_heads = 0, head_size = 0;
   std::vector<LayerAttention> layers;
+  /// Radians per position, one for each pair in a head. Empty for learned positions.
+  std::vector<float> rotary_frequencies;
   Activation activation = Activation::kGelu;
+  bool rms_norm = false;
   double norm_epsilon = 1e-5;
   DropoutRates dropout;
 
-  bool qkv_bias = true;
+  bool qkv_bias = true, attention_output_bias = true, mlp_bias = true;
   /// GPT-2 stores its matrices [in, out].
   bool transposed_weights = false;
   bool tied_head = false;
-  /// The embedding row that is never trained, or -1.
+  /// The token whose lookups do not train its embedding, or -1.
   std::int64_t padding_token = -1;
   /// RoBERTa numbers positions from padding_token + 1, passing over padding.
   bool positions_follow_padding = false;
@@ -65,8 +87,11 @@ struct Architecture {
   double residual_init_std = 0.02;
 
   ModuleNames names;
+  std::optional<Lora> lora;
 
-  [[nodiscard]] std::int64_t head_size() const { return hidden / heads; }
+  [[nodiscard]] std::string layer_prefix(std::int64_t layer) const {
+    return names.prefix + names.layer + std::to_string(layer) + ".";
+  }
   [[nodiscard]] std::int64_t first_position() const {
     return positions_follow_padding ? padding_token + 1 : 0;
   }

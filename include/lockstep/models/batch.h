@@ -7,6 +7,7 @@
 
 #include "lockstep/models/architecture.h"
 #include "lockstep/ops/attention.h"
+#include "lockstep/ops/rotary.h"
 
 namespace lockstep {
 
@@ -38,6 +39,8 @@ struct Batch {
   at::Tensor output_index;
   /// Set by the task: what each output should be.
   at::Tensor targets;
+  /// For a model with rotary positions.
+  RotaryAngles angles;
 };
 
 Batch pack(std::span<const SequenceInput> inputs, const Architecture& model, at::Device device);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "lockstep/models/feed_forward.h"
 #include "lockstep/models/self_attention.h"
 
 namespace lockstep {
@@ -12,7 +13,7 @@ enum DropoutSite : std::uint32_t {
   kFirstBlockSite
 };
 
-/// One transformer layer: attention, then a two-layer perceptron, each around a residual.
+/// One transformer layer: attention, then a perceptron, each around a residual.
 class Block {
  public:
   /// With `outputs_only`, the result holds the batch's output rows alone.
@@ -37,10 +38,9 @@ class Block {
 
   std::int64_t offset_;
   SelfAttention attention_;
-  LayerNorm attention_norm_;
-  Linear up_, down_;
-  LayerNorm mlp_norm_;
-  Nonlinearity nonlinearity_;
+  Norm attention_norm_;
+  FeedForward mlp_;
+  Norm mlp_norm_;
   Dropout attention_dropout_, mlp_dropout_;
   bool norm_first_, outputs_only_;
 };

@@ -14,7 +14,7 @@ struct Family {
   /// The transformers class that loads the saved model.
   std::string_view class_name;
   /// A JSON object: what transformers assumes for keys that a config leaves out.
-  std::string_view defaults;
+  std::string defaults;
   /// What the job's `dropout` overrides.
   std::vector<std::string> dropout_keys;
   /// May add keys that follow from the others.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lockstep/models/layers.h"
+#include "lockstep/models/linear.h"
 
 namespace lockstep {
 

@@ -10,37 +10,19 @@
 
 namespace lockstep {
 
-struct LinearOptions {
-  double init_std = 0.02;
-  bool bias = true;
-  /// Stored [in, out].
-  bool transposed = false;
-};
-
-class Linear {
+class Norm {
  public:
-  Linear(Parameters& parameters, const std::string& name, std::int64_t in, std::int64_t out,
-         const LinearOptions& options);
-
-  [[nodiscard]] at::ScalarType dtype() const { return weight_->operand.scalar_type(); }
-  at::Tensor forward(const at::Tensor& x, Pass& pass) const;
-  /// The gradient by x. Given `sum`, it is added to that in place.
-  at::Tensor backward(const at::Tensor& dy, Pass& pass, const at::Tensor& sum = {}) const;
-
- private:
-  Parameter* weight_;
-  Parameter* bias_;
-  bool transposed_;
-};
-
-class LayerNorm {
- public:
-  LayerNorm(Parameters& parameters, const std::string& name, std::int64_t size, double epsilon);
+  /// LayerNorm or RMSNorm, as the model has them.
+  Norm(Parameters& parameters, const Architecture& model, const std::string& name,
+       std::int64_t size);
 
   at::Tensor forward(const at::Tensor& x, Pass& pass) const;
-  at::Tensor backward(const at::Tensor& dy, Pass& pass) const;
+  /// The gradient by x, plus `addend`.
+  at::Tensor backward(const at::Tensor& dy, Pass& pass, const at::Tensor& addend = {}) const;
 
  private:
+  [[nodiscard]] NormProblem problem(const at::Tensor& x) const;
+
   Parameter* weight_;
   Parameter* bias_;
   double epsilon_;
@@ -48,8 +30,8 @@ class LayerNorm {
 
 class Embedding {
  public:
-  /// `frozen_row` gets no gradient; -1 for none.
-  Embedding(Parameter& table, std::int64_t frozen_row) : table_(&table), frozen_row_(frozen_row) {}
+  /// Lookups of `padding` add no gradient; -1 for none.
+  Embedding(Parameter& table, std::int64_t padding) : table_(&table), padding_(padding) {}
 
   [[nodiscard]] Parameter& table() const { return *table_; }
   [[nodiscard]] at::Tensor forward(const at::Tensor& ids) const;
@@ -57,7 +39,7 @@ class Embedding {
 
  private:
   Parameter* table_;
-  std::int64_t frozen_row_;
+  std::int64_t padding_;
 };
 
 struct Dropout {

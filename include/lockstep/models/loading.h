@@ -8,8 +8,9 @@
 
 namespace lockstep {
 
-/// Fills allocated parameters from the source's weights, or from the seed for a model from scratch
-/// and for a new head. Any other tensor that is missing or has the wrong shape is an InputError.
+/// Fills allocated parameters from the source's weights, or from the seed for a model from scratch,
+/// a new head and adapters. Any other tensor that is missing or has the wrong shape is an
+/// InputError.
 void load_parameters(const Model& model, const ModelSource& source, std::uint64_t seed,
                      const Heartbeat& heartbeat);
 

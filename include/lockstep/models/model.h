@@ -11,8 +11,12 @@ namespace lockstep {
 /// parameters are allocated.
 struct Model {
   explicit Model(Architecture described)
-      : architecture(std::move(described)), body(parameters, architecture) {
+      : architecture(std::move(described)),
+        parameters(architecture.lora ? std::optional(architecture.lora->frozen_dtype)
+                                     : std::nullopt),
+        body(parameters, architecture) {
     if (!architecture.decoder) {
+      parameters.stop_freezing();
       classifier.emplace(parameters, architecture);
     } else if (architecture.tied_head) {
       token_head.emplace(body.token_table());

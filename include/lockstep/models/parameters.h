@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,20 @@ enum class ParameterRole {
   kVocabulary,
   kBias,
   kNormScale,
+  /// LoRA's A, [rank, in], and B, [out, rank].
+  kAdapterDown,
+  kAdapterUp,
+};
+
+struct Parameter;
+
+/// A frozen matrix stands for itself plus `scale` times `up` times `down`.
+struct Adaptation {
+  Parameter* down = nullptr;
+  Parameter* up = nullptr;
+  double scale = 0;
+  /// Whether the matrix is stored [in, out].
+  bool transposed = false;
 };
 
 /// One Hugging Face tensor. Its tensors are views into the flat buffers.
@@ -32,31 +47,47 @@ struct Parameter {
   std::vector<std::int64_t> shape;
   ParameterRole role = ParameterRole::kMatrix;
   double init_std = 0;
+  bool frozen = false;
   std::int64_t offset = 0;
+  std::optional<Adaptation> adaptation;
 
-  /// The fp32 master weights.
+  /// The job's precision.
+  at::ScalarType product_dtype = at::kFloat;
+  /// The fp32 master weights. A frozen matrix may be narrower.
   at::Tensor value;
-  /// For matrix products: in the job's precision, padding rows included.
+  /// For matrix products, padding rows included: in the job's precision, unless frozen.
   at::Tensor operand;
-  /// fp32, padding rows included.
+  /// fp32, padding rows included. Undefined if frozen.
   at::Tensor gradient;
   /// Whether `gradient` is this step's. A step's first write replaces it, which saves clearing it.
   bool has_gradient = false;
 
   [[nodiscard]] std::int64_t elements() const { return c10::multiply_integers(shape); }
   [[nodiscard]] std::vector<std::int64_t> padded_shape() const;
-  [[nodiscard]] bool decays() const {
-    return role == ParameterRole::kMatrix || role == ParameterRole::kVocabulary;
+  [[nodiscard]] bool is_matrix() const { return shape.size() == 2; }
+  [[nodiscard]] bool is_adapter() const {
+    return role == ParameterRole::kAdapterDown || role == ParameterRole::kAdapterUp;
   }
+  [[nodiscard]] bool decays() const { return is_matrix(); }
+  /// fp32 rows of what a saved model holds: the value, with its adapter merged in.
+  [[nodiscard]] at::Tensor merged_rows(std::int64_t first, std::int64_t count) const;
 
   /// For a caller that is about to write the gradient: whether it must add to what is there.
   bool claim_gradient() { return std::exchange(has_gradient, true); }
+  /// Does nothing if frozen.
   void add_gradient(const at::Tensor& part);
 };
 
-/// A model's parameters, in the order of the forward pass.
+/// A model's parameters, in the order of the forward pass. Its buffers, offsets and iterators are
+/// those of the trained ones; frozen ones have buffers of their own.
 class Parameters {
  public:
+  /// With a type, all but adapters are frozen, and their matrices held in that type.
+  explicit Parameters(std::optional<at::ScalarType> frozen_dtype = {})
+      : frozen_dtype_(frozen_dtype.value_or(at::kFloat)), freezing_(frozen_dtype.has_value()) {}
+
+  /// Those added from now on are trained.
+  void stop_freezing() { freezing_ = false; }
   /// The reference stays valid.
   Parameter& add(std::string name, std::vector<std::int64_t> shape, ParameterRole role,
                  double init_std = 0);
@@ -75,12 +106,19 @@ class Parameters {
   /// Without padding.
   [[nodiscard]] std::int64_t elements() const;
 
-  [[nodiscard]] auto begin() const { return all_.begin(); }
-  [[nodiscard]] auto end() const { return all_.end(); }
+  [[nodiscard]] auto begin() const { return trained_.begin(); }
+  [[nodiscard]] auto end() const { return trained_.end(); }
+
+  [[nodiscard]] const std::deque<Parameter>& frozen() const { return frozen_; }
+  [[nodiscard]] std::int64_t frozen_bytes() const;
+  /// The tensors of the Hugging Face model: all but the adapters.
+  [[nodiscard]] std::vector<const Parameter*> model_weights() const;
 
  private:
-  std::deque<Parameter> all_;
-  std::int64_t end_offset_ = 0;
+  std::deque<Parameter> trained_, frozen_;
+  at::ScalarType frozen_dtype_;
+  bool freezing_;
+  std::int64_t end_offset_ = 0, frozen_matrices_end_ = 0, frozen_vectors_end_ = 0;
   at::Tensor values_, operands_, gradients_;
 };
 

@@ -13,7 +13,7 @@ namespace lockstep {
 
 /// The keys and values of one sequence so far, for generation.
 struct KeyValueCache {
-  /// [layers, 2, capacity, heads, head size]
+  /// [layers, 2, capacity, key heads, head size]
   at::Tensor entries;
   /// One sequence: the cached tokens and the batch's.
   Sequences seen;
@@ -34,6 +34,8 @@ struct Pass {
   const KeyValueCache* cache = nullptr;
   /// Told that no gradient at or after this offset will be written again in this pass.
   std::function<void(std::int64_t offset)> gradients_final_from;
+  /// Told when the work turns from forward to backward, or back, so that it can be timed.
+  std::function<void(bool backward)> turned = [](bool /*backward*/) {};
 
   /// A stack: the backward pass takes tensors in the reverse order, which frees them as it goes.
   std::vector<at::Tensor> kept;

@@ -1,6 +1,8 @@
 #pragma once
 
-#include "lockstep/models/layers.h"
+#include <optional>
+
+#include "lockstep/models/linear.h"
 
 namespace lockstep {
 
@@ -20,13 +22,18 @@ class SelfAttention {
   [[nodiscard]] AttentionGradients split(const std::vector<at::Tensor>& projected) const;
   [[nodiscard]] AttentionProblem problem(const std::vector<at::Tensor>& projected,
                                          const Pass& pass) const;
+  /// Gives queries or keys, [rows, features], their norm and their position.
+  at::Tensor position(at::Tensor x, const std::optional<Norm>& norm, Pass& pass) const;
+  at::Tensor position_backward(const at::Tensor& dy, const std::optional<Norm>& norm,
+                               Pass& pass) const;
 
   std::vector<Linear> projections_;
+  std::optional<Norm> query_norm_, key_norm_;
   Linear output_;
   Dropout dropout_;
   LayerAttention settings_;
-  std::int64_t layer_, heads_;
-  bool causal_, outputs_only_;
+  std::int64_t layer_, head_size_;
+  bool causal_, rotary_, outputs_only_;
 };
 
 }  // namespace lockstep

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "lockstep/base/environment.h"
@@ -30,6 +31,9 @@ struct ModelSource {
   /// The base model's `generation_config.json`, or null.
   nlohmann::json generation_config;
 
+  [[nodiscard]] bool vocabulary_grew() const { return architecture.vocabulary > stored_vocabulary; }
+  /// The tokens that end a text: the tokenizer's, and any more that a chat model names.
+  [[nodiscard]] std::set<TokenId> end_tokens() const;
   /// Name to content, for every file of a saved model but its weights.
   [[nodiscard]] std::map<std::string, std::string> files() const;
 };

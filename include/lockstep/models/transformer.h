@@ -20,13 +20,13 @@ class Transformer {
   at::Tensor embed(Pass& pass) const;
   void embed_backward(at::Tensor dy, Pass& pass) const;
 
-  Embedding tokens_, positions_;
-  std::optional<Embedding> types_;
-  std::optional<LayerNorm> embedding_norm_;
+  Embedding tokens_;
+  std::optional<Embedding> positions_, types_;
+  std::optional<Norm> embedding_norm_;
   Dropout embedding_dropout_;
   std::optional<Linear> embedding_projection_;
   std::vector<Block> blocks_;
-  std::optional<LayerNorm> final_norm_;
+  std::optional<Norm> final_norm_;
   /// Whether the last block already gives the output rows alone.
   bool last_block_selects_;
 };

@@ -23,7 +23,8 @@ struct Sequences {
 };
 
 struct AttentionProblem {
-  /// [rows, heads, head size]. Rows may be strided, as in a fused projection.
+  /// [rows, heads, head size]. Rows may be strided, as in a fused projection. `k` and `v` may have
+  /// fewer heads, each serving a group of consecutive query heads.
   at::Tensor q, k, v;
   const Sequences* queries = nullptr;
   const Sequences* keys = nullptr;
@@ -55,6 +56,11 @@ struct AttentionOp {
   void (*backward)(const AttentionProblem& problem, const AttentionResult& result,
                    const at::Tensor& d_output, const AttentionGradients& gradients);
 };
+
+/// For kernels without groups: keys or values with each head repeated for its group.
+at::Tensor repeat_heads(const at::Tensor& grouped, std::int64_t heads);
+/// The reverse, for their gradients.
+void sum_groups(const at::Tensor& grouped, const at::Tensor& repeated);
 
 namespace reference {
 AttentionOp attention();

@@ -6,6 +6,8 @@
 #include "lockstep/ops/cross_entropy.h"
 #include "lockstep/ops/dropout.h"
 #include "lockstep/ops/matmul.h"
+#include "lockstep/ops/norm.h"
+#include "lockstep/ops/rotary.h"
 
 namespace lockstep {
 
@@ -19,6 +21,8 @@ struct Ops {
   CrossEntropyOp* cross_entropy = nullptr;
   AdamWOp* adamw = nullptr;
   AdamW8bitOp* adamw_8bit = nullptr;
+  NormOp norm{};
+  RotaryOp* rotary = nullptr;
 };
 
 /// What the ops will be asked to do.
@@ -32,6 +36,9 @@ struct OpsTarget {
   bool windowed = false;
   bool attention_dropout = false;
   bool quantized_state = false;
+  bool grouped_keys = false;
+  bool rms_norm = false;
+  bool rotary = false;
 };
 
 Ops reference_ops();

@@ -2,6 +2,7 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,8 @@ struct StateTensor {
     std::int64_t elements = 0;
     /// A flat view; undefined on the ranks that do not hold it.
     at::Tensor data;
+    /// In place of `data`, for a part that exists only while it is saved.
+    std::function<at::Tensor()> compute;
   };
 
   TensorInfo info;

@@ -7,7 +7,7 @@
 #include "lockstep/base/heartbeat.h"
 #include "lockstep/job/job.h"
 #include "lockstep/models/model.h"
-#include "lockstep/text/tokenizer.h"
+#include "lockstep/models/source.h"
 
 namespace lockstep {
 
@@ -19,8 +19,8 @@ TokenId choose_token(std::span<const float> logits, const GenerationSettings& se
 std::vector<TokenId> encode_prompt(const std::string& prompt, const Job& job,
                                    const Tokenizer& tokenizer, const Architecture& model);
 
-/// Continues until the end token, `max_new_tokens` or the model's last position.
-std::string generate(const Model& model, const Ops& ops, const Tokenizer& tokenizer, const Job& job,
+/// Continues until an end token, `max_new_tokens` or the model's last position.
+std::string generate(const Model& model, const Ops& ops, const ModelSource& source, const Job& job,
                      const std::string& prompt, const Heartbeat& heartbeat);
 
 }  // namespace lockstep

@@ -18,6 +18,13 @@ namespace lockstep {
 inline constexpr int kCheckpointFormat = 1;
 inline constexpr const char* kWeightsFile = "model.safetensors";
 inline constexpr const char* kOptimizerFile = "optimizer.safetensors";
+inline constexpr const char* kAdapterFolder = "adapter";
+inline constexpr const char* kAdapterFile = "adapter/adapter_model.safetensors";
+inline constexpr const char* kAdapterConfigFile = "adapter/adapter_config.json";
+
+/// The file of a saved model that holds all that training changes. It is what resuming reads, and
+/// its checksum is the model's.
+inline const char* trained_file(bool lora) { return lora ? kAdapterFile : kWeightsFile; }
 
 /// Gives a file's bytes to a sink, in order. It may be asked again after a failure.
 using Payload = std::function<void(const std::function<void(std::span<const std::byte>)>&)>;
@@ -26,6 +33,8 @@ struct ModelFiles {
   /// The config and the tokenizer.
   std::map<std::string, std::string> small;
   Payload weights;
+  /// Empty without LoRA.
+  Payload adapter;
 };
 
 struct Checkpoint {
@@ -67,7 +76,7 @@ void discard_checkpoint(const fs::path& folder);
 void remove_leftovers(const fs::path& output_dir);
 
 /// Puts a model at the top of `output_dir`. The weights come last, by a rename, so that whatever
-/// model is there is whole.
+/// model is there is whole, and an adapter beside it is its own.
 void publish_model(const fs::path& output_dir, const ModelFiles& model, const Heartbeat& heartbeat);
 
 /// A copy of a file, as a payload.

@@ -17,7 +17,7 @@ namespace lockstep {
 class Ledger {
  public:
   /// `log` is null on all ranks but the first.
-  Ledger(Rank& rank, const Stepper& stepper, const Schedule& schedule, std::int64_t logging_steps,
+  Ledger(Rank& rank, const Stepper& stepper, const Schedule& schedule, const OutputSettings& output,
          Progress& progress, MetricsLog* log);
 
   /// Throws after too many steps in a row that were not finite.
@@ -27,17 +27,23 @@ class Ledger {
   /// Leaves the time since the last step, spent evaluating or saving, out of the speeds.
   void resume_timing() { since_step_.lap(); }
   [[nodiscard]] double last_step_seconds() const { return last_step_seconds_; }
+  /// Counts an evaluation or a save.
+  void add_pause(Phase phase, double seconds) { spent_[phase] += seconds; }
+  /// By this rank, since the process began.
+  [[nodiscard]] const PhaseSeconds& spent() const { return spent_; }
 
  private:
   void read_oldest();
   void note_skipped(std::int64_t step, const StepOutcome& outcome);
   void log_row(const QueuedStep& step, const StepOutcome& outcome);
+  void add_profile(Figures& figures);
   void watch_pace(const QueuedStep& step, const StepOutcome& outcome);
 
   Rank* rank_;
   const Stepper* stepper_;
   const Schedule* schedule_;
   std::int64_t logging_steps_;
+  bool profiles_;
   Progress* progress_;
   MetricsLog* log_;
   std::deque<QueuedStep> queued_;
@@ -45,6 +51,8 @@ class Ledger {
   double last_step_seconds_ = 0;
   /// All ranks' since the last row, and this rank's since the last comparison.
   RankPace since_row_, own_pace_;
+  PhaseSeconds spent_{}, spent_at_row_{};
+  double steps_since_row_ = 0;
   StragglerFinder stragglers_;
 };
 

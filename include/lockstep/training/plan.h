@@ -23,6 +23,8 @@ struct Plan {
   std::string metric;
   bool greater_is_better;
   bool saves_in_background;
+  /// As it was printed.
+  std::string description;
 };
 
 /// Checks the job's evaluation keys against the task and the data, and returns the metric that

@@ -11,7 +11,7 @@ namespace lockstep {
 struct Evaluated {
   std::int64_t step = 0;
   std::map<std::string, double> metrics;
-  /// Of the weights' file, once they are saved.
+  /// Of the file with the trained weights, once they are saved.
   std::string checksum;
 };
 

@@ -18,8 +18,10 @@ class GradientReducer {
 
   /// Starts the buckets that lie wholly at or after `offset`.
   void reduce_from(std::int64_t offset);
-  /// Starts the rest and joins. Returns this rank's part of the gradients' squared norm.
-  at::Tensor finish();
+  /// Starts the rest and joins.
+  void finish();
+  /// This rank's part of the summed gradients' squared norm.
+  [[nodiscard]] at::Tensor own_squared_norm() const;
   /// After the update, brings every rank the others' new values.
   void gather_values() const;
 

@@ -7,8 +7,10 @@
 
 namespace lockstep {
 
+inline constexpr const char* kJobFile = "job.yaml";
 inline constexpr const char* kSummaryFile = "summary.json";
 inline constexpr const char* kMetricsFile = "metrics.jsonl";
+inline constexpr const char* kReportFile = "report.html";
 inline constexpr const char* kLogFile = "train.log";
 inline constexpr const char* kEventsFolder = "runs";
 
@@ -37,7 +39,6 @@ class RunFolder {
   void find_best_model();
   [[nodiscard]] bool is_discarded(std::int64_t step) const;
   void warn_of_discarded() const;
-  void clear() const;
 
   const Job* job_;
   Identity identity_;
@@ -49,8 +50,8 @@ class RunFolder {
   bool replaces_ = false;
   std::optional<Checkpoint> resume_from_;
   std::vector<fs::path> damaged_;
-  /// The best weights so far, where those at the top are not they.
-  fs::path best_weights_;
+  /// Holds the best model so far, where the one at the top is another.
+  fs::path best_folder_;
 };
 
 }  // namespace lockstep

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "lockstep/training/checkpoint.h"
-#include "lockstep/training/tensor_stream.h"
+#include "lockstep/training/model_tensors.h"
 
 namespace lockstep {
 
@@ -27,7 +27,7 @@ struct SaveRequest {
 class Saver {
  public:
   /// `existing` is the checkpoint in output_dir that the run resumed from.
-  Saver(World& world, const Parameters& parameters, std::vector<StateTensor> optimizer_state,
+  Saver(World& world, const Workload& workload, std::vector<StateTensor> optimizer_state,
         SaveSettings settings, std::optional<Checkpoint> existing);
 
   /// First checks that the weights are finite and the same on all ranks, and notes that in
@@ -46,15 +46,16 @@ class Saver {
   void follow() const;
   /// Has the other ranks send their shards once.
   void stream_optimizer(const ByteSink& sink) const;
-  void write(SaveRequest request, const Progress& progress, const Payload& weights,
+  void write(SaveRequest request, const Progress& progress, const ModelFiles& model,
              const Payload& optimizer);
 
   World* world_;
   const Parameters* parameters_;
-  std::vector<StateTensor> weights_, optimizer_state_;
+  ModelTensors tensors_;
+  std::vector<StateTensor> optimizer_state_;
   SaveSettings settings_;
   std::optional<Checkpoint> newest_;
-  std::vector<std::byte> weights_copy_, optimizer_copy_;
+  std::vector<std::byte> weights_copy_, adapter_copy_, optimizer_copy_;
   double last_seconds_ = 0;
   /// Gives the save's seconds. Last, so that it is waited for before the rest is destroyed.
   std::future<double> writing_;

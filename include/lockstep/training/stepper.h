@@ -3,10 +3,10 @@
 #include <memory>
 #include <vector>
 
-#include "lockstep/comm/marker.h"
 #include "lockstep/data/sampler.h"
 #include "lockstep/optim/loss_scaler.h"
 #include "lockstep/optim/optimizer.h"
+#include "lockstep/training/phase_clock.h"
 #include "lockstep/training/reducer.h"
 #include "lockstep/training/workload.h"
 
@@ -18,24 +18,24 @@ struct PreparedStep {
   std::int64_t index = 0;
   StepShare share;
   std::vector<Batch> batches;
+  PhaseClock clock;
 };
 
 /// A step that the device may still be working on.
 struct QueuedStep {
   std::int64_t index, examples, tokens, own_tokens;
   double learning_rate;
-  /// Host memory that the device fills before `done`.
+  /// Host memory that the device fills before the clock stops.
   at::Tensor status;
-  Marker begun, computed, done;
+  PhaseClock clock;
 };
 
-/// What came of a step. All ranks see the same, but for `compute_seconds`.
+/// What came of a step. All ranks see the same, but for `seconds`.
 struct StepOutcome {
   double loss = 0, gradient_norm = 0, loss_scale = 1;
   /// The loss or a gradient was not finite, so nothing was updated.
   bool skipped = false;
-  /// This rank's forward and backward passes.
-  double compute_seconds = 0;
+  PhaseSeconds seconds{};
 };
 
 /// Runs optimizer steps without ever reading from the device.
@@ -44,7 +44,7 @@ class Stepper {
   Stepper(Rank& rank, Workload& workload, const Job& job, const DistributedSampler& sampler);
 
   [[nodiscard]] PreparedStep prepare(std::int64_t index) const;
-  QueuedStep run(const PreparedStep& step, double learning_rate);
+  QueuedStep run(PreparedStep step, double learning_rate);
   /// Waits for the step.
   [[nodiscard]] StepOutcome read(const QueuedStep& step) const;
 
@@ -53,7 +53,7 @@ class Stepper {
 
  private:
   /// Returns this rank's sum of losses.
-  at::Tensor compute_gradients(const PreparedStep& step);
+  at::Tensor compute_gradients(PreparedStep& step);
 
   Rank* rank_;
   Workload* workload_;

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "lockstep/comm/world.h"
-#include "lockstep/models/parameters.h"
 #include "lockstep/optim/state_tensor.h"
 
 // Moves tensors between the ranks' devices and rank 0's files through one small buffer, so that
@@ -15,8 +14,6 @@
 namespace lockstep {
 
 using ByteSink = std::function<void(std::span<const std::byte>)>;
-
-std::vector<StateTensor> weight_tensors(const Parameters& parameters);
 
 /// The size of the safetensors file that holds them.
 std::int64_t stored_bytes(std::span<const StateTensor> tensors);

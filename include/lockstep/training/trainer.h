@@ -5,6 +5,7 @@
 #include "lockstep/training/evaluation.h"
 #include "lockstep/training/ledger.h"
 #include "lockstep/training/plan.h"
+#include "lockstep/training/reporter.h"
 #include "lockstep/training/run_folder.h"
 #include "lockstep/training/saver.h"
 #include "lockstep/training/stop.h"
@@ -18,17 +19,17 @@ class Trainer {
   Trainer(Rank& rank, Workload& workload, const Job& job, Plan plan, const Identity& identity,
           RunFolder* folder, StopWatcher& stop);
 
-  /// False if it stopped early, with a checkpoint. Otherwise the model is saved.
+  /// False if it stopped early, with a checkpoint. Otherwise the model is saved and scored.
   bool run();
   [[nodiscard]] const Progress& progress() const { return progress_; }
-  /// They can be cut short only where a checkpoint would let the same command go on.
-  [[nodiscard]] EvaluationOptions final_scoring_options() const;
 
  private:
   struct Wishes {
     bool stop = false, save = false;
   };
 
+  /// False if it stopped early.
+  bool train();
   [[nodiscard]] bool done() const;
   [[nodiscard]] std::string stop_reason() const;
   [[nodiscard]] EvaluationOptions evaluation_options(bool interruptible) const;
@@ -37,6 +38,8 @@ class Trainer {
   bool pause(Wishes wishes);
   /// False if it was cut short.
   bool evaluate_now();
+  void log_samples();
+  void suggest_sharing_evaluation();
   [[nodiscard]] bool improves_on_best(double value) const;
   void save(SaveRequest request);
   void save_final_model();
@@ -52,8 +55,8 @@ class Trainer {
   std::optional<MetricsLog> log_;
   Ledger ledger_;
   Saver saver_;
+  Reporter reporter_;
   Stopwatch since_start_, since_checkpoint_;
-  double evaluation_seconds_ = 0;
   std::int64_t checkpoint_step_ = plan_.progress.step;
   bool checkpoint_owed_ = false, suggested_sharing_ = false;
 };

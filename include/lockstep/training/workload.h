@@ -14,6 +14,8 @@ struct Workload {
   std::unique_ptr<Model> model;
   Ops ops;
   Corpus corpus;
+  /// Under LoRA, a checksum of the frozen weights, which resuming takes from the source again.
+  std::string frozen_checksum;
 };
 
 /// Throws InputError, naming `what`, where a rank's fingerprint is not rank 0's.

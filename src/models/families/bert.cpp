@@ -5,13 +5,6 @@
 namespace lockstep::families {
 namespace {
 
-constexpr std::string_view kDefaults = R"({
-  "vocab_size": 30522, "hidden_size": 768, "num_hidden_layers": 12, "num_attention_heads": 12,
-  "intermediate_size": 3072, "hidden_act": "gelu", "max_position_embeddings": 512,
-  "type_vocab_size": 2, "hidden_dropout_prob": 0.1, "attention_probs_dropout_prob": 0.1,
-  "classifier_dropout": null, "initializer_range": 0.02, "layer_norm_eps": 1e-12, "pad_token_id": 0
-})";
-
 Architecture describe(ModelConfig& config) {
   Architecture model = describe_bert_body(config, "bert.");
   model.names.head_dense = "bert.pooler.dense";
@@ -32,7 +25,7 @@ Architecture describe_bert_body(const ModelConfig& config, const std::string& pr
   model.positions = config.integer("max_position_embeddings");
   model.token_types = config.integer("type_vocab_size");
   model.intermediate = config.integer("intermediate_size");
-  model.layers.assign(config.layer_count("num_hidden_layers"), {1 / std::sqrt(model.head_size())});
+  model.layers.assign(config.layer_count("num_hidden_layers"), {1 / std::sqrt(model.head_size)});
   model.activation = config.activation("hidden_act");
   model.norm_epsilon = config.number("layer_norm_eps");
   const double hidden = config.dropout_rate("hidden_dropout_prob");
@@ -64,7 +57,8 @@ std::vector<std::string> bert_dropout_keys() {
 }
 
 Family bert() {
-  return {"bert", "BertForSequenceClassification", kDefaults, bert_dropout_keys(), describe};
+  return {"bert", "BertForSequenceClassification", std::string(kBertDefaults), bert_dropout_keys(),
+          describe};
 }
 
 }  // namespace lockstep::families

@@ -17,7 +17,7 @@ Architecture describe(ModelConfig& config) {
   model.vocabulary = config.integer("vocab_size");
   model.positions = config.integer("max_position_embeddings");
   model.intermediate = config.integer("hidden_dim");
-  model.layers.assign(config.layer_count("n_layers"), {1 / std::sqrt(model.head_size())});
+  model.layers.assign(config.layer_count("n_layers"), {1 / std::sqrt(model.head_size)});
   model.activation = config.activation("activation");
   model.norm_epsilon = 1e-12;
   model.dropout = {.embedding = config.dropout_rate("dropout"),
@@ -48,7 +48,7 @@ Architecture describe(ModelConfig& config) {
 Family distilbert() {
   return {"distilbert",
           "DistilBertForSequenceClassification",
-          kDefaults,
+          std::string(kDefaults),
           {"dropout", "attention_dropout", "seq_classif_dropout"},
           describe};
 }

@@ -11,6 +11,24 @@ Family roberta();
 Family xlm_roberta();
 Family distilbert();
 Family electra();
+Family llama();
+Family mistral();
+Family qwen2();
+Family qwen3();
+
+/// From `rope_parameters`, or `rope_theta` and `rope_scaling`. It leaves the config with the last
+/// two as well, which transformers 4 reads.
+std::vector<float> read_rotary_frequencies(ModelConfig& config, std::int64_t head_size);
+
+/// Two JSON objects as one. The second wins.
+std::string extend_defaults(std::string_view shared, std::string_view own);
+
+inline constexpr std::string_view kBertDefaults = R"({
+  "vocab_size": 30522, "hidden_size": 768, "num_hidden_layers": 12, "num_attention_heads": 12,
+  "intermediate_size": 3072, "hidden_act": "gelu", "max_position_embeddings": 512,
+  "type_vocab_size": 2, "hidden_dropout_prob": 0.1, "attention_probs_dropout_prob": 0.1,
+  "classifier_dropout": null, "initializer_range": 0.02, "layer_norm_eps": 1e-12, "pad_token_id": 0
+})";
 
 /// The body that BERT, RoBERTa and ELECTRA share, with its names under `prefix`.
 Architecture describe_bert_body(const ModelConfig& config, const std::string& prefix);

@@ -21,7 +21,7 @@ Architecture describe(ModelConfig& config) {
   model.intermediate = config.has("n_inner") ? config.integer("n_inner") : 4 * model.hidden;
   const std::int64_t layers = config.layer_count("n_layer");
   for (std::int64_t depth = 1; depth <= layers; ++depth) {
-    double scale = config.flag("scale_attn_weights") ? 1 / std::sqrt(model.head_size()) : 1;
+    double scale = config.flag("scale_attn_weights") ? 1 / std::sqrt(model.head_size) : 1;
     if (config.flag("scale_attn_by_inverse_layer_idx")) scale /= static_cast<double>(depth);
     model.layers.push_back({scale});
   }
@@ -53,8 +53,11 @@ Architecture describe(ModelConfig& config) {
 }  // namespace
 
 Family gpt2() {
-  return {
-      "gpt2", "GPT2LMHeadModel", kDefaults, {"embd_pdrop", "attn_pdrop", "resid_pdrop"}, describe};
+  return {"gpt2",
+          "GPT2LMHeadModel",
+          std::string(kDefaults),
+          {"embd_pdrop", "attn_pdrop", "resid_pdrop"},
+          describe};
 }
 
 }  // namespace lockstep::families

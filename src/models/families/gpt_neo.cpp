@@ -78,7 +78,7 @@ Architecture describe(ModelConfig& config) {
 Family gpt_neo() {
   return {"gpt_neo",
           "GPTNeoForCausalLM",
-          kDefaults,
+          std::string(kDefaults),
           {"embed_dropout", "attention_dropout", "resid_dropout"},
           describe};
 }

@@ -8,7 +8,8 @@ namespace lockstep {
 Family find_family(const ModelConfig& config) {
   constexpr std::array kFamilies = {
       families::gpt2,        families::gpt_neo,    families::bert,    families::roberta,
-      families::xlm_roberta, families::distilbert, families::electra,
+      families::xlm_roberta, families::distilbert, families::electra, families::llama,
+      families::mistral,     families::qwen2,      families::qwen3,
   };
   const std::string model_type = config.text("model_type");
   std::string known;
@@ -20,13 +21,20 @@ Family find_family(const ModelConfig& config) {
   config.refuse("model_type", "one of " + known);
 }
 
+std::string families::extend_defaults(std::string_view shared, std::string_view own) {
+  nlohmann::json defaults = nlohmann::json::parse(shared);
+  defaults.update(nlohmann::json::parse(own));
+  return defaults.dump();
+}
+
 void families::read_width(Architecture& model, const ModelConfig& config,
                           const std::string& hidden_key, const std::string& heads_key) {
   model.hidden = model.embedding_size = config.integer(hidden_key);
-  model.heads = config.integer(heads_key);
+  model.heads = model.key_heads = config.integer(heads_key);
   if (model.hidden % model.heads != 0) {
     config.refuse(heads_key, fmt::format("a divisor of {} ({})", hidden_key, model.hidden));
   }
+  model.head_size = model.hidden / model.heads;
 }
 
 }  // namespace lockstep

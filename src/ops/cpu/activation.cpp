@@ -3,6 +3,8 @@
 #include <ATen/Parallel.h>
 #include <ATen/ops/empty_like.h>
 
+#include <functional>
+
 #include "vectorized.h"
 
 namespace lockstep::cpu {
@@ -10,7 +12,7 @@ namespace {
 
 using arithmetic::exponential;
 
-/// GELU is x times a gate between 0 and 1.
+/// GELU and SiLU are x times a gate between 0 and 1.
 struct Gate {
   float value, slope;
 };
@@ -60,32 +62,75 @@ LOCKSTEP_VECTORIZED void gelu_backward(bool exact, const float* x, float* dy, st
   for (std::int64_t i = 0; i < count; ++i) dy[i] *= derivative(tanh_gate(x[i]), x[i]);
 }
 
+LOCKSTEP_SHARED Gate sigmoid_gate(float x) {
+  const float value = x < -60.0F ? 0.0F : 1.0F / (1.0F + exponential(-x));
+  return {value, value * (1.0F - value)};
+}
+
+LOCKSTEP_VECTORIZED void swiglu(const float* x, const float* factor, float* y, std::int64_t count) {
+#pragma omp simd
+  for (std::int64_t i = 0; i < count; ++i) y[i] = x[i] * sigmoid_gate(x[i]).value * factor[i];
+}
+
+/// `dy` becomes the gradient by x.
+LOCKSTEP_VECTORIZED void swiglu_backward(const float* x, const float* factor, float* dy,
+                                         float* d_factor, std::int64_t count) {
+#pragma omp simd
+  for (std::int64_t i = 0; i < count; ++i) {
+    const Gate gate = sigmoid_gate(x[i]);
+    d_factor[i] = dy[i] * x[i] * gate.value;
+    dy[i] *= factor[i] * derivative(gate, x[i]);
+  }
+}
+
 bool is_gelu(Activation kind) { return kind == Activation::kGelu || kind == Activation::kGeluTanh; }
 
-/// Runs an element-wise kernel from `x` into the contiguous fp32 tensor `result`.
-at::Tensor run(decltype(gelu)* kernel, Activation kind, const at::Tensor& x,
-               const at::Tensor& result) {
-  const at::Tensor wide = x.to(at::kFloat).contiguous();
-  const float* in = wide.const_data_ptr<float>();
-  auto* out = result.data_ptr<float>();
-  at::parallel_for(0, x.numel(), kGrain, [&](std::int64_t begin, std::int64_t end) {
-    kernel(kind == Activation::kGelu, in + begin, out + begin, end - begin);
+at::Tensor widened(const at::Tensor& x) { return x.to(at::kFloat).contiguous(); }
+
+at::Tensor room_like(const at::Tensor& x) {
+  return at::empty_like(x, at::kFloat, at::MemoryFormat::Contiguous);
+}
+
+/// Calls `kernel(pointer into each tensor..., count)` on parts of equally long tensors.
+template <class Kernel, class... Tensors>
+void run(const Kernel& kernel, const at::Tensor& first, const Tensors&... rest) {
+  at::parallel_for(0, first.numel(), kGrain, [&](std::int64_t begin, std::int64_t end) {
+    kernel(floats(first) + begin, (floats(rest) + begin)..., end - begin);
   });
-  return result.to(x.scalar_type());
 }
 
 at::Tensor forward(Activation kind, const at::Tensor& x) {
   if (!is_gelu(kind)) return reference::activation().forward(kind, x);
-  return run(gelu, kind, x, at::empty_like(x, at::kFloat, at::MemoryFormat::Contiguous));
+  const at::Tensor y = room_like(x);
+  run(std::bind_front(gelu, kind == Activation::kGelu), widened(x), y);
+  return y.to(x.scalar_type());
 }
 
 at::Tensor backward(Activation kind, const at::Tensor& x, const at::Tensor& dy) {
   if (!is_gelu(kind)) return reference::activation().backward(kind, x, dy);
-  return run(gelu_backward, kind, x, dy.to(at::kFloat).contiguous());
+  const at::Tensor dx = widened(dy);
+  run(std::bind_front(gelu_backward, kind == Activation::kGelu), widened(x), dx);
+  return dx.to(x.scalar_type());
+}
+
+at::Tensor gated_forward(Activation kind, const at::Tensor& x, const at::Tensor& factor) {
+  if (kind != Activation::kSilu) return reference::activation().gated_forward(kind, x, factor);
+  const at::Tensor y = room_like(x);
+  run(&swiglu, widened(x), widened(factor), y);
+  return y.to(x.scalar_type());
+}
+
+GatedGradients gated_backward(Activation kind, const at::Tensor& x, const at::Tensor& factor,
+                              const at::Tensor& dy) {
+  if (kind != Activation::kSilu) return reference::activation().gated_backward(kind, x, factor, dy);
+  const at::Tensor dx = widened(dy);
+  const at::Tensor d_factor = room_like(x);
+  run(&swiglu_backward, widened(x), widened(factor), dx, d_factor);
+  return {dx.to(x.scalar_type()), d_factor.to(x.scalar_type())};
 }
 
 }  // namespace
 
-ActivationOp activation() { return {forward, backward}; }
+ActivationOp activation() { return {forward, backward, gated_forward, gated_backward}; }
 
 }  // namespace lockstep::cpu

@@ -108,7 +108,8 @@ class Tile {
     return problem_->causal ? first_position_ + index + 1 : sequence_keys_;
   }
   [[nodiscard]] Matrix rows_at(const at::Tensor& packed, std::int64_t row) const {
-    const Matrix head{packed.data_ptr<float>() + (head_ * packed.stride(1)), packed.stride(0)};
+    const std::int64_t own = head_ * packed.size(1) / problem_->q.size(1);
+    const Matrix head{packed.data_ptr<float>() + (own * packed.stride(1)), packed.stride(0)};
     return head.from_row(row);
   }
 
@@ -166,8 +167,13 @@ void backward(const AttentionProblem& problem, const AttentionResult& result,
   const at::Tensor v = problem.v.to(at::kFloat);
   const at::Tensor d_out = d_output.to(at::kFloat);
   const at::Tensor dq = gradients.q.to(at::kFloat);
-  const at::Tensor dk = gradients.k.to(at::kFloat).zero_();
-  const at::Tensor dv = gradients.v.to(at::kFloat).zero_();
+  // The heads of a group may be on different threads, so each sums into rows of its own.
+  const auto zeroed = [&](const at::Tensor& gradient) {
+    return gradient.size(1) == q.size(1) ? gradient.to(at::kFloat).zero_()
+                                         : q.new_zeros({k.size(0), q.size(1), q.size(2)});
+  };
+  const at::Tensor dk = zeroed(gradients.k);
+  const at::Tensor dv = zeroed(gradients.v);
   const std::int64_t size = q.size(2);
   const auto scale = static_cast<float>(problem.scale);
   const DropRate rate = drop_rate(problem.dropout.rate);
@@ -190,10 +196,10 @@ void backward(const AttentionProblem& problem, const AttentionResult& result,
     gemm(tile.keys(dk), d_scores.t(), tile.queries(q), columns, size, rows, scale, 1);
     gemm(tile.keys(dv), scores.t(), tile.queries(d_out), columns, size, rows, 1, 1);
   });
-  // In fp32 each of these copies onto itself, which ATen skips.
+  // In fp32 and without groups, each of these copies onto itself, which ATen skips.
   gradients.q.copy_(dq);
-  gradients.k.copy_(dk);
-  gradients.v.copy_(dv);
+  sum_groups(gradients.k, dk);
+  sum_groups(gradients.v, dv);
 }
 
 }  // namespace

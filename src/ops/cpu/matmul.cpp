@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "gemm.h"
+#include "short_gemm.h"
 
 namespace lockstep::cpu {
 namespace {
@@ -18,6 +18,34 @@ Matrix matrix_of(const at::Tensor& x) {
   return {x.data_ptr<float>(), std::max(x.stride(1), x.size(0)), true};
 }
 
+void multiply(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b, bool add) {
+  const std::int64_t m = a.size(0);
+  const std::int64_t n = b.size(1);
+  const std::int64_t k = a.size(1);
+  if (suits_short_gemm(matrix_of(a), m, n, k)) {
+    short_gemm(matrix_of(out), matrix_of(a), matrix_of(b), m, n, k, add);
+  } else {
+    gemm(matrix_of(out), matrix_of(a), matrix_of(b), m, n, k, 1, add ? 1 : 0);
+  }
+}
+
+/// Widens `b` a panel at a time, so that no fp32 copy of a large weight exists.
+void multiply_widening(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b, bool add) {
+  constexpr std::int64_t kPanelElements = 1 << 19;
+  constexpr std::int64_t kLeastLines = 256;
+  const std::int64_t outer = b.stride(1) == 1 ? 0 : 1;
+  const std::int64_t lines = std::max(kLeastLines, kPanelElements / b.size(1 - outer));
+  for (std::int64_t first = 0; first < b.size(outer); first += lines) {
+    const std::int64_t count = std::min(lines, b.size(outer) - first);
+    const at::Tensor panel = b.narrow(outer, first, count).to(at::kFloat);
+    if (outer == 0) {
+      multiply(out, a.narrow(1, first, count), panel, add || first > 0);
+    } else {
+      multiply(out.narrow(1, first, count), a, panel, add);
+    }
+  }
+}
+
 }  // namespace
 
 // Half-precision inputs are widened first, as most CPUs have no fast product for them. Like a
@@ -27,10 +55,9 @@ void matmul(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b,
   const at::Tensor wide =
       out.scalar_type() == at::kFloat ? out : at::empty(out.sizes(), at::kFloat);
   if (addend.defined() && !addend.is_same(wide)) wide.copy_(addend);
-  const at::Tensor left = a.to(at::kFloat);
-  const at::Tensor right = b.to(at::kFloat);
-  gemm(matrix_of(wide), matrix_of(left), matrix_of(right), a.size(0), b.size(1), a.size(1), 1,
-       addend.defined() ? 1 : 0);
+  const at::Tensor right = a.scalar_type() == at::kFloat ? b : b.to(a.scalar_type());
+  (right.scalar_type() == at::kFloat ? multiply : multiply_widening)(wide, a.to(at::kFloat), right,
+                                                                     addend.defined());
   if (!wide.is_same(out)) out.copy_(wide);
 }
 

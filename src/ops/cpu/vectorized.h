@@ -1,5 +1,7 @@
 #pragma once
 
+#include <ATen/core/Tensor.h>
+
 #include <cstdint>
 #include <limits>
 
@@ -19,6 +21,13 @@ namespace lockstep::cpu {
 inline constexpr std::int64_t kGrain = 16384;
 
 inline std::int64_t row_grain(std::int64_t columns) { return (kGrain / columns) + 1; }
+
+/// Null for an undefined tensor.
+inline float* floats(const at::Tensor& tensor) {
+  if (!tensor.defined()) return nullptr;
+  TORCH_CHECK(tensor.is_contiguous(), "a CPU kernel needs a contiguous tensor");
+  return tensor.data_ptr<float>();
+}
 
 LOCKSTEP_SHARED float largest(const float* x, int count) {
   float top = -std::numeric_limits<float>::infinity();

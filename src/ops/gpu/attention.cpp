@@ -29,8 +29,8 @@ std::optional<std::int64_t> if_windowed(const AttentionProblem& problem, std::in
 void store(const AttentionGradients& gradients, const at::Tensor& dq, const at::Tensor& dk,
            const at::Tensor& dv) {
   gradients.q.copy_(dq);
-  gradients.k.copy_(dk);
-  gradients.v.copy_(dv);
+  sum_groups(gradients.k, dk);
+  sum_groups(gradients.v, dv);
 }
 
 AttentionResult flash_forward(const AttentionProblem& p) {
@@ -72,6 +72,10 @@ struct Call {
   [[nodiscard]] at::Tensor key_rows(const at::Tensor& packed) const {
     return packed.narrow(0, first_key, keys).unsqueeze(0);
   }
+  /// LibTorch 2.10's kernel takes no groups.
+  [[nodiscard]] at::Tensor repeated_rows(const at::Tensor& packed, std::int64_t heads) const {
+    return repeat_heads(key_rows(packed)[0], heads).unsqueeze(0);
+  }
 };
 
 /// Given packed sequences, the kernel draws one dropout mask on the way forward and another on the
@@ -99,9 +103,9 @@ AttentionResult efficient_forward(const AttentionProblem& p) {
   std::vector<at::Tensor> outputs;
   for (const Call& call : plan_calls(p)) {
     auto [output, log_sums, seed, offset, longest_q, longest_k] = at::_efficient_attention_forward(
-        call.query_rows(p.q), call.key_rows(p.k), call.key_rows(p.v), /*bias=*/{},
-        call.query_offsets, call.key_offsets, call.longest_query, call.longest_key, p.dropout.rate,
-        mask_type(p),
+        call.query_rows(p.q), call.repeated_rows(p.k, p.q.size(1)),
+        call.repeated_rows(p.v, p.q.size(1)), /*bias=*/{}, call.query_offsets, call.key_offsets,
+        call.longest_query, call.longest_key, p.dropout.rate, mask_type(p),
         /*compute_log_sumexp=*/true, p.scale, /*seqlen_k=*/{}, if_windowed(p, p.window));
     outputs.push_back(output.squeeze(0));
     result.saved.insert(result.saved.end(), {log_sums, seed, offset});
@@ -115,14 +119,16 @@ void efficient_backward(const AttentionProblem& p, const AttentionResult& result
   auto saved = result.saved.begin();
   for (const Call& call : plan_calls(p)) {
     const auto [dq, dk, dv, d_bias] = at::_efficient_attention_backward(
-        call.query_rows(d_output), call.query_rows(p.q), call.key_rows(p.k), call.key_rows(p.v),
+        call.query_rows(d_output), call.query_rows(p.q), call.repeated_rows(p.k, p.q.size(1)),
+        call.repeated_rows(p.v, p.q.size(1)),
         /*bias=*/{}, call.query_rows(result.output), call.query_offsets, call.key_offsets,
         call.longest_query, call.longest_key, saved[0], p.dropout.rate, saved[1], saved[2],
         mask_type(p),
         /*bias_requires_grad=*/false, p.scale, /*num_splits_key=*/std::nullopt,
         if_windowed(p, p.window));
-    store({call.query_rows(gradients.q), call.key_rows(gradients.k), call.key_rows(gradients.v)},
-          dq, dk, dv);
+    store({call.query_rows(gradients.q)[0], call.key_rows(gradients.k)[0],
+           call.key_rows(gradients.v)[0]},
+          dq[0], dk[0], dv[0]);
     saved += 3;
   }
 }

@@ -12,9 +12,9 @@ void matmul(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b,
   if (out.scalar_type() == a.scalar_type()) {
     reference::matmul(out, a, b, addend);
   } else if (addend.defined()) {
-    at::addmm_out(result, addend, a, b, out.scalar_type());
+    at::addmm_out(result, addend, a, b.to(a.scalar_type()), out.scalar_type());
   } else {
-    at::mm_out(result, a, b, out.scalar_type());
+    at::mm_out(result, a, b.to(a.scalar_type()), out.scalar_type());
   }
 }
 

@@ -26,8 +26,17 @@ at::Tensor backward(Activation kind, const at::Tensor& x, const at::Tensor& dy) 
   return at::gelu_backward(dy, x, approximation(kind));
 }
 
+at::Tensor gated_forward(Activation kind, const at::Tensor& x, const at::Tensor& factor) {
+  return forward(kind, x).mul_(factor);
+}
+
+GatedGradients gated_backward(Activation kind, const at::Tensor& x, const at::Tensor& factor,
+                              const at::Tensor& dy) {
+  return {backward(kind, x, dy.mul(factor)), forward(kind, x).mul_(dy)};
+}
+
 }  // namespace
 
-ActivationOp activation() { return {forward, backward}; }
+ActivationOp activation() { return {forward, backward, gated_forward, gated_backward}; }
 
 }  // namespace lockstep::reference

@@ -21,9 +21,12 @@ struct Sequence {
 };
 
 Sequence attend(const AttentionProblem& problem, std::int64_t i) {
-  Sequence s{rows_of(problem.q, *problem.queries, i).to(at::kFloat),
-             rows_of(problem.k, *problem.keys, i).to(at::kFloat),
-             rows_of(problem.v, *problem.keys, i).to(at::kFloat)};
+  const auto repeated = [&](const at::Tensor& packed) {
+    const at::Tensor own = rows_of(packed, *problem.keys, i).transpose(0, 1);
+    return repeat_heads(own, problem.q.size(1)).transpose(0, 1).to(at::kFloat);
+  };
+  Sequence s{rows_of(problem.q, *problem.queries, i).to(at::kFloat), repeated(problem.k),
+             repeated(problem.v)};
   const std::int64_t queries = s.q.size(1);
   const std::int64_t keys = s.k.size(1);
   at::Tensor scores = s.q.bmm(s.k.mT()).mul(problem.scale);
@@ -66,9 +69,11 @@ void backward(const AttentionProblem& problem, const AttentionResult& /*result*/
     const at::Tensor d_scores =
         d_probabilities.sub(expected).mul(s.probabilities).mul(problem.scale);
     rows_of(gradients.q, *problem.queries, i).copy_(d_scores.bmm(s.k));
-    rows_of(gradients.k, *problem.keys, i).copy_(d_scores.mT().bmm(s.q));
-    rows_of(gradients.v, *problem.keys, i)
-        .copy_(s.probabilities.mul(s.dropout_factors).mT().bmm(d_out));
+    const auto store = [&](const at::Tensor& packed, const at::Tensor& by_head) {
+      sum_groups(rows_of(packed, *problem.keys, i).transpose(0, 1), by_head.transpose(0, 1));
+    };
+    store(gradients.k, d_scores.mT().bmm(s.q));
+    store(gradients.v, s.probabilities.mul(s.dropout_factors).mT().bmm(d_out));
   }
 }
 

@@ -5,8 +5,9 @@
 
 namespace lockstep::reference {
 
-void matmul(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b,
+void matmul(const at::Tensor& out, const at::Tensor& a, const at::Tensor& held_b,
             const at::Tensor& addend) {
+  const at::Tensor b = held_b.to(a.scalar_type());
   at::Tensor result = out;
   if (out.scalar_type() != a.scalar_type()) {
     const at::Tensor product = a.mm(b).to(out.scalar_type());

@@ -47,6 +47,7 @@ class Call {
     p.dropout = {at::arange(p.q.size(0), at::kInt),
                  static_cast<std::uint32_t>(seed.item<std::int64_t>()),
                  (*this)["dropout_p"].toDouble()};
+    if (!flash_ && p.k.size(1) != p.q.size(1)) violation("grouped keys, which LibTorch 2.10 lacks");
     if (flash_) {
       p.causal = (*this)["is_causal"].toBool();
       p.window = (*this)["window_size_left"].toOptional<std::int64_t>().value_or(-1) + 1;

@@ -5,6 +5,7 @@
 #include <ATen/ops/view_native.h>
 #include <torch/library.h>
 
+#include "lockstep/ops/norm.h"
 #include "stand_in.h"
 #include "timeline.h"
 
@@ -78,6 +79,19 @@ c10::IValue map_tensors(const c10::IValue& value,
   return tensors;
 }
 
+/// The CPU has no kernel for it, so the plain twin stands in.
+bool run_fused_norm(const c10::OperatorHandle& op, torch::jit::Stack& stack) {
+  if (op.schema().name() != "aten::_fused_rms_norm_backward") return false;
+  const auto tensor = [&](const char* name) {
+    return stack[op.schema().argumentIndexWithName(name).value()].toTensor();
+  };
+  const NormGradients d =
+      reference::norm().backward({tensor("input"), tensor("weight")},
+                                 {{}, tensor("rstd").view({-1, 1})}, tensor("grad_out"), {});
+  stack = {d.x, d.weight};
+  return true;
+}
+
 /// Runs the CPU's kernel on the same memory.
 void fallback(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const std::string& name = op.schema().name();
@@ -99,7 +113,7 @@ void fallback(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
           .second;
     });
   }
-  if (!run_fused_attention(op, call)) op.callBoxed(call);
+  if (!run_fused_attention(op, call) && !run_fused_norm(op, call)) op.callBoxed(call);
   for (const auto& [device, host] : aliases) {
     if (device.sizes() != host.sizes()) on_host(resize(device, host.sizes(), {})).copy_(host);
   }

@@ -1,18 +1,13 @@
-#include "lockstep/training/summary.h"
+#include "lockstep/training/final_scores.h"
 
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
-#include <cmath>
-#include <nlohmann/json.hpp>
 
-#include "lockstep/training/run_folder.h"
-#include "lockstep/training/tensor_stream.h"
+#include "lockstep/training/model_tensors.h"
 
 namespace lockstep {
 namespace {
-
-constexpr int kSummaryFormat = 1;
 
 /// Examples spread evenly over a dataset, whose first rows alone may be all of one kind.
 class SpreadSample final : public Dataset {
@@ -45,11 +40,7 @@ std::optional<Metrics> score_saved_model(Rank& rank, const Workload& workload, c
                                          const EvaluationOptions& options) {
   const bool is_earlier =
       job.evaluation.load_best_model_at_end && progress.best && !progress.best_is_now();
-  if (is_earlier) {
-    restore_tensors(rank.world(), weight_tensors(workload.model->parameters),
-                    plan.output_dir / kWeightsFile);
-    workload.model->parameters.refresh_operands();
-  }
+  if (is_earlier) restore_model(rank.world(), workload, plan.output_dir);
   Metrics all;
   const auto add = [&](const std::string& prefix, const std::optional<Metrics>& metrics) {
     if (!metrics) return false;
@@ -67,35 +58,6 @@ std::optional<Metrics> score_saved_model(Rank& rank, const Workload& workload, c
       return std::nullopt;
   }
   return all;
-}
-
-void write_summary(const Rank& rank, const Plan& plan, const Progress& progress,
-                   const std::optional<Metrics>& final_metrics) {
-  const std::int64_t peak_memory = rank.peak_memory_bytes();
-  if (!rank.world().is_root()) return;
-  using Json = nlohmann::ordered_json;
-  Json summary = {
-      {"format", kSummaryFormat},
-      {"status", final_metrics ? "finished" : "stopped"},
-      {"steps", progress.step},
-      {"stopped_early", final_metrics && progress.step < plan.schedule.steps()},
-      {"skipped_steps", progress.skipped_steps},
-      {"ranks", rank.world().size()},
-      {"device", rank.gpu() != nullptr ? "cuda" : "cpu"},
-      {"global_batch_size", plan.global_batch_size},
-      {"examples_seen", progress.examples_seen},
-      {"tokens_seen", progress.tokens_seen},
-      {"metric_for_best_model", plan.metric},
-      {"best_step", progress.best ? Json(progress.best->step) : Json()},
-      {"best_metric", progress.best ? Json(progress.best->metrics.at(plan.metric)) : Json()},
-      {"training_seconds", progress.training_seconds},
-      {"tokens_per_second", static_cast<double>(progress.tokens_seen) / progress.training_seconds},
-      {"peak_memory_mb", std::ldexp(static_cast<double>(peak_memory), -20)},
-      {"weight_checks", progress.weight_checks},
-      {"ranks_agreed", progress.weight_checks > 0}};
-  for (const auto& [name, value] : final_metrics.value_or(Metrics())) summary[name] = value;
-  with_retries(kSummaryFile, rank.world().heartbeat(),
-               [&] { write_atomically(plan.output_dir / kSummaryFile, summary.dump(2) + "\n"); });
 }
 
 }  // namespace lockstep

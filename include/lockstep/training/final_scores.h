@@ -13,8 +13,4 @@ std::optional<Metrics> score_saved_model(Rank& rank, const Workload& workload, c
                                          const Plan& plan, const Progress& progress,
                                          const EvaluationOptions& options);
 
-/// All ranks call it. A run without final metrics has stopped early.
-void write_summary(const Rank& rank, const Plan& plan, const Progress& progress,
-                   const std::optional<Metrics>& final_metrics);
-
 }  // namespace lockstep

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "lockstep/models/layers.h"
+
+namespace lockstep {
+
+struct LinearOptions {
+  double init_std = 0.02;
+  bool bias = true;
+};
+
+/// x W + b. Where the model's LoRA names it, an adapter's output is added.
+class Linear {
+ public:
+  Linear(Parameters& parameters, const Architecture& model, const std::string& name,
+         std::int64_t in, std::int64_t out, const LinearOptions& options);
+
+  [[nodiscard]] at::ScalarType dtype() const { return weight_->product_dtype; }
+  at::Tensor forward(const at::Tensor& x, Pass& pass) const;
+  /// The gradient by x. Given `sum`, it is added to that in place.
+  at::Tensor backward(const at::Tensor& dy, Pass& pass, const at::Tensor& sum = {}) const;
+
+ private:
+  void add_adapter(const at::Tensor& x, const at::Tensor& y, Pass& pass) const;
+  void add_adapter_backward(const at::Tensor& dy, const at::Tensor& dx, Pass& pass) const;
+
+  Parameter* weight_;
+  Parameter* bias_;
+  bool transposed_;
+  Dropout adapter_dropout_;
+};
+
+}  // namespace lockstep

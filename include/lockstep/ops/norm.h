@@ -1,0 +1,46 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+namespace lockstep {
+
+/// Normalizes each row of a contiguous fp32 matrix.
+struct NormProblem {
+  at::Tensor x, weight;
+  /// Defined for LayerNorm. Without it this is RMSNorm, which subtracts no mean either.
+  at::Tensor bias;
+  double epsilon = 0;
+};
+
+/// [rows, 1]. RMSNorm has no mean.
+struct NormStatistics {
+  at::Tensor mean, inverse_std;
+};
+
+struct NormResult {
+  at::Tensor y;
+  NormStatistics statistics;
+};
+
+struct NormGradients {
+  at::Tensor x, weight, bias;
+};
+
+struct NormOp {
+  NormResult (*forward)(const NormProblem& problem);
+  /// `addend`, where defined, is added to the gradient by x.
+  NormGradients (*backward)(const NormProblem& problem, const NormStatistics& statistics,
+                            const at::Tensor& dy, const at::Tensor& addend);
+};
+
+namespace reference {
+NormOp norm();
+}
+namespace cpu {
+NormOp norm();
+}
+namespace gpu {
+NormOp norm();
+}
+
+}  // namespace lockstep
