@@ -11,7 +11,7 @@ namespace {
 constexpr unsigned kPieceBytes = 1U << 16U;
 /// Text packs 3 to 10 times, and gzip at most 1,032 times. A small file may expand as it likes.
 constexpr std::int64_t kMaxExpansion = 200;
-constexpr std::int64_t kFreeBytes = std::int64_t{256} << 20U;
+constexpr std::int64_t kFreeBytes = std::uint64_t{256} << 20U;
 
 [[noreturn]] void fail_to_read(const fs::path& path) {
   const std::string reason = std::generic_category().message(errno);

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <utility>
 
 #include "input_error.h"
 #include "text_utils.h"
@@ -106,7 +105,7 @@ std::int64_t check_top(const TextFile& file) {
   std::int64_t line = 1;
   for (std::string piece; source.read(piece); piece.clear()) {
     const std::string_view text = strip(piece);
-    line += std::count(std::as_const(piece).data(), text.data(), '\n');
+    line += std::count(piece.begin(), piece.begin() + (text.data() - piece.data()), '\n');
     if (text.empty()) continue;
     const std::string start = ascii_lower(std::string(text.substr(0, 16)));
     if (start.starts_with("```")) {
