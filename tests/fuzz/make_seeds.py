@@ -97,12 +97,16 @@ def tokenizer_seeds() -> list[bytes]:
     added = {"id": len(tokens), "content": "<s>", "lstrip": True, "single_word": False}
     models = [
         step("BPE", vocab=vocab, merges=["a b", ["Ġ", "a"]], unk_token="[UNK]", fuse_unk=True),
+        step("BPE", vocab=vocab, merges=["a b"], byte_fallback=True, ignore_merges=True),
         step("WordPiece", vocab=vocab, unk_token="[UNK]", max_input_chars_per_word=9),
         step("Unigram", vocab=[[token, -1.5] for token in tokens], unk_id=0),
     ]
     normalizers = [step(kind) for kind in ("NFKC", "NFD", "Lowercase", "Strip")]
     normalizers.append(step("Replace", pattern={"Regex": " {2,}"}, content=" "))
     split = step("Split", pattern={"Regex": r"\p{N}|\s+"}, behavior="Isolated", invert=False)
+    mark = step("Replace", pattern={"String": " "}, content="▁")
+    strip = step("Strip", content=" ", start=1, stop=0)
+    decoders = [step("Metaspace", replacement="▁"), mark, step("ByteFallback"), step("Fuse"), strip]
     pipelines = [
         (None, step("ByteLevel", add_prefix_space=True), step("RobertaProcessing", **ends)),
         (step("BertNormalizer"), step("BertPreTokenizer"), step("BertProcessing", **ends)),
@@ -113,21 +117,23 @@ def tokenizer_seeds() -> list[bytes]:
         ),
         (
             step("Sequence", normalizers=normalizers),
-            step("Sequence", pretokenizers=[split, step("Whitespace")]),
+            step("Sequence", pretokenizers=[split, step("Digits"), step("Whitespace")]),
             step("Sequence", processors=[step("ByteLevel"), template]),
         ),
+        (step("Sequence", normalizers=[step("Prepend", prepend="▁"), mark]), None, template),
     ]
     keys = ("normalizer", "pre_tokenizer", "post_processor")
-    common = {"added_tokens": [added], "decoder": step("ByteLevel")}
+    common = {"added_tokens": [added], "decoder": step("Sequence", decoders=decoders)}
     folders: list[dict[str, Any]] = [
         {"tokenizer.json": dict(zip(keys, steps, strict=True)) | common | {"model": model}}
         for model in models
         for steps in pipelines
     ]
-    settings = [
+    settings: list[dict[str, Any]] = [
         {"tokenizer_config.json": {"added_tokens_decoder": {"11": added}, "add_bos_token": True}},
         {"tokenizer_config.json": {"model_max_length": 8}, "config.json": {"model_type": "bert"}},
         {"special_tokens_map.json": {"eos_token": added}, "added_tokens.json": {"<s>": 11}},
+        {"config.json": {"model_type": "qwen2"}, "chat_template.jinja": "{{ messages }}"},
     ]
     for files in settings:
         folders.append({"vocab.json": vocab, "merges.txt": "#version: 0.2\na b\n"} | files)

@@ -8,6 +8,13 @@
 namespace lockstep::testing {
 namespace {
 
+void check_cut(const Tokenizer& tokenizer, std::string_view text) {
+  const std::size_t cut = tokenizer.next_safe_cut(text, text.size() / 2);
+  std::vector<TokenId> ids = tokenizer.encode(text.substr(0, cut));
+  std::ranges::copy(tokenizer.encode(text.substr(cut)), std::back_inserter(ids));
+  if (ids != tokenizer.encode(text)) throw std::logic_error("a safe cut changes the ids");
+}
+
 void use_tokenizer(const FuzzInput& input) {
   const std::string_view text = input.preamble;
   Tokenizer tokenizer = Tokenizer::load(input.folder.path());
@@ -16,7 +23,7 @@ void use_tokenizer(const FuzzInput& input) {
     if (id < 0 || id >= tokenizer.size()) throw std::logic_error("a token has no embedding");
   }
   std::ignore = tokenizer.encode_pair(text, "a b", 8);
-  if (tokenizer.next_safe_cut(text, 0) > text.size()) throw std::logic_error("a cut is outside");
+  check_cut(tokenizer, text);
   tokenizer.set_token(TokenRole::kPad, "<|pad|>");
   // These two take a step per id, and one large id would use up the run's time.
   if (tokenizer.size() < 10'000) {
