@@ -87,13 +87,13 @@ Pieces strip(Pieces pieces, const Spec& spec) {
 
 Pieces from_marks(Pieces pieces, const Spec& spec) {
   const std::string mark = metaspace_mark(spec);
-  std::string_view space = metaspace_scheme(spec) == "never" ? " " : "";  // In the first piece.
+  std::string space = metaspace_scheme(spec) == "never" ? " " : "";  // In the first piece.
   for (Piece& piece : pieces) {
     for (std::size_t at = piece.text.find(mark); at != std::string::npos;
          at = piece.text.find(mark, at + space.size())) {
       piece.text.replace(at, mark.size(), space);
     }
-    space = " ";
+    space = ' ';
   }
   return pieces;
 }
