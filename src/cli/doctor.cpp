@@ -3,6 +3,7 @@
 #include <torch/headeronly/version.h>
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 #include "commands.h"
@@ -74,23 +75,24 @@ void show_bandwidth(Rank& rank) {
                    rank.collectives().name(), format_bytes(std::llround(kBytes / seconds))));
 }
 
-/// The ceiling for a step's speed. All ranks run at once, as they do in a job.
+/// The ceiling for a step's speed. All ranks run at once, as in a job, and each takes its median.
 void show_product_rate(Rank& rank) {
   const std::int64_t size = rank.device().is_cpu() ? 2048 : 8192;
   const at::Tensor matrices =
       at::rand({3, size, size}, at::device(rank.device()).dtype(at::kFloat)).to(rank.dtype());
   const Ops ops = fast_ops(rank.target({}));
   World& world = rank.world();
-  double best = INFINITY;
-  for (int trial = 0; trial < 4; ++trial) {
+  std::array<double, 5> seconds{};
+  for (double& trial : seconds) {
     world.barrier();
     const Marker start(rank.device());
     ops.matmul(matrices[0], matrices[1], matrices[2], {});
     const Marker end(rank.device());
     world.wait_until([&] { return end.reached(); });
-    best = std::min(best, end.seconds_since(start));
+    trial = end.seconds_since(start);
   }
-  const std::vector<double> rates = world.all_gather(2e-9 * std::pow(size, 3) / best);
+  std::ranges::sort(seconds);
+  const std::vector<double> rates = world.all_gather(2e-9 * std::pow(size, 3) / seconds[2]);
   show(world, "matrix product",
        fmt::format("{:.1f} GFLOP/s per rank (slowest {:.1f}; {} cubed, {})",
                    std::reduce(rates.begin(), rates.end()) / world.size(), std::ranges::min(rates),

@@ -78,11 +78,12 @@ class StoreBuilder {
   void submit_up_to_last_cut() {
     std::string_view rest = text_;
     while (rest.size() > kBatchBytes + kLookaheadBytes) {
+      std::size_t gap = 0;
       const std::size_t cut =
-          tokenizer_.next_safe_cut(rest, whole_characters(rest.substr(0, kBatchBytes)));
+          tokenizer_.next_safe_cut(rest, whole_characters(rest.substr(0, kBatchBytes)), &gap);
       if (cut + kLookaheadBytes > rest.size()) break;
       submit_text(rest.substr(0, cut));
-      rest.remove_prefix(cut);
+      rest.remove_prefix(cut + gap);
     }
     text_.erase(0, text_.size() - rest.size());
   }

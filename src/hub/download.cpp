@@ -64,7 +64,9 @@ bool obtain_tokenizer(Snapshot& snapshot) {
   }
   return snapshot.obtain("tokenizer.json") ||
          (snapshot.obtain("vocab.json") && snapshot.obtain("merges.txt")) ||
-         snapshot.obtain("vocab.txt");
+         snapshot.obtain("vocab.txt") ||
+         // Not read, but the tokenizer's loader says how to convert it.
+         snapshot.obtain("tokenizer.model");
 }
 
 /// Gets the files that the request needs, and names the first that is missing, if any.

@@ -1,7 +1,6 @@
 #include "lockstep/models/parameters.h"
 
-#include <ATen/ops/zeros.h>
-#include <ATen/ops/zeros_like.h>
+#include "lockstep/ops/zeroed.h"
 
 namespace lockstep {
 namespace {
@@ -53,7 +52,7 @@ Parameter& Parameters::add(std::string name, std::vector<std::int64_t> shape, Pa
 
 void Parameters::allocate(at::Device device, at::ScalarType dtype, int shards) {
   const std::int64_t length = round_up(end_offset_, kParameterAlignment * shards);
-  values_ = at::zeros({length}, at::device(device).dtype(at::kFloat));
+  values_ = zeroed_buffer({length}, at::kFloat, device);
   operands_ = values_.to(dtype);
   const auto place = [&](Parameter& parameter, const at::Tensor& values,
                          const at::Tensor& operands) {
@@ -63,7 +62,7 @@ void Parameters::allocate(at::Device device, at::ScalarType dtype, int shards) {
   };
   for (Parameter& parameter : trained_) place(parameter, values_, operands_);
   if (frozen_.empty()) return;
-  const at::Tensor matrices = values_.new_zeros({frozen_matrices_end_}, frozen_dtype_);
+  const at::Tensor matrices = zeroed_buffer({frozen_matrices_end_}, frozen_dtype_, device);
   const at::Tensor vectors = values_.new_zeros({frozen_vectors_end_});
   for (Parameter& parameter : frozen_) {
     const at::Tensor& buffer = parameter.is_matrix() ? matrices : vectors;
@@ -72,7 +71,7 @@ void Parameters::allocate(at::Device device, at::ScalarType dtype, int shards) {
 }
 
 void Parameters::allocate_gradients() {
-  gradients_ = at::zeros_like(values_);
+  gradients_ = zeroed_buffer(values_.sizes(), at::kFloat, values_.device());
   for (Parameter& parameter : trained_) {
     parameter.gradient = view_of(gradients_, parameter.offset, parameter.padded_shape());
   }

@@ -1,4 +1,5 @@
 #include "lockstep/base/hash.h"
+#include "lockstep/ops/zeroed.h"
 #include "optimizers.h"
 
 namespace lockstep {
@@ -18,8 +19,7 @@ class AdamW final : public Optimizer {
         count_(parameters.values().new_zeros({})) {
     const at::Tensor& values = parameters.values();
     const std::int64_t length = sharding_.state_length();
-    moments_ =
-        values.new_zeros({2, length}, values.options().dtype(quantized() ? at::kByte : at::kFloat));
+    moments_ = zeroed_buffer({2, length}, quantized() ? at::kByte : at::kFloat, values.device());
     if (quantized()) scales_ = values.new_zeros({2, length / kBlock});
     for (const Parameter& parameter : parameters) {
       for (const Piece& piece : sharding_.pieces({parameter.offset, parameter.elements()})) {
