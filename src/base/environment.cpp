@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include <charconv>
+#include "lockstep/base/strings.h"
 
 namespace lockstep {
 
@@ -25,12 +25,7 @@ std::optional<std::string> Environment::get(std::string_view name) const {
 }
 
 std::optional<std::int64_t> Environment::get_integer(std::string_view name) const {
-  const std::string text = get(name).value_or("");
-  const char* end = text.data() + text.size();
-  std::int64_t value = 0;
-  const auto [stop, error] = std::from_chars(text.data(), end, value);
-  if (error != std::errc() || stop != end) return std::nullopt;
-  return value;
+  return parse_exact<std::int64_t>(get(name).value_or(""));
 }
 
 std::filesystem::path Environment::cache_home() const {

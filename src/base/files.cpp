@@ -17,6 +17,7 @@
 
 #include "lockstep/base/error.h"
 #include "lockstep/base/hash.h"
+#include "lockstep/base/pieces.h"
 
 namespace lockstep {
 namespace {
@@ -149,15 +150,9 @@ std::string read_file(const fs::path& path) {
 
 std::string hash_file(const fs::path& path, const Heartbeat& heartbeat) {
   const File file = File::open(path);
-  const std::uint64_t size = file.size();
-  std::vector<std::byte> buffer(std::size_t{1} << 20U);
   Hasher hasher;
-  for (std::uint64_t offset = 0; offset < size; offset += buffer.size()) {
-    const auto part = std::span(buffer).first(std::min(buffer.size(), size - offset));
-    file.read_at(offset, part);
-    hasher.add(part);
-    heartbeat();
-  }
+  for_each_piece(file, file.size(), heartbeat,
+                 [&](std::span<const std::byte> piece) { hasher.add(piece); });
   return hasher.hex();
 }
 

@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "binding_options.h"
 #include "cpu_plan.h"
 #include "launcher.h"
 #include "lockstep/base/files.h"

@@ -3,26 +3,19 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <charconv>
 #include <optional>
 #include <set>
 
 #include "lockstep/base/error.h"
 #include "lockstep/base/kernel_files.h"
+#include "lockstep/base/strings.h"
 
 namespace lockstep {
 namespace {
 
-std::optional<int> as_index(const std::string& name) {
-  int index = 0;
-  const char* end = name.data() + name.size();
-  const auto [stop, error] = std::from_chars(name.data(), end, index);
-  return error == std::errc() && stop == end ? std::optional(index) : std::nullopt;
-}
-
 /// By nvidia-smi's index, or by any start of a UUID that fits only one GPU.
 std::optional<Gpu> find_gpu(const std::vector<Gpu>& gpus, const std::string& name) {
-  if (const auto index = as_index(name)) {
+  if (const auto index = parse_exact<int>(name)) {
     const auto found = std::ranges::find(gpus, *index, &Gpu::index);
     return found != gpus.end() ? std::optional(*found) : std::nullopt;
   }
@@ -74,7 +67,7 @@ Candidates find_named_gpus(const std::vector<std::string>& devices,
     std::vector<Gpu>& named = candidates.emplace_back();
     for (const std::string& name : devices) {
       const auto gpu = find_gpu(numbered, name);
-      if (!gpu && as_index(name)) refuse_name(name, site);
+      if (!gpu && parse_exact<int>(name)) refuse_name(name, site);
       if (!gpu) continue;
       if (holds(named, *gpu)) throw InputError("devices lists {} twice", describe(*gpu));
       named.push_back(*std::ranges::find(site.inventory.gpus, gpu->uuid, &Gpu::uuid));

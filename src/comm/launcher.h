@@ -37,9 +37,4 @@ std::optional<Mpirun> find_mpirun();
 /// waits for word from a host that is cut off until TCP gives up, many minutes later.
 void force_mpirun_to_exit(std::chrono::duration<double> delay);
 
-/// Whether the user told mpirun how to bind the ranks. Open MPI 5 passes no trace of its options
-/// to them, so this takes mpirun's command line too.
-bool asks_for_binding(const std::vector<std::string>& mpirun_arguments,
-                      const Environment& environment);
-
 }  // namespace lockstep

@@ -8,6 +8,7 @@
 
 #include "byte_source.h"
 #include "input_error.h"
+#include "lockstep/base/strings.h"
 #include "text_utils.h"
 
 namespace lockstep::data {

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "lockstep/base/error.h"
+#include "lockstep/base/strings.h"
 #include "text_utils.h"
 
 namespace lockstep::data {

@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "lockstep/base/error.h"
+#include "lockstep/base/rounding.h"
 #include "permutation.h"
 
 namespace lockstep {
@@ -18,10 +19,6 @@ struct Item {
   std::int64_t index;
   std::int64_t tokens;
 };
-
-std::int64_t divide_up(std::int64_t count, std::int64_t by) {
-  return (count / by) + (count % by == 0 ? 0 : 1);
-}
 
 /// Gives each item, longest first, to the bin with the fewest tokens that still has room.
 std::vector<std::vector<Item>> deal(std::vector<Item> items, std::int64_t bin_count,

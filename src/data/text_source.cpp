@@ -6,6 +6,7 @@
 #include <cerrno>
 
 #include "input_error.h"
+#include "lockstep/base/strings.h"
 #include "text_utils.h"
 
 namespace lockstep::data {
@@ -107,7 +108,7 @@ std::int64_t check_top(const TextFile& file) {
     const std::string_view text = strip(piece);
     line += std::count(piece.begin(), piece.begin() + (text.data() - piece.data()), '\n');
     if (text.empty()) continue;
-    const std::string start = ascii_lower(std::string(text.substr(0, 16)));
+    const std::string start = ascii_lower(text.substr(0, 16));
     if (start.starts_with("```")) {
       fail_at(file.path, line, "remove the Markdown code fence (```) around the data");
     }

@@ -4,10 +4,11 @@
 #include <utf8proc.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <cstdlib>
 #include <memory>
+
+#include "lockstep/base/strings.h"
 
 namespace lockstep::data {
 namespace {
@@ -52,7 +53,7 @@ std::string_view strip(std::string_view text) {
 std::string fold(std::string_view text) {
   text = strip(text);
   if (std::ranges::all_of(text, [](unsigned char c) { return c < 0x80; })) {
-    return ascii_lower(std::string(text));
+    return ascii_lower(text);
   }
   utf8proc_uint8_t* folded = nullptr;
   const auto options = static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE + UTF8PROC_COMPAT +
@@ -61,13 +62,6 @@ std::string fold(std::string_view text) {
   if (length < 0) return std::string(text);
   const std::unique_ptr<utf8proc_uint8_t, void (*)(void*)> owner(folded, std::free);
   return {folded, folded + length};
-}
-
-std::string ascii_lower(std::string text) {
-  for (char& c : text) {
-    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
-  }
-  return text;
 }
 
 std::string excerpt(std::string_view text) {
@@ -100,11 +94,8 @@ std::optional<double> parse_number(std::string_view text, bool decimal_commas) {
     if (may_be_thousands && !decimal_commas) return std::nullopt;
     number[comma] = '.';
   }
-  double value = 0;
-  const char* end = number.data() + number.size();
-  const auto [stop, error] = std::from_chars(number.data(), end, value);
-  if (error != std::errc() || stop != end || !std::isfinite(value)) return std::nullopt;
-  return value;
+  const auto value = parse_exact<double>(number);
+  return value && std::isfinite(*value) ? value : std::nullopt;
 }
 
 std::size_t whole_characters(std::string_view text) {

@@ -15,8 +15,6 @@ inline bool is_blank(std::string_view text) { return strip(text).empty(); }
 /// Equal for texts that differ only in letter case, outer white space or Unicode form.
 std::string fold(std::string_view text);
 
-std::string ascii_lower(std::string text);
-
 /// The text in quotes, shortened to fit a message.
 std::string excerpt(std::string_view text);
 

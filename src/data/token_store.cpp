@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "lockstep/base/error.h"
+#include "lockstep/base/pieces.h"
 
 namespace lockstep::data {
 namespace {
@@ -26,18 +27,6 @@ struct Footer {
 /// The tokens' bytes, padded so that the entries are aligned.
 std::uint64_t entries_offset(std::uint64_t tokens) {
   return (tokens + (tokens % 2)) * sizeof(TokenId);
-}
-
-/// Reads, rather than maps, so that a pass over the file adds nothing to resident memory.
-template <class Visit>
-void for_each_piece(const File& file, std::uint64_t size, const Heartbeat& heartbeat, Visit visit) {
-  std::vector<std::byte> buffer(std::size_t{1} << 18U);
-  for (std::uint64_t offset = 0; offset < size; offset += buffer.size()) {
-    const auto piece = std::span(buffer).first(std::min(buffer.size(), size - offset));
-    file.read_at(offset, piece);
-    visit(piece);
-    heartbeat();
-  }
 }
 
 bool is_whole(const File& file, const Heartbeat& heartbeat) {

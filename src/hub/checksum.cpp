@@ -10,6 +10,7 @@
 
 #include "lockstep/base/error.h"
 #include "lockstep/base/files.h"
+#include "lockstep/base/pieces.h"
 
 namespace lockstep {
 namespace {
@@ -24,15 +25,9 @@ std::string digest(const EVP_MD* algorithm, std::string_view prefix, const File&
                                                                         EVP_MD_CTX_free);
   check(context && EVP_DigestInit_ex(context.get(), algorithm, nullptr) == 1);
   check(EVP_DigestUpdate(context.get(), prefix.data(), prefix.size()) == 1);
-  std::vector<std::byte> buffer(std::size_t{1} << 20U);
-  for (std::uint64_t left = file.size(), done = 0; left > 0;) {
-    const std::size_t count = std::min(buffer.size(), left);
-    file.read_at(done, {buffer.data(), count});
-    check(EVP_DigestUpdate(context.get(), buffer.data(), count) == 1);
-    done += count;
-    left -= count;
-    heartbeat();
-  }
+  for_each_piece(file, file.size(), heartbeat, [&](std::span<const std::byte> piece) {
+    check(EVP_DigestUpdate(context.get(), piece.data(), piece.size()) == 1);
+  });
   std::array<unsigned char, EVP_MAX_MD_SIZE> bytes{};
   unsigned size = 0;
   check(EVP_DigestFinal_ex(context.get(), bytes.data(), &size) == 1);

@@ -73,7 +73,10 @@ bool obtain_tokenizer(Snapshot& snapshot) {
 std::string obtain_parts(const ModelRequest& request, Snapshot& snapshot) {
   // It also tells which family a tokenizer belongs to.
   if (!snapshot.obtain("config.json") && request.config) return "config.json";
-  if (request.config) snapshot.obtain("generation_config.json");
+  if (request.config) {
+    snapshot.obtain("generation_config.json");
+    snapshot.obtain("config_sentence_transformers.json");
+  }
   if (request.tokenizer && !obtain_tokenizer(snapshot)) {
     return "tokenizer.json, vocab.json with merges.txt, or vocab.txt";
   }

@@ -7,6 +7,7 @@
 #include <exception>
 
 #include "lockstep/base/error.h"
+#include "lockstep/base/strings.h"
 #include "variables.h"
 
 namespace lockstep {
@@ -101,9 +102,7 @@ HttpResponse response_of(CURL* handle) {
   HttpResponse response{.status = status_of(handle)};
   curl_header* header = nullptr;
   while ((header = curl_easy_nextheader(handle, CURLH_HEADER, -1, header)) != nullptr) {
-    std::string name = header->name;
-    for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-    response.headers[name] = header->value;
+    response.headers[ascii_lower(header->name)] = header->value;
   }
   const char* location = nullptr;
   curl_easy_getinfo(handle, CURLINFO_REDIRECT_URL, &location);

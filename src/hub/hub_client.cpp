@@ -4,11 +4,11 @@
 
 #include <algorithm>
 #include <cctype>
-#include <charconv>
 #include <thread>
 
 #include "checksum.h"
 #include "hub_cache.h"
+#include "lockstep/base/strings.h"
 
 namespace lockstep {
 namespace {
@@ -17,13 +17,6 @@ using namespace std::chrono_literals;
 
 constexpr int kMaxFailures = 5;
 constexpr int kMaxRedirects = 10;
-
-std::optional<std::uint64_t> count_in(const std::string& text) {
-  std::uint64_t value = 0;
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, value);
-  return error == std::errc() && stop == end ? std::optional(value) : std::nullopt;
-}
 
 std::string cause_of(const HttpResponse& response) {
   return response.failure.empty() ? fmt::format("HTTP {}", response.status) : response.failure;
@@ -104,7 +97,7 @@ HttpResponse HubClient::follow(HttpRequest request) {
 
 void HubClient::wait_to_retry(const HttpResponse& response, int failures) const {
   std::chrono::milliseconds delay = 125ms * (1U << static_cast<unsigned>(failures));
-  if (const auto seconds = count_in(response.header("retry-after"))) {
+  if (const auto seconds = parse_exact<std::uint64_t>(response.header("retry-after"))) {
     delay = std::chrono::seconds(std::min<std::uint64_t>(*seconds, 300));
   }
   spdlog::warn("{}: {}; trying again in {:.1f} s", model_, cause_of(response),
@@ -132,9 +125,9 @@ RemoteFile HubClient::look_up(const std::string& revision, const std::string& fi
     throw HubError("{} does not answer like a Hub; check HF_ENDPOINT and the proxy settings",
                    settings_.endpoint);
   }
-  remote.size = count_in(response.header("x-linked-size"));
+  remote.size = parse_exact<std::uint64_t>(response.header("x-linked-size"));
   if (!remote.size && response.status == 200) {
-    remote.size = count_in(response.header("content-length"));
+    remote.size = parse_exact<std::uint64_t>(response.header("content-length"));
   }
   return remote;
 }

@@ -4,10 +4,11 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <set>
 #include <utility>
+
+#include "lockstep/base/strings.h"
 
 namespace lockstep::fields {
 namespace {
@@ -25,11 +26,7 @@ std::optional<std::int64_t> parse_whole(std::string_view text) {
 std::optional<std::uint64_t> parse_unsigned(std::string_view text) {
   std::string digits(text);
   std::erase(digits, '_');
-  const char* end = digits.data() + digits.size();
-  std::uint64_t value = 0;
-  const auto [stop, error] = std::from_chars(digits.data(), end, value);
-  if (error != std::errc() || stop != end) return std::nullopt;
-  return value;
+  return parse_exact<std::uint64_t>(digits);
 }
 
 template <class Value>
@@ -150,7 +147,7 @@ Field devices(Words& member) {
   const auto set = [&member](const Words& words) {
     // A repeated flag repeats the word.
     const bool one_word = std::set(words.begin(), words.end()).size() == 1;
-    const std::string kind = one_word ? lower_case(words.front()) : "";
+    const std::string kind = one_word ? ascii_lower(words.front()) : "";
     if (kind == "auto" || kind == "cpu" || kind == "cuda" || kind == "gpu") {
       member = {kind == "gpu" ? "cuda" : kind};
       return true;
@@ -173,7 +170,7 @@ Field metric(std::string& member) {
                                   "map",      "recall@1",   "recall@5", "recall@10"};
   const auto set = [&member](const Words& words) {
     constexpr std::string_view kPrefix = "eval_";
-    member = lower_case(words.front());
+    member = ascii_lower(words.front());
     if (member.starts_with(kPrefix)) member.erase(0, kPrefix.size());
     return std::ranges::find(names, member) != names.end();
   };
@@ -198,7 +195,7 @@ Field reporters(bool& tensorboard) {
   const auto set = [&tensorboard](const Words& words) {
     tensorboard = false;
     return std::ranges::all_of(words, [&](const std::string& word) {
-      const std::string name = lower_case(word);
+      const std::string name = ascii_lower(word);
       const bool wanted = name == "tensorboard" || name == "all";
       tensorboard = tensorboard || wanted;
       return wanted || name == "none";
@@ -213,7 +210,7 @@ Field choice(std::vector<Spellings> options, std::function<void(std::size_t)> se
   Words names;
   for (const Spellings& option : options) names.emplace_back(option.front());
   auto set_by_name = [options = std::move(options), set = std::move(set)](const Words& words) {
-    const std::string name = lower_case(words.front());
+    const std::string name = ascii_lower(words.front());
     for (std::size_t index = 0; index < options.size(); ++index) {
       if (std::ranges::find(options[index], name) == options[index].end()) continue;
       set(index);

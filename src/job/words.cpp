@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
-#include <charconv>
 #include <cmath>
 #include <numeric>
+
+#include "lockstep/base/strings.h"
 
 namespace lockstep {
 namespace {
@@ -27,12 +28,6 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 }
 
 }  // namespace
-
-std::string lower_case(std::string_view text) {
-  std::string result(text);
-  for (char& c : result) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return result;
-}
 
 std::string_view trimmed(std::string_view text) {
   const auto first = text.find_first_not_of(" \t");
@@ -81,7 +76,7 @@ Words split_at_commas(std::string_view text) {
 }
 
 std::optional<bool> parse_switch(std::string_view text) {
-  const std::string word = lower_case(trimmed(text));
+  const std::string word = ascii_lower(trimmed(text));
   if (word == "true" || word == "yes" || word == "on" || word == "1") return true;
   if (word == "false" || word == "no" || word == "off" || word == "0") return false;
   return std::nullopt;
@@ -97,21 +92,18 @@ std::optional<double> parse_number(std::string_view text) {
     }
   }
   if (digits.starts_with('+')) digits.erase(0, 1);
-  const char* end = digits.data() + digits.size();
-  double value = 0;
-  const auto [stop, error] = std::from_chars(digits.data(), end, value);
-  if (error != std::errc() || stop != end || !std::isfinite(value)) return std::nullopt;
-  return value;
+  const auto value = parse_exact<double>(digits);
+  return value && std::isfinite(*value) ? value : std::nullopt;
 }
 
 bool means_unset(std::string_view text) {
-  const std::string word = lower_case(text);
+  const std::string word = ascii_lower(text);
   return word.empty() || word == "none" || word == "null";
 }
 
 std::optional<std::string_view> nearest(std::string_view text,
                                         std::span<const std::string_view> candidates) {
-  const std::string word = lower_case(text);
+  const std::string word = ascii_lower(text);
   std::optional<std::string_view> best;
   std::size_t limit = std::max<std::size_t>(1, (word.size() + 1) / 3) + 1;
   for (const std::string_view candidate : candidates) {

@@ -11,8 +11,6 @@ namespace lockstep {
 /// A key's value as text: no word when it is unset, one for a scalar, any number for a list.
 using Words = std::vector<std::string>;
 
-std::string lower_case(std::string_view text);
-
 /// Without outer spaces and tabs.
 std::string_view trimmed(std::string_view text);
 

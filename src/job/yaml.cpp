@@ -8,6 +8,7 @@
 #include "job_text.h"
 #include "lockstep/base/error.h"
 #include "lockstep/base/files.h"
+#include "lockstep/base/strings.h"
 #include "yaml_limits.h"
 
 namespace lockstep {
@@ -98,7 +99,7 @@ bool is_plain_word(const std::string& text) {
   };
   return text.size() > 1 &&
          (std::isalpha(static_cast<unsigned char>(text[0])) != 0 || text[0] == '/') &&
-         std::ranges::all_of(text, is_safe) && !parse_switch(text) && lower_case(text) != "null";
+         std::ranges::all_of(text, is_safe) && !parse_switch(text) && ascii_lower(text) != "null";
 }
 
 }  // namespace

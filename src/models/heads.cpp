@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lockstep/base/rounding.h"
 #include "lockstep/models/block.h"
 
 namespace lockstep {
@@ -22,13 +23,15 @@ at::Tensor TokenHead::logits(const at::Tensor& hidden, const Pass& pass) const {
 
 TokenHead::Loss TokenHead::loss(const at::Tensor& hidden, const Pass& pass,
                                 const at::Tensor& gradient_scale) const {
-  const at::Tensor& weight = weight_->operand;  // [padded vocabulary, hidden]
+  // [padded vocabulary, hidden]. A GPU would convert a frozen one again for every product.
+  const at::Tensor weight =
+      hidden.is_cpu() ? weight_->operand : weight_->operand.to(weight_->product_dtype);
   const at::Tensor input = hidden.to(weight_->product_dtype);
   const std::int64_t rows = input.size(0);
   const std::int64_t most_rows = std::max<std::int64_t>(
       1, logit_budget(input.device()) / (weight.size(0) * input.element_size()));
-  const std::int64_t chunks = (rows + most_rows - 1) / most_rows;
-  const std::int64_t chunk_rows = (rows + chunks - 1) / chunks;
+  const std::int64_t chunks = divide_up(rows, most_rows);
+  const std::int64_t chunk_rows = divide_up(rows, chunks);
 
   const at::Tensor buffer = input.new_empty({chunk_rows, weight.size(0)});
   Loss result{hidden.new_zeros({}),

@@ -4,7 +4,6 @@
 
 #include <array>
 
-#include "lockstep/base/error.h"
 #include "lockstep/base/files.h"
 #include "lockstep/hub/download.h"
 #include "lockstep/models/loading.h"

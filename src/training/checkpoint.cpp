@@ -10,6 +10,7 @@
 #include "checkpoint_record.h"
 #include "lockstep/base/error.h"
 #include "lockstep/base/hash.h"
+#include "lockstep/base/pieces.h"
 
 namespace lockstep {
 namespace {
@@ -171,12 +172,7 @@ void publish_model(const fs::path& output_dir, const ModelFiles& model,
 Payload file_payload(const fs::path& file) {
   return [file](const auto& sink) {
     const File source = File::open(file);
-    std::vector<std::byte> buffer(std::size_t{4} << 20U);
-    for (std::uint64_t offset = 0, size = source.size(); offset < size; offset += buffer.size()) {
-      const auto part = std::span(buffer).first(std::min(buffer.size(), size - offset));
-      source.read_at(offset, part);
-      sink(part);
-    }
+    for_each_piece(source, source.size(), no_heartbeat, sink);
   };
 }
 

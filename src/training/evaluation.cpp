@@ -7,6 +7,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "lockstep/base/rounding.h"
 #include "lockstep/base/stopwatch.h"
 #include "lockstep/ops/transfer.h"
 #include "lockstep/report/format.h"
@@ -49,8 +50,8 @@ std::optional<std::vector<float>> predict(Rank& rank, const Workload& workload,
   constexpr double kSecondsBetweenNotes = 30;
   World& world = rank.world();
   const int workers = options.on_all_ranks ? world.size() : 1;
-  const std::int64_t batches = (dataset.size() + options.batch_size - 1) / options.batch_size;
-  const std::int64_t even_share = options.batch_size * ((batches + workers - 1) / workers);
+  const std::int64_t batches = divide_up(dataset.size(), options.batch_size);
+  const std::int64_t even_share = options.batch_size * divide_up(batches, workers);
   const std::int64_t share =
       std::min(even_share, examples_per_round(rank, dataset, options.batch_size));
   std::string bytes;

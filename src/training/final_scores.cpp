@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "lockstep/base/rounding.h"
 #include "lockstep/training/model_tensors.h"
 
 namespace lockstep {
@@ -19,7 +20,7 @@ class SpreadSample final : public Dataset {
   [[nodiscard]] Example at(std::int64_t index) const override {
     // Runs of neighbours, so that a query keeps most of its candidates.
     constexpr std::int64_t kRun = 100;
-    const std::int64_t runs = (size_ + kRun - 1) / kRun;
+    const std::int64_t runs = divide_up(size_, kRun);
     return whole_->at(index + ((index / kRun) * ((whole_->size() - size_) / runs)));
   }
   [[nodiscard]] DatasetTotals totals() const override {

@@ -35,12 +35,17 @@ MemoryEstimate estimate_memory(const Model& model, const Job& job, int ranks,
   const std::int64_t passing = std::max(logits, micro_batch_tokens * block / 2);
   // A CPU widens half-precision logits for its products.
   const std::int64_t widened = half && model.device().is_cpu() ? 2 * logits : 0;
+  // A frozen head of another type than the products is converted whole, but for a CPU's fp32.
+  const Parameter& table = model.body.token_table();
+  const bool converts = shape.decoder && table.operand.scalar_type() != table.product_dtype &&
+                        (half || !model.device().is_cpu());
+  const std::int64_t converted = converts ? table.elements() * operand : 0;
   return {
       .weights = (length * (half ? kFloat + operand : kFloat)) + model.parameters.frozen_bytes(),
       .gradients = length * kFloat,
       .optimizer = optimizer_state_bytes(job.optimizer.optim, model.parameters) /
                    (shards_state(job.optimizer) ? ranks : 1),
-      .activations = (micro_batch_tokens * kept) + passing + widened};
+      .activations = (micro_batch_tokens * kept) + passing + widened + converted};
 }
 
 std::string memory_advice(const Job& job) {

@@ -37,6 +37,19 @@ constexpr std::array kInTheWay = {kSummaryFile,
                                   "merges.txt",
                                   "vocab.txt"};
 
+/// The rest of another model, which has to move with its config to stay loadable.
+void add_companions(const fs::path& folder, std::vector<std::string>& names) {
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    const std::string name = entry.path().filename().string();
+    const bool is_shard = (name.starts_with("model-0") && name.ends_with(".safetensors")) ||
+                          (name.starts_with("pytorch_model-0") && name.ends_with(".bin"));
+    if (is_shard || name.starts_with("adapter_model.") || name == "pytorch_model.bin.index.json" ||
+        name == "tokenizer.model") {
+      names.push_back(name);
+    }
+  }
+}
+
 void set_aside(const fs::path& folder, const std::vector<std::string>& names) {
   if (names.empty()) return;
   fs::path aside = folder / "replaced";
@@ -80,6 +93,7 @@ void clear_outputs(const fs::path& folder) {
       foreign.push_back(name);
     }
   }
+  if (!foreign.empty()) add_companions(folder, foreign);
   for (const std::int64_t step : list_checkpoints(folder)) {
     const fs::path checkpoint = checkpoint_folder(folder, step);
     if (is_foreign_checkpoint(checkpoint)) foreign.push_back(checkpoint.filename().string());

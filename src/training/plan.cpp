@@ -6,6 +6,7 @@
 
 #include "lockstep/base/error.h"
 #include "lockstep/base/memory.h"
+#include "lockstep/base/rounding.h"
 #include "lockstep/training/memory_estimate.h"
 #include "lockstep/training/model_tensors.h"
 
@@ -56,8 +57,8 @@ Plan make_plan(const Rank& rank, const Job& job, const Workload& workload,
     global_batch_size = job.batch.per_device_train_batch_size *
                         job.batch.gradient_accumulation_steps * rank.world().size();
   }
-  const Schedule schedule(
-      job.schedule, (workload.corpus.train->size() + global_batch_size - 1) / global_batch_size);
+  const Schedule schedule(job.schedule,
+                          divide_up(workload.corpus.train->size(), global_batch_size));
   const EvaluationSettings& evaluation = job.evaluation;
   const std::string metric = choose_metric(job, workload);
   const bool has_room = has_room_for_snapshot(rank, job, workload);

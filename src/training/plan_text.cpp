@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "lockstep/base/memory.h"
+#include "lockstep/base/rounding.h"
 #include "lockstep/job/command_line.h"
 #include "lockstep/report/format.h"
 #include "lockstep/training/memory_estimate.h"
@@ -116,7 +117,7 @@ std::string memory_line(const Rank& rank, const Job& job, const Workload& worklo
 std::string describe_plan(const Plan& plan, const Rank& rank, const Job& job,
                           const Workload& workload) {
   const int ranks = rank.world().size();
-  const std::int64_t per_rank = (plan.global_batch_size + ranks - 1) / ranks;
+  const std::int64_t per_rank = divide_up(plan.global_batch_size, ranks);
   const std::int64_t micro_batch = std::min(per_rank, job.batch.per_device_train_batch_size);
   const Schedule& schedule = plan.schedule;
   const auto keys = all_keys(job);

@@ -1,13 +1,7 @@
 #include "lockstep/training/progress.h"
 
-#include <fmt/ranges.h>
-
 #include <cmath>
-#include <filesystem>
 #include <nlohmann/json.hpp>
-#include <vector>
-
-#include "lockstep/job/command_line.h"
 
 namespace lockstep {
 namespace {
@@ -45,15 +39,6 @@ void for_each_number(AnyProgress& progress, const Visit& visit) {
   visit("weight_checks", progress.weight_checks);
 }
 
-/// A path that is spelled another way, or data that has moved, does not make another job.
-bool names_the_same_files(const std::string& key, const Identity& stored, const Identity& job) {
-  if (stored.data.contains(key) && job.data.contains(key))
-    return stored.data.at(key) == job.data.at(key);
-  std::error_code missing;
-  return (key == "model_name_or_path" || key == "config_name" || key == "tokenizer_name") &&
-         std::filesystem::equivalent(stored.keys.at(key), job.keys.at(key), missing);
-}
-
 }  // namespace
 
 void to_json(nlohmann::json& json, const Progress& progress) {
@@ -65,50 +50,6 @@ void from_json(const nlohmann::json& json, Progress& progress) {
   progress.latest = read_evaluated(json.at("latest"));
   progress.best = read_evaluated(json.at("best"));
   for_each_number(progress, [&](const char* name, auto& value) { json.at(name).get_to(value); });
-}
-
-void to_json(nlohmann::json& json, const Identity& identity) {
-  json = {{"keys", identity.keys},
-          {"data", identity.data},
-          {"global_batch_size", identity.global_batch_size}};
-}
-
-void from_json(const nlohmann::json& json, Identity& identity) {
-  json.at("keys").get_to(identity.keys);
-  json.at("data").get_to(identity.data);
-  json.at("global_batch_size").get_to(identity.global_batch_size);
-}
-
-std::string differing_keys(const Identity& stored, const Identity& job) {
-  std::vector<std::string> differences;
-  const auto compare = [&](const std::string& key, const std::string& there,
-                           const std::string& here) {
-    if (there == here) return;
-    differences.push_back(fmt::format("{} ({} there, {} here)", key,
-                                      there.empty() ? "unset" : there,
-                                      here.empty() ? "unset" : here));
-  };
-  // A key that an earlier release lacked had its default there.
-  for (const auto& [key, fallback] : result_keys(Job())) {
-    if (!stored.keys.contains(key)) {
-      compare(key, fallback, job.keys.at(key));
-    } else if (!names_the_same_files(key, stored, job)) {
-      compare(key, stored.keys.at(key), job.keys.at(key));
-    }
-  }
-  if (job.global_batch_size != 0) {
-    compare("global_batch_size", std::to_string(stored.global_batch_size),
-            std::to_string(job.global_batch_size));
-  }
-  return fmt::to_string(fmt::join(differences, ", "));
-}
-
-std::string differing_data(const Identity& stored, const Identity& job) {
-  std::vector<std::string> keys;
-  for (const auto& [key, fingerprint] : stored.data) {
-    if (job.data.contains(key) && job.data.at(key) != fingerprint) keys.push_back(key);
-  }
-  return fmt::to_string(fmt::join(keys, " and "));
 }
 
 }  // namespace lockstep

@@ -6,7 +6,6 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "lockstep/base/error.h"
 #include "lockstep/job/command_line.h"
 #include "lockstep/report/console.h"
 #include "lockstep/training/run_folder.h"
@@ -49,8 +48,9 @@ void Reporter::update(const Progress& progress, const PhaseSeconds& spent) {
   report_.warnings = logged_warnings();
   const fs::path& folder = plan_->output_dir;
   try {
-    write_atomically(folder / kReportFile,
-                     render_report(report_, folder / kMetricsFile, folder / kSamplesFile));
+    const std::string page = render_report(report_, folder / kMetricsFile, folder / kSamplesFile);
+    with_retries(kReportFile, world.heartbeat(),
+                 [&] { write_atomically(folder / kReportFile, page); });
   } catch (const std::runtime_error& error) {
     spdlog::warn("{} is not up to date: {}", kReportFile, error.what());
   }

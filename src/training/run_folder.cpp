@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "folder_name.h"
 #include "lockstep/base/error.h"
 #include "lockstep/job/command_line.h"
 #include "outputs.h"

@@ -6,9 +6,9 @@
 
 #include "lockstep/base/files.h"
 #include "lockstep/job/job.h"
-#include "lockstep/training/progress.h"
+#include "lockstep/training/identity.h"
 
-// How a folder says which run it holds, and how a job finds its folder.
+// How a folder says which run it holds.
 
 namespace lockstep {
 
@@ -39,13 +39,5 @@ std::optional<RunRecord> read_run_record(const fs::path& folder);
 void write_run_record(const fs::path& folder, const RunRecord& record);
 
 bool is_finished(const fs::path& folder);
-
-/// Fills in {model} and {time}. With {time}, the newest folder where the same job is unfinished and
-/// not running is taken before a new one.
-fs::path resolve_output_dir(const Job& job, const Identity& identity);
-
-/// For a name with {time}, makes the new folder, so that jobs which start in one second get one
-/// each.
-fs::path claim_output_dir(const Job& job);
 
 }  // namespace lockstep

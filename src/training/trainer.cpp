@@ -92,8 +92,7 @@ bool Trainer::train() {
 
 bool Trainer::done() const {
   const auto patience = job_->evaluation.early_stopping_patience;
-  const bool out_of_patience =
-      patience && progress_.evaluations_since_best >= std::max<std::int64_t>(*patience, 1);
+  const bool out_of_patience = patience && progress_.evaluations_since_best >= *patience;
   return progress_.step >= plan_.schedule.steps() || out_of_patience;
 }
 
@@ -169,10 +168,15 @@ bool Trainer::evaluate_now() {
 void Trainer::log_samples() {
   if (!log_) return;
   for (const std::string& prompt : job_->evaluation.sample_prompts) {
-    const std::string text = generate(*workload_->model, workload_->ops, workload_->source, *job_,
-                                      prompt, rank_->world().heartbeat());
-    spdlog::info("Sample: {:?} goes on {:?}", prompt, text);
-    log_->add_sample(progress_.step, prompt, text);
+    try {
+      const std::string text = generate(*workload_->model, workload_->ops, workload_->source, *job_,
+                                        prompt, rank_->world().heartbeat());
+      spdlog::info("Sample: {:?} goes on {:?}", prompt, text);
+      log_->add_sample(progress_.step, prompt, text);
+    } catch (const Error& error) {
+      // The checkpoint that is due matters more than a sample.
+      spdlog::warn("no sample for {:?}: {}", prompt, error.what());
+    }
   }
 }
 

@@ -76,6 +76,7 @@ def test_overwriting_removes_only_what_a_run_wrote(job, finished):
 
 def test_overwriting_sets_aside_what_is_in_the_way_and_not_ours(job, finished):
     names = ["pytorch_model.bin", "vocab.json", "checkpoint-2/trainer_state.json"]
+    names += ["model.safetensors.index.json", "model-00001-of-00002.safetensors"]
     events = finished.folder / "runs" / "events.out.tfevents.1.host.1"
     for path in [events, *(finished.folder / name for name in names)]:
         path.parent.mkdir(exist_ok=True)

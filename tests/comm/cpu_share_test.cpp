@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include "../../src/comm/binding_options.h"
 #include "../../src/comm/cpu_plan.h"
 #include "../../src/comm/launcher.h"
 #include "lockstep/base/kernel_files.h"

@@ -15,6 +15,7 @@ from tokenizers import normalizers as norm
 from tokenizers import pre_tokenizers as pre
 from transformers import AutoTokenizer
 
+from data.corpus_probe import load
 from support.programs import ROOT
 from text.cases import (
     CHAT_LOG,
@@ -230,6 +231,16 @@ def test_other_decoders(decoder, tmp_path):
     rows = ids_of(tokenizer, PROSE.splitlines(), add_special_tokens=False)
     expected = tokenizer.decode_batch(rows, skip_special_tokens=False)
     assert_same(rows, probe(tmp_path, decode=rows)["decode"], expected)
+
+
+@pytest.mark.parametrize("name", ["llama2", "mistral"])
+def test_a_text_file_tokenized_in_parallel_has_the_ids_of_one_pass(name, tmp_path):
+    tokenizer = write_member(name, tmp_path)
+    text = PROSE * (1_500_000 // len(PROSE))
+    (tmp_path / "long.txt").write_bytes(text.replace("\r", "").encode())
+    corpus = load(tmp_path / "long.txt", model_name_or_path=tmp_path, threads=2, block_size=2**20)
+    ids = [token for block in corpus["examples"] for token in block]
+    assert ids == tokenizer.encode(text.replace("\r", ""), add_special_tokens=False).ids
 
 
 @pytest.mark.hub

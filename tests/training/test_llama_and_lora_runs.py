@@ -13,6 +13,7 @@ from support.outcomes import (
     assert_same_course,
     assert_whole_checkpoints,
     checkpoint,
+    contents,
     require_devices,
     the_error,
 )
@@ -27,7 +28,7 @@ LORA = {"lora_rank": 4, "lora_dropout": 0.2, "lora_target_modules": "all-linear"
 
 def lora_job(job, folder):
     base = train(job | {"max_steps": 1}, folder / "base")
-    return starting_from(job, base.folder) | LORA | {"learning_rate": 1e-2}
+    return starting_from(job, base.folder) | LORA
 
 
 def assert_ranks_and_resuming_change_nothing(job, folder):
@@ -92,3 +93,12 @@ def test_lora_does_not_resume_on_other_frozen_weights(tmp_path):
     train(scratch | {"max_steps": 2, "overwrite_output_dir": True}, tmp_path / "base")
     stderr = run(job | {"output_dir": tmp_path / "out", "cache_dir": tmp_path}, expect=2).stderr
     assert "the frozen model" in the_error(stderr)
+
+
+def test_a_finished_run_keeps_its_adapter_when_the_merged_model_is_gone(tmp_path):
+    job = lora_job(tiny_job("causal_lm", tmp_path), tmp_path) | {"save_strategy": "no"}
+    output = train(job, tmp_path / "out")
+    (output.folder / "model.safetensors").unlink()
+    before = contents(output.folder)
+    train(job, tmp_path / "out")
+    assert contents(output.folder) == before

@@ -95,11 +95,12 @@ def test_a_steadily_slower_rank_is_named(tmp_path):
 
 
 def overwrite_memory(pid, old, new):
-    """Wherever that process has those bytes on its heap."""
+    """Wherever that process has those bytes in memory of its own."""
     with open(f"/proc/{pid}/mem", "r+b", buffering=0) as memory:
         for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
-            if line.endswith("[heap]"):
-                begin, end = (int(address, 16) for address in line.split()[0].split("-"))
+            addresses, access, _, _, _, *name = line.split()
+            if access == "rw-p" and name in ([], ["[heap]"]):
+                begin, end = (int(address, 16) for address in addresses.split("-"))
                 memory.seek(begin)
                 heap = memory.read(end - begin)
                 at = -1

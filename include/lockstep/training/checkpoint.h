@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "lockstep/base/files.h"
+#include "lockstep/training/identity.h"
 #include "lockstep/training/progress.h"
 
 // Checkpoints on disk. Only rank 0 comes here.

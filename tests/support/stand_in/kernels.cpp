@@ -5,6 +5,7 @@
 #include <ATen/ops/view_native.h>
 #include <torch/library.h>
 
+#include "lockstep/ops/matmul.h"
 #include "lockstep/ops/norm.h"
 #include "stand_in.h"
 #include "timeline.h"
@@ -92,6 +93,20 @@ bool run_fused_norm(const c10::OperatorHandle& op, torch::jit::Stack& stack) {
   return true;
 }
 
+/// Nor for a half-precision product that gives fp32.
+bool run_widening_product(const c10::OperatorHandle& op, torch::jit::Stack& stack) {
+  if (op.schema().overload_name() != "dtype_out" || !op.schema().name().ends_with("mm"))
+    return false;
+  const std::size_t first = op.schema().name() == "aten::addmm" ? 1 : 0;
+  const at::Tensor a = stack[first].toTensor();
+  const at::Tensor b = stack[first + 1].toTensor();
+  if (a.scalar_type() != b.scalar_type()) violation("a product of two types");
+  const at::Tensor out = stack.back().toTensor();
+  reference::matmul(out, a.to(at::kFloat), b, first == 1 ? stack[0].toTensor() : at::Tensor());
+  stack = {out};
+  return true;
+}
+
 /// Runs the CPU's kernel on the same memory.
 void fallback(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const std::string& name = op.schema().name();
@@ -113,7 +128,9 @@ void fallback(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
           .second;
     });
   }
-  if (!run_fused_attention(op, call) && !run_fused_norm(op, call)) op.callBoxed(call);
+  if (!run_fused_attention(op, call) && !run_fused_norm(op, call) &&
+      !run_widening_product(op, call))
+    op.callBoxed(call);
   for (const auto& [device, host] : aliases) {
     if (device.sizes() != host.sizes()) on_host(resize(device, host.sizes(), {})).copy_(host);
   }
