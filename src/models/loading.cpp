@@ -1,7 +1,9 @@
 #include "lockstep/models/loading.h"
 
 #include <ATen/CPUGeneratorImpl.h>
+#include <ATen/Parallel.h>
 #include <ATen/ops/empty.h>
+#include <ATen/ops/zeros.h>
 #include <fmt/ranges.h>
 #include <spdlog/spdlog.h>
 
@@ -15,7 +17,7 @@
 namespace lockstep {
 namespace {
 
-constexpr std::int64_t kChunkElements = 1 << 18;
+constexpr std::int64_t kChunkElements = 1 << 21;
 
 /// The stored tensor for a parameter's name, which older checkpoints spell in other ways.
 const TensorInfo* find_stored(const ModelSource& source, const std::string& name) {
@@ -56,20 +58,29 @@ void initialize(const Parameter& parameter, std::uint64_t seed) {
                                                : drawn.normal_(0, parameter.init_std, generator));
 }
 
-/// Copies a stored tensor through a buffer that fits the cache. Rows that it lacks get the mean of
-/// its own.
+/// Threads share the reading, and with it the first touch of the pages.
+void read_rows(const at::Tensor& rows, const Weights& weights, const TensorInfo& stored,
+               std::int64_t first_row) {
+  const std::span values(rows.data_ptr<float>(), rows.numel());
+  at::parallel_for(0, rows.numel(), kChunkElements / 8, [&](std::int64_t begin, std::int64_t end) {
+    weights.read_floats(stored.name, (first_row * rows.size(1)) + begin,
+                        values.subspan(begin, end - begin));
+  });
+}
+
+/// Copies a stored tensor a chunk at a time. Rows that it lacks get the mean of its own.
 void copy_stored(const Parameter& parameter, const Weights& weights, const TensorInfo& stored) {
   const std::int64_t width = parameter.shape.back();
   const std::int64_t rows = stored.elements() / width;
   const at::Tensor destination = parameter.value.view({-1, width});
   const std::int64_t step = std::clamp<std::int64_t>(kChunkElements / width, 1, rows);
-  const at::Tensor buffer = at::empty({step, width}, at::kFloat);
-  const at::Tensor sums = buffer.new_zeros({width}, at::kDouble);
+  const bool in_place = destination.is_cpu() && destination.scalar_type() == at::kFloat;
+  const at::Tensor sums = at::zeros({width}, at::kDouble);
   for (std::int64_t first = 0; first < rows; first += step) {
-    const at::Tensor chunk = buffer.narrow(0, 0, std::min(step, rows - first));
-    weights.read_floats(stored.name, first * width,
-                        std::span(chunk.data_ptr<float>(), chunk.numel()));
-    destination.narrow(0, first, chunk.size(0)).copy_(chunk);
+    const at::Tensor target = destination.narrow(0, first, std::min(step, rows - first));
+    const at::Tensor chunk = in_place ? target : at::empty(target.sizes(), at::kFloat);
+    read_rows(chunk, weights, stored, first);
+    target.copy_(chunk);
     sums.add_(chunk.sum(0));
   }
   if (!std::isfinite(sums.sum().item<double>()))
