@@ -10,7 +10,8 @@ namespace lockstep {
 /// Calls `visit(bytes)` on the first `size` bytes of a file, in order. It reads, rather than maps,
 /// so that a pass over the file adds nothing to resident memory.
 template <class Visit>
-void for_each_piece(const File& file, std::uint64_t size, const Heartbeat& heartbeat, Visit visit) {
+void for_each_piece(const File& file, std::uint64_t size, const Heartbeat& heartbeat,
+                    const Visit& visit) {
   std::vector<std::byte> buffer(std::size_t{1} << 18U);
   for (std::uint64_t offset = 0; offset < size; offset += buffer.size()) {
     const auto piece = std::span(buffer).first(std::min(buffer.size(), size - offset));
