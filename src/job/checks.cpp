@@ -50,14 +50,21 @@ void check_contradictions(const Job& job) {
   check_labels(job.pairs);
 }
 
-void check_task_keys(const Job& job) {
+/// The first of these keys that is not at its default; null if there is none.
+const char* first_changed(const Job& job, std::initializer_list<const char*> keys) {
   const auto values = all_keys(job);
   const auto defaults = all_keys(Job());
+  for (const char* key : keys) {
+    if (values.at(key) != defaults.at(key)) return key;
+  }
+  return nullptr;
+}
+
+void check_task_keys(const Job& job) {
   const auto refuse = [&](std::initializer_list<const char*> keys, std::string_view task) {
-    for (const char* key : keys) {
-      if (values.at(key) == defaults.at(key)) continue;
+    if (const char* key = first_changed(job, keys)) {
       throw InputError("{} is for task {}, but the task is {}; set task or remove the key", key,
-                       task, values.at("task"));
+                       task, all_keys(job).at("task"));
     }
   };
   if (job.task == TaskKind::kCausalLm) {
@@ -120,11 +127,9 @@ void check_lora(const Job& job) {
             "lora_rank adapts a pretrained model; set model_name_or_path");
     return;
   }
-  const auto values = all_keys(job);
-  const auto defaults = all_keys(Job());
-  for (const char* key : {"lora_alpha", "lora_dropout", "lora_target_modules", "frozen_dtype"}) {
-    if (values.at(key) != defaults.at(key))
-      throw InputError("{} is for LoRA; set lora_rank or remove the key", key);
+  if (const char* key = first_changed(
+          job, {"lora_alpha", "lora_dropout", "lora_target_modules", "frozen_dtype"})) {
+    throw InputError("{} is for LoRA; set lora_rank or remove the key", key);
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "lockstep/base/rounding.h"
 #include "vectorized.h"
 
 namespace lockstep::cpu {
@@ -91,7 +92,7 @@ NormGradients backward(const NormProblem& p, const NormStatistics& statistics, c
   const std::int64_t rows = p.x.size(0);
   const auto size = static_cast<int>(p.x.size(1));
   const at::Tensor d_input = at::empty_like(p.x);
-  const at::Tensor partial = p.x.new_zeros({(rows + kRun - 1) / kRun, 2, size});
+  const at::Tensor partial = p.x.new_zeros({divide_up(rows, kRun), 2, size});
   const float* x = floats(p.x);
   const float* d_output = floats(dy);
   const float* weight = floats(p.weight);
