@@ -28,6 +28,32 @@ choose_route() {
   echo "$route"
 }
 
+# The newest major version of CUDA to use. A checkout that has needed 12 stays on it, since a login
+# node often has no driver, or another one than the GPUs' nodes.
+choose_cuda() {
+  local driver
+  if [[ -n ${LOCKSTEP_CUDA_VERSION:-} ]]; then
+    [[ $LOCKSTEP_CUDA_VERSION =~ ^1[23]$ ]] ||
+      fail "LOCKSTEP_CUDA_VERSION must be 12 or 13, not $LOCKSTEP_CUDA_VERSION"
+    echo "$LOCKSTEP_CUDA_VERSION"
+    return
+  fi
+  driver=$(nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null) || driver=
+  if [[ $driver =~ ^([0-9]+)[0-9.]* ]] && ((BASH_REMATCH[1] < 580)); then
+    ((BASH_REMATCH[1] >= 525)) ||
+      fail "NVIDIA driver ${BASH_REMATCH[0]} is too old: CUDA 12 needs 525, and CUDA 13 needs 580." \
+        "Update it, run launch/setup.sh cpu, or set LOCKSTEP_CUDA_VERSION to build for another machine"
+    echo 12
+  else
+    cat "$root/.deps/.cuda" 2>/dev/null || echo 13
+  fi
+}
+
+# pins_name NAME CUDA: what its lists in launch/deps are called.
+pins_name() {
+  if [[ $1 == cuda && $2 == 12 ]]; then echo cuda12; else echo "$1"; fi
+}
+
 # is_installed NAME PINS. An installation does not survive a move, so its place has to match too.
 is_installed() {
   [[ $(cat "$root/.deps/$1/.installed" 2>/dev/null) == "$root/.deps/$1"$'\n'"$2" ]]
@@ -60,8 +86,9 @@ create_conda_environment() {
   fi
 }
 
+# install_from_conda NAME CUDA
 install_from_conda() {
-  local specs=("$lists/$1.txt") packages stamp
+  local specs=("$lists/$(pins_name "$@").txt") packages stamp
   [[ $1 == python ]] || specs+=("$lists/common.txt")
   mapfile -t packages < <(read_lists "${specs[@]}")
   [[ $1 != python ]] || specs+=("$lists/requirements.txt")
@@ -96,25 +123,39 @@ install_apt_packages() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive "${install[@]}" -qq >&2
 }
 
-# torch_suits FLAVOR FOLDER
-torch_suits() {
-  [[ -f $2/lib/libtorch_$1.so ]] &&
-    grep -qsE '^#define TORCH_VERSION_MINOR 1[0-4]$' "$2/include/torch/headeronly/version.h"
+# The major version of CUDA that the LibTorch in a folder links.
+cuda_of_torch() {
+  grep -aoE 'libcudart[-0-9a-f]*\.so\.[0-9]+' "$1/lib/libc10_cuda.so" | awk -F. 'NR == 1 { print $3 }'
 }
 
-# The folder of a LibTorch that the machine has already; nothing, if the pinned wheel is to be used.
+# torch_runs_on FLAVOR CUDA FOLDER
+torch_runs_on() {
+  [[ $1 == cpu || $(cuda_of_torch "$3") -le $2 ]]
+}
+
+# torch_suits FLAVOR CUDA FOLDER
+torch_suits() {
+  [[ -f $3/lib/libtorch_$1.so ]] && torch_runs_on "$@" &&
+    grep -qsE '^#define TORCH_VERSION_MINOR 1[0-6]$' "$3/include/torch/headeronly/version.h"
+}
+
+# find_torch FLAVOR CUDA: the folder of a LibTorch that the machine has already; nothing, if the
+# pinned wheel is to be used.
 find_torch() {
   local own=$root/.deps/$1/torch folder
   if [[ -n ${LOCKSTEP_TORCH:-} ]]; then
     [[ -f $LOCKSTEP_TORCH/lib/libtorch_$1.so ]] ||
       fail "LOCKSTEP_TORCH must be LibTorch's folder, but $LOCKSTEP_TORCH has no lib/libtorch_$1.so"
     folder=$(realpath "$LOCKSTEP_TORCH")
-  elif [[ -d $own ]]; then
+    torch_runs_on "$@" "$folder" ||
+      fail "the LibTorch in $folder is for CUDA $(cuda_of_torch "$folder"), but the driver or" \
+        "LOCKSTEP_CUDA_VERSION asks for CUDA $2 (see docs/install.md)"
+  elif [[ -d $own ]] && torch_runs_on "$@" "$own"; then
     folder=$(realpath "$own")
   else
     folder=$(python3 -c 'import importlib.util as u; print(u.find_spec("torch").origin)' 2>/dev/null) || return 0
     folder=$(realpath "${folder%/*}")
-    torch_suits "$1" "$folder" || return 0
+    torch_suits "$@" "$folder" || return 0
   fi
   [[ $folder == "$(realpath -m "$root/.deps/$1")/torch" ]] || echo "$folder"
 }
@@ -124,16 +165,19 @@ link_torch() {
   ln -s "$2" "$root/.deps/$1/torch"
 }
 
+# install_torch FLAVOR CUDA
 install_torch() {
-  local folder options=(--no-compile --target "$root/.deps/$1" --requirement "$lists/wheel-$1.txt")
-  folder=$(find_torch "$1")
+  local pins folder
+  pins=$lists/wheel-$(pins_name "$@").txt
+  local options=(--no-compile --target "$root/.deps/$1" --requirement "$pins")
+  folder=$(find_torch "$@")
   if [[ -n $folder ]]; then
     install_once "$1" "$folder" link_torch "$1" "$folder"
     return
   fi
   type -P python3 >/dev/null || fail "set LOCKSTEP_TORCH to LibTorch's folder, or install python3 and pip"
   [[ $1 == cuda ]] || options+=(--no-deps)
-  install_once "$1" "$(read_lists "$lists/wheel-$1.txt")" pip_install python3 "${options[@]}"
+  install_once "$1" "$(read_lists "$pins")" pip_install python3 "${options[@]}"
 }
 
 create_venv() {
@@ -149,14 +193,19 @@ install_venv() {
 
 # Makes .deps/NAME match its lists in launch/deps. NAME is cpu, cuda or python.
 install_dependencies() {
-  local route
+  local route cuda=
   route=$(choose_route)
+  if [[ $1 == cuda ]]; then cuda=$(choose_cuda); fi
   if [[ $route == conda ]]; then
-    install_from_conda "$1"
+    install_from_conda "$1" "$cuda"
     rm -f "$root/.deps/.route"
-    return
+  else
+    if [[ $route == apt ]]; then install_apt_packages; fi
+    if [[ $1 == python ]]; then install_venv; else install_torch "$1" "$cuda"; fi
+    echo "$route" >"$root/.deps/.route"
   fi
-  if [[ $route == apt ]]; then install_apt_packages; fi
-  if [[ $1 == python ]]; then install_venv; else install_torch "$1"; fi
-  echo "$route" >"$root/.deps/.route"
+  case $cuda in
+    12) echo 12 >"$root/.deps/.cuda" ;;
+    13) rm -f "$root/.deps/.cuda" ;;
+  esac
 }

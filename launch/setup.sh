@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs the dependencies into .deps and builds build/train.
 #   launch/setup.sh [cpu|cuda]    The default is LOCKSTEP_FLAVOR, else cuda where there is a GPU.
+# cuda takes CUDA 13, or 12 where the driver is older than 580 or LOCKSTEP_CUDA_VERSION is 12.
 set -euo pipefail
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 

@@ -26,10 +26,10 @@ if(EXISTS "${torch_headers}/torch/headeronly/version.h")
 endif()
 if("${torch_version}" VERSION_LESS 2.10)
   message(FATAL_ERROR "The LibTorch in ${torch_root} is older than 2.10. Set -DLOCKSTEP_TORCH to "
-    "the folder of one from 2.10 to 2.14.")
-elseif(torch_version VERSION_GREATER 2.14)
+    "the folder of one from 2.10 to 2.16.")
+elseif(torch_version VERSION_GREATER 2.16)
   message(WARNING "LibTorch ${torch_version} is newer than those that Lockstep is tested with, "
-    "2.10 to 2.14.")
+    "2.10 to 2.16.")
 endif()
 message(STATUS "Found LibTorch ${torch_version}: ${torch_root}")
 
@@ -72,6 +72,17 @@ if(LOCKSTEP_CUDA)
   lockstep_find_torch_library(torch_cuda)
   lockstep_find_torch_library(c10_cuda)
   find_package(CUDAToolkit REQUIRED)
+  # Otherwise the program would load two CUDA runtimes.
+  file(STRINGS "${c10_cuda_library}" torch_cuda_major LIMIT_COUNT 1
+    REGEX "^libcudart[-0-9a-f]*\\.so\\.[0-9]+$")
+  string(REGEX MATCH "[0-9]+$" torch_cuda_major "${torch_cuda_major}")
+  if(torch_cuda_major AND NOT torch_cuda_major EQUAL CUDAToolkit_VERSION_MAJOR)
+    message(FATAL_ERROR "nvcc is for CUDA ${CUDAToolkit_VERSION} (${CUDAToolkit_NVCC_EXECUTABLE}), "
+      "but LibTorch ${torch_version} is for CUDA ${torch_cuda_major} (${torch_root}). Their major "
+      "versions must be equal. Put an nvcc ${torch_cuda_major} on PATH and delete "
+      "${CMAKE_BINARY_DIR}, or choose a LibTorch for CUDA ${CUDAToolkit_VERSION_MAJOR}; see "
+      "docs/install.md.")
+  endif()
   # A process loads one NCCL, so a wheel's comes first. It has no libnccl.so.
   cmake_path(SET wheel_nccl NORMALIZE "${torch_root}/../nvidia/nccl")
   find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2 NAMES_PER_DIR REQUIRED

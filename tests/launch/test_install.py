@@ -109,6 +109,43 @@ def test_the_archive_trains_where_it_is_unpacked(folder):
     check_installation(folder / archive.name.removesuffix(".tar.zst"), folder / "work")
 
 
+@pytest.mark.parametrize(
+    ("runtime", "refused"),
+    [("libcudart.so.13", False), ("libcudart.so.12", True), ("libcudart-5e7a1f20.so.12", True)],
+)
+def test_cmake_refuses_an_nvcc_for_another_cuda_than_libtorchs(runtime, refused, tmp_path):
+    files = {
+        "torch/include/ATen/core/Tensor.h": "",
+        "torch/include/torch/headeronly/version.h": (
+            "#define TORCH_VERSION_MAJOR 2\n#define TORCH_VERSION_MINOR 16\n"
+        ),
+        **{f"torch/lib/lib{name}.so": "" for name in ("c10", "torch_cpu", "torch_cuda", "nccl")},
+        "torch/lib/libc10_cuda.so": f"\0{runtime}\0",
+        "nvidia/nccl/include/nccl.h": "",
+        "FindCUDAToolkit.cmake": (
+            "set(CUDAToolkit_VERSION 13.0.88)\nset(CUDAToolkit_VERSION_MAJOR 13)\n"
+            "add_library(CUDA::cudart INTERFACE IMPORTED)\n"
+        ),
+        "CMakeLists.txt": (
+            "cmake_minimum_required(VERSION 3.25)\nproject(example CXX)\n"
+            f'include("{ROOT}/src/torch.cmake")\n'
+        ),
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    command = [ROOT / "launch" / "env.sh", "cmake", "-S", tmp_path, "-B", tmp_path / "build"]
+    command += ["-GNinja", "-DLOCKSTEP_CUDA=ON", f"-DLOCKSTEP_TORCH={tmp_path}/torch"]
+    command += [f"-DCMAKE_MODULE_PATH={tmp_path}"]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    message = " ".join(result.stderr.split())
+    if refused:
+        assert result.returncode != 0
+        assert "nvcc is for CUDA 13.0.88" in message and "LibTorch 2.16 is for CUDA 12" in message
+    else:
+        assert (result.returncode, message) == (0, "")
+
+
 @slow
 @pytest.mark.parametrize("route", ["conda", "apt"])
 def test_a_fresh_clone_runs_the_quickstart(route, folder):

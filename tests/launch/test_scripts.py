@@ -45,9 +45,12 @@ class Machine:
         for tool in SYSTEM_TOOLS.split():
             (self.bin / tool).symlink_to(shutil.which(tool))
 
-    def add_gpus(self, count):
-        lines = [f"GPU {i}: NVIDIA A100 (UUID: GPU-{i}abc-def)" for i in range(count)]
-        write_script(self.bin / "nvidia-smi", "\n".join(f"echo '{line}'" for line in lines))
+    def add_gpus(self, count, driver="580.65.06"):
+        lines = [
+            f"[[ $1 == -L ]] && echo 'GPU {i}: NVIDIA A100 (UUID: GPU-{i}abc-def)' || echo {driver}"
+            for i in range(count)
+        ]
+        write_script(self.bin / "nvidia-smi", "\n".join(lines))
 
     def become_debian(self, missing=(), user=0, groups="users"):
         """No conda client, and all of Debian's packages but the missing ones."""
@@ -61,15 +64,18 @@ class Machine:
         for tool in ("apt-get", "cmake", "ctest", "mpirun"):
             shutil.copy(self.folder / "tool", self.bin / tool)
 
-    def add_torch(self, name, minor=12):
+    def add_torch(self, name, minor=12, cuda=None):
         torch = self.folder / name
         write_script(torch / "lib" / "libtorch_cpu.so", "")
+        if cuda:
+            write_script(torch / "lib" / "libtorch_cuda.so", "")
+            write_script(torch / "lib" / "libc10_cuda.so", f"\0libcudart.so.{cuda}\0")
         version = f"#define TORCH_VERSION_MINOR {minor}"
         write_script(torch / "include" / "torch" / "headeronly" / "version.h", version)
         return torch
 
-    def torch(self):
-        return (self.clone / ".deps" / "cpu" / "torch").resolve()
+    def torch(self, flavor="cpu"):
+        return (self.clone / ".deps" / flavor / "torch").resolve()
 
     def run(self, script, *arguments, expect=0, **variables):
         """Gives the commands that the script ran."""
@@ -187,6 +193,73 @@ def test_setup_builds_train_for_the_machine_or_as_told(machine, gpus, arguments,
     assert os.readlink(machine.clone / "build" / "train") == f"{flavor}/train"
     assert (machine.clone / "train").samefile(machine.clone / "build" / flavor / "train")
     assert [path.name for path in (machine.clone / ".deps").iterdir()] == [flavor]
+
+
+@pytest.mark.parametrize(
+    ("driver", "variables", "cuda"),
+    [
+        ("525.60.13", {}, 12),
+        ("575.57.08", {}, 12),
+        ("580.65.06", {}, 13),
+        ("1000.1", {}, 13),
+        (None, {}, 13),
+        (None, {"LOCKSTEP_CUDA_VERSION": "12"}, 12),
+        ("470.256.02", {"LOCKSTEP_CUDA_VERSION": "13"}, 13),
+    ],
+)
+@pytest.mark.parametrize("route", ["conda", "apt"])
+def test_setup_takes_the_cuda_that_the_driver_runs(machine, route, driver, variables, cuda):
+    if driver:
+        machine.add_gpus(2, driver)
+    if route == "apt":
+        machine.become_debian()
+    install = machine.run("setup.sh", "cuda", **variables)[0]
+    if route == "apt":
+        assert install.endswith({12: "/wheel-cuda12.txt", 13: "/wheel-cuda.txt"}[cuda])
+    else:
+        for package in ("libtorch=2.10.0=cuda", "cuda-version=", "cuda-nvcc="):
+            assert f" {package}{cuda}" in install
+
+
+def test_a_checkout_that_needed_cuda_12_keeps_it_until_told_otherwise(machine):
+    machine.add_gpus(1, "550.54.15")
+    machine.run("setup.sh")
+    machine.add_gpus(1, "580.65.06")
+    assert not named("micromamba", machine.run("setup.sh"))
+    (machine.bin / "nvidia-smi").unlink()
+    assert not named("micromamba", machine.run("setup.sh", "cuda"))
+    assert "cuda-version=13" in machine.run("setup.sh", "cuda", LOCKSTEP_CUDA_VERSION="13")[0]
+    assert not named("micromamba", machine.run("setup.sh", "cuda"))
+
+
+@pytest.mark.parametrize(
+    ("driver", "variables", "message"),
+    [
+        ("470.256.02", {}, "driver 470.256.02 is too old: CUDA 12 needs 525"),
+        ("580.65.06", {"LOCKSTEP_CUDA_VERSION": "11"}, "must be 12 or 13, not 11"),
+    ],
+)
+def test_a_cuda_that_cannot_work_is_refused_before_installing(machine, driver, variables, message):
+    machine.add_gpus(1, driver)
+    assert machine.run("setup.sh", expect=2, **variables) == []
+    assert message in machine.output
+    assert named("cmake", machine.run("setup.sh", "cpu", **variables))
+
+
+def test_a_libtorch_for_a_newer_cuda_than_the_drivers_is_not_used(machine):
+    machine.become_debian()
+    old, new = machine.add_torch("old", cuda=12), machine.add_torch("new", minor=16, cuda=13)
+    machine.run("setup.sh", "cuda", IMPORTABLE=new)
+    assert machine.torch("cuda") == new
+
+    machine.add_gpus(1, "550.54.15")
+    assert machine.run("setup.sh", expect=2, LOCKSTEP_TORCH=new) == []
+    assert f"{new} is for CUDA 13, but the driver" in machine.output
+    machine.run("setup.sh", IMPORTABLE=old)
+    assert machine.torch("cuda") == old
+    shutil.rmtree(old)
+    [pip] = named("python3", machine.run("setup.sh", IMPORTABLE=new))
+    assert pip.endswith("wheel-cuda12.txt")
 
 
 def test_setup_installs_again_only_after_a_failure_or_a_change_of_pins(machine):
