@@ -113,7 +113,7 @@ class Trace:
         return max(event.amount for event in self.of("allocated"))
 
     def traffic(self, part: str | None = None, group: str | None = None) -> int:
-        """In bytes. A part is a range of the step; a group is products, attention or elementwise."""
+        """In bytes. Parts are ranges, as blocks. Groups are products, attention, elementwise."""
         named = ((event.name.split(" ", 2), event.amount) for event in self.of("traffic"))
         return sum(n for (p, g, _), n in named if part in (None, p) and group in (None, g))
 

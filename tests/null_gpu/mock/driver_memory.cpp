@@ -77,7 +77,7 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t bytes,
   const int device = properties->location.id;
   if (!is_device(device)) return invalid(__func__, "there is no such device");
   if (bytes == 0 || bytes % kGranularity != 0) return invalid(__func__, "not whole pages");
-  if (!Shared<Memory>()->charge(device, bytes)) return CUDA_ERROR_OUT_OF_MEMORY;
+  if (!Shared<Memory>()->charge(__func__, device, bytes)) return CUDA_ERROR_OUT_OF_MEMORY;
   const Shared<VirtualMemory> memory;
   *handle = ++memory->last_handle;
   memory->handles[*handle] = std::make_shared<Chunk>(device, bytes);

@@ -25,16 +25,16 @@ Reservation::~Reservation() {
   if (data_ != nullptr) munmap(mapping_, mapped_size_);
 }
 
-bool Memory::charge(int device, std::size_t bytes) {
+bool Memory::charge(std::string_view call, int device, std::size_t bytes) {
   if (bytes > card().memory_bytes - used[device]) return false;
   used[device] += bytes;
-  record("reserved", "", static_cast<std::int64_t>(used[device]));
+  record("reserved", call, static_cast<std::int64_t>(used[device]));
   return true;
 }
 
 void Memory::refund(int device, std::size_t bytes) {
   used[device] -= bytes;
-  record("reserved", "", static_cast<std::int64_t>(used[device]));
+  record("reserved", "freed", static_cast<std::int64_t>(used[device]));
 }
 
 bool is_on_device(const void* first, std::size_t bytes) {

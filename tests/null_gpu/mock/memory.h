@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <string_view>
 
 #include "address_set.h"
 #include "card.h"
@@ -34,7 +35,7 @@ class Reservation {
 /// Use it through `Shared`.
 struct Memory {
   /// False if the card is full.
-  bool charge(int device, std::size_t bytes);
+  bool charge(std::string_view call, int device, std::size_t bytes);
   void refund(int device, std::size_t bytes);
 
   AddressSet on_device;

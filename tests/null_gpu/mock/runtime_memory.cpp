@@ -34,7 +34,7 @@ cudaError_t cudaMalloc(void** pointer, size_t bytes) {
   const Shared<Allocations> allocations;
   const Shared<Memory> memory;
   // No refusal: the caching allocator empties its cache and tries again.
-  if (addresses->data() == nullptr || !memory->charge(current_device(), bytes))
+  if (addresses->data() == nullptr || !memory->charge(__func__, current_device(), bytes))
     return fail(cudaErrorMemoryAllocation);
   *pointer = addresses->data();
   memory->on_device.insert(address_of(*pointer), bytes);
