@@ -26,7 +26,8 @@ from support.programs import ROOT
 from support.runs import Keys, flags
 
 STEPS, WARM_UP = 10, 3
-ROWS = {name: (name, {}) for name in JOBS} | {"adafactor": ("qwen", {"optim": "adafactor"})}
+ROWS: dict[str, tuple[str, Keys]] = {name: (name, {}) for name in JOBS}
+ROWS["adafactor"] = ("qwen", {"optim": "adafactor"})
 PARTS = ["embedding", "blocks", "head", "optimizer", "other"]
 
 

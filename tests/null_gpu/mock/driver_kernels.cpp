@@ -86,3 +86,11 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
                         config->blockDimX, config->blockDimY, config->blockDimZ,
                         config->sharedMemBytes, config->hStream, arguments, extra);
 }
+
+// Triton does not load without these two, which it calls only to print from a kernel.
+CUresult cuCtxGetLimit(size_t*, CUlimit) {
+  return refuse(CUDA_ERROR_UNSUPPORTED_LIMIT, __func__, "it is not mocked");
+}
+CUresult cuCtxSetLimit(CUlimit, size_t) {
+  return refuse(CUDA_ERROR_UNSUPPORTED_LIMIT, __func__, "it is not mocked");
+}
