@@ -333,3 +333,40 @@ def test_local_starts_one_rank_per_chosen_gpu(machine, gpus, visible, job, flags
     [call] = machine.run("local.sh", "job.yaml", *flags.split(), **variables)
     launcher = f"mpirun --oversubscribe -np {ranks} {machine.clone}/build/" if ranks > 1 else ""
     assert call == f"{launcher}train job.yaml {flags}".strip()
+
+
+def add_wheel(machine, cuda, packed_bytes=1000):
+    """And what kit.sh packs with. Its archive has that many bytes."""
+    torch = machine.add_torch("site/torch", cuda=cuda)
+    (torch / "version.py").write_text("__version__ = '2.12.0+cu'\n")
+    (torch.parent / "nvidia").mkdir()
+    write_script(machine.bin / "python3", FAKE_PYTHON)
+    write_script(machine.bin / "find", 'mkdir -p "$1"')
+    write_script(machine.bin / "tar", "")
+    write_script(machine.bin / "xz", f"head -c {packed_bytes} /dev/zero")
+    for tool in ("head", "mv", "wc"):
+        (machine.bin / tool).symlink_to(shutil.which(tool))
+    return torch
+
+
+@pytest.mark.parametrize("cuda", [12, 13])
+def test_a_kit_is_built_for_the_wheels_cuda_without_condas_libtorch(machine, cuda):
+    torch = add_wheel(machine, cuda)
+    install, configure, *_ = machine.run("kit.sh", IMPORTABLE=torch)
+    assert f" cuda-nvcc={cuda}." in install and " openmpi=" in install
+    assert "libtorch" not in install and "nccl" not in install
+    assert f"-DLOCKSTEP_TORCH={torch} -DLOCKSTEP_WHEEL=2.12.0+cu " in configure
+    assert (machine.clone / "build" / "lockstep-kit.tar.xz").exists()
+
+
+def test_a_kit_above_40_mb_is_refused(machine):
+    machine.run("kit.sh", expect=2, IMPORTABLE=add_wheel(machine, 13, packed_bytes=40_000_001))
+    assert "the kit takes 40000001 bytes" in machine.output
+    assert not (machine.clone / "build" / "lockstep-kit.tar.xz").exists()
+
+
+def test_a_kit_needs_a_wheel_with_cuda(machine):
+    assert machine.run("kit.sh", expect=2, IMPORTABLE=add_wheel(machine, cuda=None)) == []
+    assert "is not a pip wheel of PyTorch 2.10 to 2.16 for CUDA" in machine.output
+    assert machine.run("kit.sh", expect=2) == []
+    assert "python3 has no PyTorch" in machine.output

@@ -1,0 +1,1 @@
+"""What a kit's run.sh runs on a node with no network; see docs/kit.md."""
