@@ -172,3 +172,15 @@ def test_a_checkpoint_of_format_1_resumes(tmp_path, monkeypatch):
     assert [row["step"] for row in output.rows("loss")] == list(range(5, 13))
     assert output.series() == pytest.approx(recorded["loss"][4:], rel=1e-4)
     assert output.series("eval_loss") == pytest.approx(recorded["eval_loss"][1:], rel=1e-4)
+
+
+@pytest.mark.parametrize("name", ["lora", "lora-fp16", "adamw-8bit", "adafactor", "cross-encoder"])
+def test_the_first_releases_other_kinds_of_run_resume(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(f"{FORMAT_1}-options", tmp_path / "copy"))
+    run({"devices": "cpu", "cache_dir": tmp_path / "cache"}, command=f"{name}.yaml")
+    output = Output(Path(name))
+    recorded = json.loads(Path("unbroken.json").read_text())[name]
+    # One rounding of fp16, as its sums need not be made in the same order.
+    tolerance = 2**-11 if name == "lora-fp16" else 1e-4
+    assert output.series() == pytest.approx(recorded["loss"][4:], rel=tolerance)
+    assert output.series("eval_loss") == pytest.approx(recorded["eval_loss"][1:], rel=tolerance)
