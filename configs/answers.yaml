@@ -4,6 +4,7 @@ train_file: questions.jsonl
 prompt_column: question
 response_column: answer
 max_length: 512
+bf16: auto
 per_device_train_batch_size: 4
 num_train_epochs: 2
 learning_rate: 1e-4

@@ -4,9 +4,11 @@
 #   ./train --model_type gpt2-medium --model_name_or_path dbmdz/german-gpt2 \
 #     --train_file chatlog.txt --do_train --per_device_train_batch_size 1 --save_steps -1 \
 #     --num_train_epochs 1 --block_size 512 --output_dir=finetune_out
+# It trains in fp32, as there; this file adds `bf16: auto`.
 model_name_or_path: dbmdz/german-gpt2
 train_file: chatlog.txt
 block_size: 512
+bf16: auto
 per_device_train_batch_size: 1
 num_train_epochs: 1
 save_steps: -1

@@ -9,6 +9,7 @@ column_names: [sentence1, sentence2, score]
 pair_columns: [sentence1, sentence2]
 label_column: score
 label_range: [0, 5]
+bf16: auto
 per_device_train_batch_size: 16
 num_train_epochs: 4
 learning_rate: 2e-5

@@ -10,6 +10,7 @@ pad_token: <|pad|>
 validation_split_percentage: 10
 shuffle_split: false
 devices: [1, 2, 3]
+bf16: auto
 per_device_train_batch_size: 4
 num_train_epochs: 16
 warmup_steps: 100

@@ -11,7 +11,8 @@ else
   files=$(cd "$root" && find .ci include launch slurm src tests -type f | sort)
 fi
 cd "$root"
-cuda_sources='^src/.*/cuda/.*'
+needs_cuda='^(src/.*/cuda/|tests/null_gpu/|tests/kernels/on_gpu).*'
+cuda_sources=$needs_cuda
 if [[ $(choose_route) != conda ]]; then
   echo "SKIPPED: clang-tidy on the CUDA sources, which needs the conda route"
   cuda_sources='^$'
@@ -48,7 +49,8 @@ tidy() {
 # nvcc's flags mean nothing to clang, so these stand in for the compile database.
 tidy_kernels() {
   local prefix=$root/.deps/cuda
-  "$tools/clang-tidy" --quiet "$@" -- -std=c++20 -Iinclude -Wall -Wextra -Wshadow \
+  printf '%s\n' "$@" | xargs --delimiter='\n' --max-procs="$(count_workers)" -I FILE \
+    "$tools/clang-tidy" --quiet FILE -- -std=c++20 -Iinclude -Wall -Wextra -Wshadow \
     -x cuda --cuda-host-only -nocudalib --cuda-path="$prefix/targets/$(uname -m)-linux" \
     -isystem "$prefix/targets/$(uname -m)-linux/include/cccl" \
     --gcc-toolchain="$prefix" --gcc-triple="$(uname -m)-conda-linux-gnu"
@@ -59,7 +61,7 @@ check shellcheck '\.(sh|sbatch)$|^\.ci/run$' '' "$tools/shellcheck"
 check 'ruff check' '\.py$' '' "$tools/ruff" check --quiet
 check 'ruff format' '\.py$' '' "$tools/ruff" format --check --quiet
 check mypy '\.py$' '/(test_[^/]*|conftest)\.py$' "$tools/mypy" --strict
-check 'clang-tidy, CPU' '\.cpp$' '^src/.*/cuda/' tidy cpu
+check 'clang-tidy, CPU' '\.cpp$' "$needs_cuda" tidy cpu
 check 'clang-tidy, CUDA' "$cuda_sources"'\.cpp$' '' tidy cuda
 check 'clang-tidy, kernels' "$cuda_sources"'\.cu$' '' tidy_kernels
 

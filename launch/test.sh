@@ -16,7 +16,7 @@ case "$*" in
       echo "SKIPPED: the GPU tests, as this machine has no usable NVIDIA GPU"
       exit 0
     fi
-    flavor=cuda ctest_options=(-R ops) pytest_options=(-m gpu)
+    flavor=cuda ctest_options=(-R 'ops|kernels') pytest_options=(-m gpu)
     ;;
   *) fail "usage: launch/test.sh [gpu]" ;;
 esac

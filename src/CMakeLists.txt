@@ -47,7 +47,8 @@ lockstep_layer(data
 lockstep_layer(hub USES lockstep_base PRIVATE CURL::libcurl OpenSSL::Crypto)
 lockstep_layer(comm USES lockstep_job PRIVATE PkgConfig::mpi ${CMAKE_DL_LIBS})
 lockstep_layer(collectives TORCH FOLDERS comm/device USES lockstep_comm)
-lockstep_layer(ops TORCH FOLDERS ops ops/reference ops/gpu USES lockstep_base)
+lockstep_layer(ops TORCH FOLDERS ops ops/checks ops/composed ops/gpu ops/reference
+  USES lockstep_base)
 lockstep_layer(models TORCH FOLDERS models models/families
   USES lockstep_job lockstep_text lockstep_hub lockstep_ops)
 lockstep_layer(tasks TORCH USES lockstep_data lockstep_models)
@@ -67,12 +68,13 @@ set_source_files_properties(${cpu_kernels} PROPERTIES
   COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math;-ffp-contract=fast" SKIP_PRECOMPILE_HEADERS ON)
 
 if(LOCKSTEP_CUDA)
-  add_library(lockstep_kernels STATIC ops/cuda/kernels.cu)
+  file(GLOB cuda_kernels CONFIGURE_DEPENDS ops/cuda/*.cu)
+  add_library(lockstep_kernels STATIC ${cuda_kernels})
   target_include_directories(lockstep_kernels PRIVATE "${PROJECT_BINARY_DIR}/layers/ops")
   target_compile_options(lockstep_kernels PRIVATE $<$<BOOL:${LOCKSTEP_WERROR}>:--Werror=all-warnings>)
-  target_sources(lockstep_ops PRIVATE ops/cuda/ops.cpp)
+  target_sources(lockstep_ops PRIVATE ops/cuda/launcher.cpp)
   target_link_libraries(lockstep_ops PRIVATE lockstep_kernels lockstep_cuda)
-  set_source_files_properties(ops/ops.cpp PROPERTIES COMPILE_DEFINITIONS LOCKSTEP_CUDA)
+  set_source_files_properties(ops/gpu/launch.cpp PROPERTIES COMPILE_DEFINITIONS LOCKSTEP_CUDA)
   target_sources(lockstep_collectives PRIVATE comm/cuda/cuda_accelerator.cpp comm/cuda/real_nccl.cpp)
   target_link_libraries(lockstep_collectives PRIVATE lockstep_cuda)
 else()

@@ -42,11 +42,47 @@ add_library(fault_shim SHARED training/fault_shim.cpp)
 target_link_libraries(fault_shim PRIVATE lockstep_warnings ${CMAKE_DL_LIBS})
 set_target_properties(fault_shim PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 
-# LibTorch takes one accelerator at a time, so the stand-in cannot live beside CUDA.
-if(NOT LOCKSTEP_CUDA)
-  file(GLOB stand_in CONFIGURE_DEPENDS support/stand_in/*.cpp)
-  add_executable(train_stand_in ${stand_in})
-  target_link_libraries(train_stand_in PRIVATE lockstep_cli lockstep_test_support PkgConfig::mpi)
+# The same tests hold the CUDA kernels to fp64 on a GPU, and in a CPU build on fibers.
+file(GLOB kernel_tests CONFIGURE_DEPENDS kernels/*_test.cpp)
+add_executable(kernels_test ${kernel_tests})
+target_include_directories(kernels_test PRIVATE "${PROJECT_SOURCE_DIR}/src")
+target_link_libraries(kernels_test PRIVATE lockstep_ops lockstep_test_support GTest::gmock_main)
+add_test(NAME kernels COMMAND kernels_test --gtest_brief=1)
+
+# The kernels' own source, built by the host's compiler with those options.
+function(lockstep_kernels_on_cpu name)
+  file(GLOB kernels CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/ops/cuda/*.cu")
+  set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS
+    "-include;${CMAKE_CURRENT_SOURCE_DIR}/support/cuda_on_cpu/cuda_on_cpu.h;-Wno-unknown-pragmas")
+  add_library(${name} STATIC EXCLUDE_FROM_ALL ${kernels} support/cuda_on_cpu/fibers.cpp)
+  target_include_directories(${name} INTERFACE "${PROJECT_SOURCE_DIR}/src")
+  target_compile_options(${name} PRIVATE -fno-strict-aliasing ${ARGN})
+  target_link_libraries(${name} PRIVATE lockstep_ops lockstep_warnings)
+endfunction()
+
+if(LOCKSTEP_CUDA)
+  target_sources(kernels_test PRIVATE kernels/on_gpu.cpp)
+  target_link_libraries(kernels_test PRIVATE lockstep_collectives)
+  add_subdirectory(null_gpu)
+else()
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+  lockstep_kernels_on_cpu(sanitized_kernels -O0 ${sanitizers})
+  target_sources(kernels_test PRIVATE kernels/on_fibers.cpp)
+  target_link_libraries(kernels_test PRIVATE sanitized_kernels)
+  target_link_options(kernels_test PRIVATE ${sanitizers})
+
+  # LibTorch takes one accelerator at a time, so the stand-in cannot live beside CUDA.
+  lockstep_kernels_on_cpu(kernels_on_cpu -O1)
+  file(GLOB sources CONFIGURE_DEPENDS support/stand_in/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  add_library(stand_in OBJECT ${sources})
+  target_link_libraries(stand_in PUBLIC
+    lockstep_training kernels_on_cpu lockstep_test_support PkgConfig::mpi)
+  add_executable(train_stand_in support/stand_in/main.cpp)
+  target_link_libraries(train_stand_in PRIVATE stand_in lockstep_cli)
+  add_executable(model_probe_stand_in training/model_probe.cpp)
+  target_compile_definitions(model_probe_stand_in PRIVATE LOCKSTEP_STAND_IN)
+  target_link_libraries(model_probe_stand_in PRIVATE stand_in)
 endif()
 
 # tests/fuzz/run.sh builds these. They are listed here only for clang-tidy's compile database.

@@ -48,7 +48,7 @@ void show_devices(Rank& rank, const Accelerator& accelerator) {
 /// NCCL makes an id without a GPU, so this much of its start-up can be tried anywhere.
 void show_nccl_id(World& world, Accelerator& accelerator) {
   const auto nccl = accelerator.make_nccl();
-  if (!nccl) return;
+  if (!nccl || world.size() == 1) return;
   const std::string id = share_nccl_id(world, *nccl);
   const std::vector<std::string> received =
       world.all_gather(fmt::format("{} bytes, hash {:016x}", id.size(), hash64(id)));
@@ -109,10 +109,13 @@ bool show_op_checks(Rank& rank) {
                                     .quantized_state = dtype == at::kHalf,
                                     .grouped_keys = true,
                                     .rms_norm = true,
-                                    .rotary = true});
+                                    .rotary = true,
+                                    .hidden = 1024,
+                                    .qk_norm = dtype != at::kFloat,
+                                    .adafactor = dtype == at::kBFloat16});
     target.dtype = dtype;
     const bool lacks_it =
-        dtype == at::kBFloat16 && rank.gpu() != nullptr && target.compute_capability < 80;
+        dtype == at::kBFloat16 && rank.gpu() != nullptr && target.compute_capability < kAmpere;
     if (rank.world().any(lacks_it ? 1 : 0) != 0) continue;
     for (const OpCheck& check : rank.check_ops_everywhere(target)) {
       show(rank.world(), fmt::format("{} {}", name, check.op),

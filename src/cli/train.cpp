@@ -7,6 +7,7 @@
 #include "lockstep/base/error.h"
 #include "lockstep/report/format.h"
 #include "lockstep/tasks/generation.h"
+#include "lockstep/training/detail/buckets.h"
 #include "lockstep/training/trainer.h"
 
 namespace lockstep {
@@ -71,6 +72,7 @@ int run_train(Rank& rank, Job job, Stopwatch since_start) {
   load_data(workload, rank, job);
   check_evaluation_keys(job, workload);
   workload.task->annotate(workload.source, workload.corpus);
+  warm_up_collectives(rank, workload.source.architecture, job);
   load_model(workload, rank, job);
 
   // Until here there was nothing to save, so these ended the job at once.

@@ -15,9 +15,6 @@ namespace {
 
 using Ranks = std::vector<RankSite>;
 
-/// The first generation with bf16 and tf32.
-constexpr int kAmpere = 80;
-
 bool has_hardware(const RankSite& site) {
   return !site.inventory.gpus.empty() || !site.inventory.obstacle.empty();
 }

@@ -87,6 +87,17 @@ Field toggle(std::optional<bool>& member) {
   return scalar(member, Content::kSwitch, "true or false", parse_switch);
 }
 
+Field toggle_or_auto(bool& member, bool& automatic) {
+  Field field = toggle(member);
+  field.expects = "true, false or auto";
+  field.set = [&automatic, plain = field.set](const Words& words) {
+    automatic = ascii_lower(trimmed(words.front())) == "auto";
+    return plain(automatic ? Words{"false"} : words);
+  };
+  field.get = [&automatic, plain = field.get] { return automatic ? Words{"auto"} : plain(); };
+  return field;
+}
+
 Field whole(std::int64_t& member, Limit limit) { return whole_within(member, limit); }
 
 Field whole(std::optional<std::int64_t>& member, Limit limit) {

@@ -46,6 +46,8 @@ namespace fields {
 
 Field toggle(bool& member);
 Field toggle(std::optional<bool>& member);
+/// `auto` leaves `member` false.
+Field toggle_or_auto(bool& member, bool& automatic);
 Field whole(std::int64_t& member, Limit limit);
 Field whole(std::optional<std::int64_t>& member, Limit limit);
 Field whole(std::uint64_t& member);

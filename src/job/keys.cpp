@@ -75,9 +75,10 @@ std::vector<Key> lora_keys(LoraSettings& s) {
     {"lora_target_modules", list(s.lora_target_modules), kResult,
      "The ends of the names of the layers to adapt, such as `q_proj`, or `all-linear`.",
      "PEFT's for the family"},
-    {"frozen_dtype", choice<FrozenDtype>(s.frozen_dtype, {{"float32", "fp32"}, {"bfloat16", "bf16"}}),
-     kResult, "How the frozen matrices are held. `bfloat16` halves their memory.",
-     "`bfloat16` with `bf16` and weights that are stored so, else `float32`"},
+    {"frozen_dtype", choice<FrozenDtype>(s.frozen_dtype, {{"float32", "fp32"}, {"bfloat16", "bf16"},
+                                                          {"float16", "fp16"}}),
+     kResult, "How the frozen matrices are held. The 16-bit types halve their memory.",
+     "`float16` with `fp16`; `bfloat16` with `bf16` and weights that are stored so; else `float32`"},
   };
 }
 
@@ -201,7 +202,9 @@ std::vector<Key> hardware_keys(HardwareSettings& s) {
      "Where to run. Indices count as `nvidia-smi` does, within `CUDA_VISIBLE_DEVICES`."},
     {"threads", whole(s.threads, kPositive), kFree,
      "CPU threads per rank.", "the node's cores shared among its ranks"},
-    {"bf16", toggle(s.bf16), kResult, "Compute in bfloat16 over fp32 weights."},
+    {"bf16", toggle_or_auto(s.bf16, s.bf16_auto), kResult,
+     "Compute in bfloat16 over fp32 weights. `auto`: where every rank's GPU has it and `fp16` is not "
+     "set; a resumed run keeps its precision."},
     {"fp16", toggle(s.fp16), kResult, "Compute in float16 over fp32 weights, with loss scaling."},
     {"tf32", toggle(s.tf32), kResult, "Use TF32 for fp32 matrix products on GPUs that have it."},
     {"gradient_checkpointing", toggle(s.gradient_checkpointing), kFree,
@@ -210,6 +213,8 @@ std::vector<Key> hardware_keys(HardwareSettings& s) {
      "Seconds without progress on some rank before the job is ended."},
     {"reference_ops", toggle(s.reference_ops), kFree,
      "Use the plain, slower twin of every fast operation."},
+    {"strict_ops", toggle(s.strict_ops), kFree,
+     "End the job if a fast operation fails its start-up check, instead of using its plain twin."},
   };
 }
 

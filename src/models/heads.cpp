@@ -1,5 +1,7 @@
 #include "lockstep/models/heads.h"
 
+#include <ATen/record_function.h>
+
 #include <algorithm>
 
 #include "lockstep/base/rounding.h"
@@ -23,6 +25,7 @@ at::Tensor TokenHead::logits(const at::Tensor& hidden, const Pass& pass) const {
 
 TokenHead::Loss TokenHead::loss(const at::Tensor& hidden, const Pass& pass,
                                 const at::Tensor& gradient_scale) const {
+  RECORD_USER_SCOPE("lockstep::head");
   // [padded vocabulary, hidden]. A GPU would convert a frozen one again for every product.
   const at::Tensor weight =
       hidden.is_cpu() ? weight_->operand : weight_->operand.to(weight_->product_dtype);
@@ -34,7 +37,7 @@ TokenHead::Loss TokenHead::loss(const at::Tensor& hidden, const Pass& pass,
   const std::int64_t chunk_rows = divide_up(rows, chunks);
 
   const at::Tensor buffer = input.new_empty({chunk_rows, weight.size(0)});
-  Loss result{hidden.new_zeros({}),
+  Loss result{hidden.new_zeros({}, at::kFloat),
               gradient_scale.defined() ? input.new_empty(input.sizes()) : at::Tensor()};
   for (std::int64_t first = 0; first < rows; first += chunk_rows) {
     const std::int64_t count = std::min(chunk_rows, rows - first);
@@ -66,6 +69,7 @@ ClassifierHead::ClassifierHead(Parameters& parameters, const Architecture& model
       output_dropout_{kHeadOutputSite, model.dropout.head_output} {}
 
 at::Tensor ClassifierHead::forward(const at::Tensor& hidden, Pass& pass) const {
+  RECORD_USER_SCOPE("lockstep::head");
   const Rows& rows = pass.batch->outputs;
   at::Tensor x = dense_.forward(input_dropout_.apply(hidden, rows, pass, dense_.dtype()), pass);
   x = output_dropout_.apply(nonlinearity_.forward(x, pass), rows, pass, dense_.dtype());
@@ -74,6 +78,7 @@ at::Tensor ClassifierHead::forward(const at::Tensor& hidden, Pass& pass) const {
 
 at::Tensor ClassifierHead::backward(const at::Tensor& d_logits, Pass& pass) const {
   pass.turned(/*backward=*/true);
+  RECORD_USER_SCOPE("lockstep::head");
   const Rows& rows = pass.batch->outputs;
   at::Tensor d =
       output_dropout_.apply(output_.backward(d_logits, pass), rows, pass, dense_.dtype());

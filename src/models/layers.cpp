@@ -1,5 +1,7 @@
 #include "lockstep/models/layers.h"
 
+#include "lockstep/models/detail/hidden.h"
+
 namespace lockstep {
 
 Norm::Norm(Parameters& parameters, const Architecture& model, const std::string& name,
@@ -10,25 +12,53 @@ Norm::Norm(Parameters& parameters, const Architecture& model, const std::string&
       epsilon_(model.norm_epsilon) {}
 
 NormProblem Norm::problem(const at::Tensor& x) const {
-  return {x.to(at::kFloat), weight_->value, bias_ != nullptr ? bias_->value : at::Tensor(),
-          epsilon_};
+  return {x.to(at::kFloat).contiguous(), weight_->value,
+          bias_ != nullptr ? bias_->value : at::Tensor(), epsilon_};
 }
 
-at::Tensor Norm::forward(const at::Tensor& x, Pass& pass) const {
-  const NormResult result = pass.ops->norm.forward(problem(x));
-  pass.keep(x);
+ResidualNormResult Norm::run(const ResidualNormProblem& problem, Pass& pass) const {
+  ResidualNormResult result = pass.ops->fused.residual_norm.forward(*pass.ops, problem);
+  pass.keep(result.sum);
   pass.keep(result.statistics.inverse_std);
   pass.keep(result.statistics.mean);
-  return result.y;
+  return result;
+}
+
+ResidualGradient Norm::run_backward(ResidualNormBackward& d, Pass& pass) const {
+  d.statistics = {pass.take(), pass.take()};
+  d.norm = problem(pass.take());
+  d.weight = claim_slot(weight_);
+  d.bias = claim_slot(bias_);
+  return pass.ops->fused.residual_norm.backward(*pass.ops, d);
+}
+
+void Norm::skip_backward(Pass& pass) { pass.kept.resize(pass.kept.size() - 3); }
+
+at::Tensor Norm::forward(const at::Tensor& x, Pass& pass) const {
+  return run({problem(x)}, pass).y;
 }
 
 at::Tensor Norm::backward(const at::Tensor& dy, Pass& pass, const at::Tensor& addend) const {
-  const NormStatistics statistics{pass.take(), pass.take()};
-  const NormGradients d =
-      pass.ops->norm.backward(problem(pass.take()), statistics, dy.to(at::kFloat), addend);
-  weight_->add_gradient(d.weight);
-  if (bias_ != nullptr) bias_->add_gradient(d.bias);
-  return d.x;
+  ResidualNormBackward d{.wide_dy = dy.to(at::kFloat).contiguous(), .later = {addend}};
+  return run_backward(d, pass).residual;
+}
+
+ResidualNormResult Norm::add_and_normalize(const Hidden& x, Pass& pass, bool wide_y) const {
+  return run({problem(x.residual), x.pending, x.dropout.mask(pass.rows_of(x.residual), pass),
+              weight_->product_dtype, wide_y},
+             pass);
+}
+
+ResidualGradient Norm::add_and_normalize_backward(ResidualNormBackward d,
+                                                  const std::optional<Branch>& pending,
+                                                  Pass& pass) const {
+  d.dtype = weight_->product_dtype;
+  if (pending) {
+    d.has_branch = true;
+    d.mask = pending->dropout.mask(pass.rows_of(d.dy.defined() ? d.dy : d.wide_dy), pass);
+    d.branch_bias = claim_slot(pending->bias);
+  }
+  return run_backward(d, pass);
 }
 
 at::Tensor Embedding::forward(const at::Tensor& ids) const {

@@ -1,15 +1,16 @@
 #include "lockstep/models/linear.h"
 
 #include "lockstep/base/hash.h"
+#include "stacked_linear.h"
 
 namespace lockstep {
 namespace {
 
-/// a b + addend, in `sum` where that is given.
+/// a b, added to `sum` in place where that is given.
 at::Tensor product(const Pass& pass, const at::Tensor& a, const at::Tensor& b,
-                   const at::Tensor& sum = {}, const at::Tensor& bias = {}) {
+                   const at::Tensor& sum = {}) {
   at::Tensor out = sum.defined() ? sum : a.new_empty({a.size(0), b.size(1)});
-  pass.ops->matmul(out, a, b, sum.defined() ? sum : bias);
+  pass.ops->matmul(out, a, b, sum);
   return out;
 }
 
@@ -17,11 +18,6 @@ at::Tensor product(const Pass& pass, const at::Tensor& a, const at::Tensor& b,
 void write_gradient(const Pass& pass, Parameter& matrix, const at::Tensor& a, const at::Tensor& b) {
   pass.ops->matmul(matrix.gradient, a.t(), b,
                    matrix.claim_gradient() ? matrix.gradient : at::Tensor());
-}
-
-/// A layer sees all rows or the output rows. Where they are as many, they are the same.
-const Rows& rows_of(const at::Tensor& x, const Pass& pass) {
-  return x.size(0) == pass.batch->tokens.size(0) ? pass.batch->rows : pass.batch->outputs;
 }
 
 }  // namespace
@@ -45,30 +41,24 @@ Linear::Linear(Parameters& parameters, const Architecture& model, const std::str
 
 at::Tensor Linear::forward(const at::Tensor& x, Pass& pass) const {
   const at::Tensor input = x.to(dtype());
-  at::Tensor y = product(pass, input, transposed_ ? weight_->operand : weight_->operand.t(), {},
-                         bias_ != nullptr ? bias_->operand.to(dtype()) : at::Tensor());
-  if (!weight_->frozen) pass.keep(input);
-  if (weight_->adaptation) add_adapter(input, y, pass);
-  return y;
+  pass.keep(weight_->frozen ? at::Tensor() : input);
+  return StackedLinear(*this).forward(input, pass);
 }
 
 at::Tensor Linear::backward(const at::Tensor& dy, Pass& pass, const at::Tensor& sum) const {
+  const StackedLinear stack(*this);
   const at::Tensor d_out = dy.to(dtype());
-  if (!weight_->frozen) {
-    const at::Tensor x = pass.take();
-    write_gradient(pass, *weight_, transposed_ ? x : d_out, transposed_ ? d_out : x);
-    if (bias_ != nullptr) bias_->add_gradient(d_out.sum(0, /*keepdim=*/false, at::kFloat));
-  }
-  at::Tensor dx = product(pass, d_out, transposed_ ? weight_->operand.t() : weight_->operand, sum);
-  if (weight_->adaptation) add_adapter_backward(d_out, dx, pass);
+  at::Tensor dx = stack.input_gradient(d_out, pass, /*wanted=*/true, sum);
+  stack.weight_gradient(pass.take(), d_out, pass);
+  claim_slot(bias_).write_row_sum(d_out);
   return dx;
 }
 
 void Linear::add_adapter(const at::Tensor& x, const at::Tensor& y, Pass& pass) const {
   const Adaptation& adapter = *weight_->adaptation;
-  const at::Tensor input = adapter_dropout_.apply(x, rows_of(x, pass), pass, dtype());
+  const at::Tensor input = adapter_dropout_.apply(x, pass.rows_of(x), pass, dtype());
   const at::Tensor narrow = product(pass, input, adapter.down->operand.t()).mul_(adapter.scale);
-  product(pass, narrow, adapter.up->operand.t(), y);
+  if (y.defined()) product(pass, narrow, adapter.up->operand.t(), y);
   pass.keep(input);
   pass.keep(narrow);
 }
@@ -78,11 +68,12 @@ void Linear::add_adapter_backward(const at::Tensor& dy, const at::Tensor& dx, Pa
   write_gradient(pass, *adapter.up, dy, pass.take());
   const at::Tensor d_narrow = product(pass, dy, adapter.up->operand).mul_(adapter.scale);
   write_gradient(pass, *adapter.down, d_narrow, pass.take());
+  if (!dx.defined()) return;
   if (adapter_dropout_.rate == 0) {
     product(pass, d_narrow, adapter.down->operand, dx);
     return;
   }
-  dx.add_(adapter_dropout_.apply(product(pass, d_narrow, adapter.down->operand), rows_of(dx, pass),
+  dx.add_(adapter_dropout_.apply(product(pass, d_narrow, adapter.down->operand), pass.rows_of(dx),
                                  pass, dtype()));
 }
 

@@ -53,8 +53,10 @@ std::set<std::string> find_targets(const Architecture& model, std::vector<std::s
 }
 
 at::ScalarType frozen_dtype(const ModelSource& source, const Job& job) {
-  if (const auto chosen = job.lora.frozen_dtype)
-    return chosen == FrozenDtype::kBfloat16 ? at::kBFloat16 : at::kFloat;
+  if (const auto chosen = job.lora.frozen_dtype) {
+    if (chosen == FrozenDtype::kFloat32) return at::kFloat;
+    return chosen == FrozenDtype::kBfloat16 ? at::kBFloat16 : at::kHalf;
+  }
   // Unasked, only where it loses nothing and the products want it anyway.
   const bool stored_so = std::ranges::all_of(source.weights->tensors(), [](const auto& entry) {
     return entry.second.shape.size() != 2 || entry.second.dtype == Dtype::kBF16;

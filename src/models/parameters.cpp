@@ -1,5 +1,7 @@
 #include "lockstep/models/parameters.h"
 
+#include <algorithm>
+
 #include "lockstep/ops/zeroed.h"
 
 namespace lockstep {
@@ -7,6 +9,10 @@ namespace {
 
 at::Tensor view_of(const at::Tensor& flat, std::int64_t offset, at::IntArrayRef shape) {
   return flat.narrow(0, offset, c10::multiply_integers(shape)).view(shape);
+}
+
+std::int64_t room_for(const Parameter& parameter) {
+  return round_up(c10::multiply_integers(parameter.padded_shape()), kParameterAlignment);
 }
 
 }  // namespace
@@ -30,13 +36,11 @@ at::Tensor Parameter::merged_rows(std::int64_t first, std::int64_t count) const 
       .to(at::kFloat);
 }
 
-void Parameter::add_gradient(const at::Tensor& part) {
-  if (frozen) return;
-  if (claim_gradient()) {
-    gradient.add_(part);
-  } else {
-    gradient.copy_(part);
-  }
+void Parameter::add_gradient(const at::Tensor& part) { claim_slot(this).write(part); }
+
+GradientSlot claim_slot(Parameter* parameter) {
+  if (parameter == nullptr || parameter->frozen) return {};
+  return {parameter->gradient, parameter->claim_gradient()};
 }
 
 Parameter& Parameters::add(std::string name, std::vector<std::int64_t> shape, ParameterRole role,
@@ -46,13 +50,27 @@ Parameter& Parameters::add(std::string name, std::vector<std::int64_t> shape, Pa
   std::int64_t& frozen_end = parameter.is_matrix() ? frozen_matrices_end_ : frozen_vectors_end_;
   std::int64_t& end = parameter.frozen ? frozen_end : end_offset_;
   parameter.offset = end;
-  end += round_up(c10::multiply_integers(parameter.padded_shape()), kParameterAlignment);
+  end += room_for(parameter);
   return (parameter.frozen ? frozen_ : trained_).emplace_back(std::move(parameter));
 }
 
+void Parameters::place_together(const std::vector<Parameter*>& matrices) {
+  const bool frozen = matrices[0]->frozen;
+  std::int64_t next = std::ranges::min(matrices, {}, &Parameter::offset)->offset;
+  std::vector<Parameter*> others;
+  for (Parameter& parameter : frozen ? frozen_ : trained_) {
+    const bool shares_buffer = !frozen || parameter.is_matrix();
+    if (shares_buffer && parameter.offset >= next && std::ranges::count(matrices, &parameter) == 0)
+      others.push_back(&parameter);
+  }
+  std::ranges::sort(others, {}, &Parameter::offset);
+  others.insert(others.begin(), matrices.begin(), matrices.end());
+  for (Parameter* parameter : others)
+    parameter->offset = std::exchange(next, next + room_for(*parameter));
+}
+
 void Parameters::allocate(at::Device device, at::ScalarType dtype, int shards) {
-  const std::int64_t length = round_up(end_offset_, kParameterAlignment * shards);
-  values_ = zeroed_buffer({length}, at::kFloat, device);
+  values_ = zeroed_buffer({buffer_length(shards)}, at::kFloat, device);
   operands_ = values_.to(dtype);
   const auto place = [&](Parameter& parameter, const at::Tensor& values,
                          const at::Tensor& operands) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "stacked_linear.h"
+
 namespace lockstep {
 namespace {
 
@@ -11,11 +13,13 @@ std::vector<Linear> make_projections(Parameters& parameters, const Architecture&
   std::vector<Linear> projections;
   projections.reserve(names.size());
   for (const std::string& name : names) {
-    const std::int64_t heads = projections.empty() ? model.heads : model.key_heads;
+    const std::int64_t own_heads = projections.empty() ? model.heads : model.key_heads;
+    const std::int64_t heads = names.size() == 1 ? model.heads + (2 * model.key_heads) : own_heads;
     projections.emplace_back(parameters, model, prefix + name, model.hidden,
-                             (names.size() == 1 ? 3 : 1) * heads * model.head_size,
+                             heads * model.head_size,
                              LinearOptions{model.init_std, model.qkv_bias});
   }
+  StackedLinear(projections).place_together(parameters);
   return projections;
 }
 
@@ -40,6 +44,11 @@ std::vector<at::Tensor> take_list(Pass& pass) {
   return tensors;
 }
 
+HeadNorm head_norm(const std::optional<Norm>& norm) {
+  if (!norm) return {};
+  return {norm->weight()->value, norm->bias() != nullptr ? norm->bias()->value : at::Tensor()};
+}
+
 }  // namespace
 
 SelfAttention::SelfAttention(Parameters& parameters, const Architecture& model,
@@ -52,45 +61,63 @@ SelfAttention::SelfAttention(Parameters& parameters, const Architecture& model,
       dropout_{dropout_site, model.dropout.attention},
       settings_(model.layers[layer]),
       layer_(layer),
+      heads_(model.heads),
+      key_heads_(model.key_heads),
       head_size_(model.head_size),
       causal_(model.decoder),
       rotary_(!model.rotary_frequencies.empty()),
       outputs_only_(outputs_only) {
-  TORCH_CHECK(!(outputs_only && fused()), "a fused projection computes every query");
+  TORCH_CHECK(!outputs_only || projections_.size() > 1, "a fused projection computes every query");
   if (model.names.query_norm.empty()) return;
   query_norm_.emplace(parameters, model, prefix + model.names.query_norm, head_size_);
   key_norm_.emplace(parameters, model, prefix + model.names.key_norm, head_size_);
 }
 
-at::Tensor SelfAttention::position(at::Tensor x, const std::optional<Norm>& norm,
-                                   Pass& pass) const {
-  if (norm) x = norm->forward(x.view({-1, head_size_}), pass).view_as(x);
-  pass.ops->rotary(x.view({x.size(0), -1, head_size_}), pass.batch->angles, /*back=*/false);
-  return x.to(output_.dtype());
+std::vector<StackedLinear> SelfAttention::stacks() const {
+  const std::span all(projections_);
+  if (!outputs_only_) return {StackedLinear(all)};
+  return {StackedLinear(all.first(1)), StackedLinear(all.subspan(1))};
 }
 
-at::Tensor SelfAttention::position_backward(const at::Tensor& dy, const std::optional<Norm>& norm,
-                                            Pass& pass) const {
-  pass.ops->rotary(dy.view({dy.size(0), -1, head_size_}), pass.batch->angles, /*back=*/true);
-  return norm ? norm->backward(dy.view({-1, head_size_}), pass).view_as(dy) : dy;
+Qkv SelfAttention::split(const std::vector<at::Tensor>& projected) const {
+  const at::Tensor first = projected.front().unflatten(1, {-1, head_size_});
+  const at::Tensor last = projected.back().unflatten(1, {-1, head_size_});
+  return {first.narrow(1, 0, heads_), last.narrow(1, -2 * key_heads_, key_heads_),
+          last.narrow(1, -key_heads_, key_heads_)};
 }
 
-AttentionGradients SelfAttention::split(const std::vector<at::Tensor>& projected) const {
-  const auto part = [&](std::int64_t i) {
-    const at::Tensor& source = projected[fused() ? 0 : i];
-    return source.view({source.size(0), fused() ? 3 : 1, -1, head_size_})
-        .select(1, fused() ? i : 0);
-  };
-  return {part(0), part(1), part(2)};
+QkvProblem SelfAttention::qkv_problem(const std::vector<at::Tensor>& projected,
+                                      const Pass& pass) const {
+  if (!rotary_) return {split(projected)};
+  return {split(projected), pass.batch->angles, head_norm(query_norm_), head_norm(key_norm_),
+          query_norm_ ? query_norm_->epsilon() : 0};
 }
 
-AttentionProblem SelfAttention::problem(const std::vector<at::Tensor>& projected,
-                                        const Pass& pass) const {
+QkvSlots SelfAttention::claim_slots() const {
+  QkvSlots slots;
+  if (projections_.size() == 1) {
+    const GradientSlot bias = claim_slot(projections_[0].bias());
+    const std::int64_t queries = heads_ * head_size_;
+    const std::int64_t keys = key_heads_ * head_size_;
+    slots = {
+        {bias.part(0, queries)}, {bias.part(queries, keys)}, {bias.part(queries + keys, keys)}};
+  } else {
+    slots = {{claim_slot(projections_[0].bias())},
+             {claim_slot(projections_[1].bias())},
+             {claim_slot(projections_[2].bias())}};
+  }
+  if (rotary_ && query_norm_) {
+    slots.q = {slots.q.bias, claim_slot(query_norm_->weight()), claim_slot(query_norm_->bias())};
+    slots.k = {slots.k.bias, claim_slot(key_norm_->weight()), claim_slot(key_norm_->bias())};
+  }
+  return slots;
+}
+
+AttentionProblem SelfAttention::attention_problem(const Qkv& qkv, const Pass& pass) const {
   const Rows& queries = outputs_only_ ? pass.batch->outputs : pass.batch->rows;
-  const auto [q, k, v] = split(projected);
-  return {q,
-          k,
-          v,
+  return {qkv.q,
+          qkv.k,
+          qkv.v,
           &queries.sequences,
           &pass.batch->rows.sequences,
           settings_.scale,
@@ -101,18 +128,17 @@ AttentionProblem SelfAttention::problem(const std::vector<at::Tensor>& projected
 }
 
 at::Tensor SelfAttention::forward(const at::Tensor& x, Pass& pass) const {
-  const at::Tensor input = x.to(output_.dtype());
+  const at::Tensor all_rows = x.to(output_.dtype());
   std::vector<at::Tensor> projected;
-  for (const Linear& projection : projections_) {
+  for (const StackedLinear& stack : stacks()) {
     const bool some_rows = outputs_only_ && projected.empty();
-    projected.push_back(projection.forward(
-        some_rows ? input.index_select(0, pass.batch->output_index) : input, pass));
+    const at::Tensor input =
+        some_rows ? all_rows.index_select(0, pass.batch->output_index) : all_rows;
+    pass.keep(stack.trained() ? input : at::Tensor());
+    projected.push_back(stack.forward(input, pass));
   }
-  if (rotary_) {
-    projected[0] = position(projected[0], query_norm_, pass);
-    projected[1] = position(projected[1], key_norm_, pass);
-  }
-  AttentionProblem attention = problem(projected, pass);
+  const Qkv qkv = pass.ops->fused.qkv.forward(*pass.ops, qkv_problem(projected, pass));
+  AttentionProblem attention = attention_problem(qkv, pass);
   if (const KeyValueCache* cache = pass.cache) {
     attention.keys = &cache->seen;
     attention.k = extend(cache->entries[layer_][0], attention.k, cache->seen.longest);
@@ -120,34 +146,55 @@ at::Tensor SelfAttention::forward(const at::Tensor& x, Pass& pass) const {
   }
   const AttentionResult result = pass.ops->attention.forward(attention);
   keep_list(pass, projected);
+  keep_list(pass, {qkv.q, qkv.k, qkv.v});
   keep_list(pass, result.saved);
   pass.keep(result.output);
-  return output_.forward(result.output.flatten(1), pass);
+  return StackedLinear(output_).forward(result.output.flatten(1), pass);
 }
 
 at::Tensor SelfAttention::backward(const at::Tensor& dy, Pass& pass) const {
-  const at::Tensor d_attended = output_.backward(dy, pass);
+  claim_slot(output_bias()).write_row_sum(dy);
+  return branch_backward(dy.to(output_.dtype()), pass, /*needs_input_gradient=*/true);
+}
+
+std::vector<at::Tensor> SelfAttention::attention_backward(const at::Tensor& dy, Pass& pass) const {
+  const StackedLinear output(output_);
+  const at::Tensor d_attended = output.input_gradient(dy, pass).unflatten(1, {-1, head_size_});
   const AttentionResult result{pass.take(), take_list(pass)};
+  output.weight_gradient(result.output.flatten(1), dy, pass);
+  const std::vector<at::Tensor> qkv = take_list(pass);
   const std::vector<at::Tensor> projected = take_list(pass);
+
   std::vector<at::Tensor> d_projected;
   d_projected.reserve(projected.size());
   for (const at::Tensor& tensor : projected)
     d_projected.push_back(tensor.new_empty(tensor.sizes()));
-  pass.ops->attention.backward(problem(projected, pass), result, d_attended.view_as(result.output),
-                               split(d_projected));
-  if (rotary_) {
-    d_projected[1] = position_backward(d_projected[1], key_norm_, pass);
-    d_projected[0] = position_backward(d_projected[0], query_norm_, pass);
+  const Qkv places = split(d_projected);
+  const AttentionProblem problem = attention_problem({qkv[0], qkv[1], qkv[2]}, pass);
+  const AttentionOp& attention = pass.ops->attention;
+  Qkv d = places;
+  if (attention.gradients != nullptr) {
+    d = attention.gradients(problem, result, d_attended);
+  } else {
+    attention.backward(problem, result, d_attended, places);
   }
-  at::Tensor dx;
-  for (std::size_t i = projections_.size(); i-- > 0;) {
-    if (outputs_only_ && i == 0) {
-      dx.index_add_(0, pass.batch->output_index, projections_[i].backward(d_projected[i], pass));
-    } else {
-      dx = projections_[i].backward(d_projected[i], pass, dx);
-    }
-  }
-  return dx;
+  pass.ops->fused.qkv.backward(*pass.ops, qkv_problem(projected, pass), d, places, claim_slots());
+  return d_projected;
+}
+
+at::Tensor SelfAttention::branch_backward(const at::Tensor& dy, Pass& pass,
+                                          bool needs_input_gradient) const {
+  const std::vector<at::Tensor> d_projected = attention_backward(dy, pass);
+  const std::vector<StackedLinear> all = stacks();
+  const auto through = [&](const StackedLinear& stack, const at::Tensor& d) {
+    at::Tensor dx = stack.input_gradient(d, pass, needs_input_gradient);
+    stack.weight_gradient(pass.take(), d, pass);
+    return dx;
+  };
+  at::Tensor dx = through(all.back(), d_projected.back());
+  if (!outputs_only_) return dx;
+  const at::Tensor d_queries = through(all.front(), d_projected.front());
+  return needs_input_gradient ? dx.index_add_(0, pass.batch->output_index, d_queries) : dx;
 }
 
 }  // namespace lockstep

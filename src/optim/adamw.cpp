@@ -15,35 +15,38 @@ class AdamW final : public Optimizer {
       : settings_(settings),
         parameters_(&parameters),
         sharding_(std::move(sharding)),
-        ops_(ops),
         count_(parameters.values().new_zeros({})) {
     const at::Tensor& values = parameters.values();
     const std::int64_t length = sharding_.state_length();
     moments_ = zeroed_buffer({2, length}, quantized() ? at::kByte : at::kFloat, values.device());
     if (quantized()) scales_ = values.new_zeros({2, length / kBlock});
+    std::vector<AdamPiece> pieces;
     for (const Parameter& parameter : parameters) {
       for (const Piece& piece : sharding_.pieces({parameter.offset, parameter.elements()})) {
-        if (sharding_.owns(piece)) add(parameter, piece);
+        if (!sharding_.owns(piece)) continue;
+        pieces.push_back(views_of(parameter, piece));
+        if (quantized())
+          origins_.push_back({hash64(parameter.name), piece.extent.begin - parameter.offset});
       }
     }
+    update_ = ops.fused.multi_adamw(ops, pieces);
   }
 
   void step(const Update& update) override {
     count_.add_(1).sub_(update.skip);
-    for (const bool decays : {true, false}) {
-      const AdamStep step{{update.learning_rate, settings_.adam_beta1, settings_.adam_beta2,
-                           settings_.adam_epsilon, decays ? settings_.weight_decay : 0},
-                          count_,
-                          update.divisor,
-                          update.skip};
-      const Group& group = decays ? decaying_ : not_decaying_;
-      if (!quantized()) ops_.adamw(group.plain, step);
-      for (const QuantizedPiece& piece : group.quantized) {
-        // Keyed by the element's place in its tensor, so rounding does not depend on the shards.
-        const auto key = static_cast<std::uint32_t>(mix(piece.name_hash, update.step));
-        ops_.adamw_8bit(piece.tensors, step, arithmetic::advance_key(key, piece.first_element));
-      }
+    std::vector<std::uint32_t> rounding_keys;
+    rounding_keys.reserve(origins_.size());
+    for (const auto& [name_hash, first_element] : origins_) {
+      // Keyed by the element's place in its tensor, so rounding does not depend on the shards.
+      const auto key = static_cast<std::uint32_t>(mix(name_hash, update.step));
+      rounding_keys.push_back(arithmetic::advance_key(key, first_element));
     }
+    update_({{update.learning_rate, settings_.adam_beta1, settings_.adam_beta2,
+              settings_.adam_epsilon, settings_.weight_decay},
+             count_,
+             update.divisor,
+             update.skip},
+            rounding_keys);
   }
 
   [[nodiscard]] std::vector<StateTensor> state() const override {
@@ -63,37 +66,31 @@ class AdamW final : public Optimizer {
   }
 
  private:
-  struct QuantizedPiece {
-    QuantizedAdamTensors tensors;
+  /// Where a piece lies in its Hugging Face tensor.
+  struct Origin {
     std::uint64_t name_hash;
     std::int64_t first_element;
   };
 
-  struct Group {
-    AdamTensors plain;
-    std::vector<QuantizedPiece> quantized;
-  };
-
   [[nodiscard]] bool quantized() const { return settings_.optim == OptimizerKind::kAdamW8bit; }
 
-  void add(const Parameter& parameter, const Piece& piece) {
+  [[nodiscard]] AdamPiece views_of(const Parameter& parameter, const Piece& piece) const {
     // A tensor's last block runs into its padding, whose weights and gradients are zero.
     const std::int64_t count = round_up(piece.extent.count, quantized() ? kBlock : 1);
-    const at::Tensor values = parameters_->values().narrow(0, piece.extent.begin, count);
-    const at::Tensor gradients = parameters_->gradients().narrow(0, piece.extent.begin, count);
+    const auto part = [&](const at::Tensor& flat) {
+      return flat.defined() ? flat.narrow(0, piece.extent.begin, count) : flat;
+    };
     const at::Tensor moments = moments_.narrow(1, piece.state_offset, count);
-    Group& group = parameter.decays() ? decaying_ : not_decaying_;
+    AdamPiece views{
+        {part(parameters_->values()), part(parameters_->gradients()), moments[0], moments[1]},
+        part(parameters_->operand_copy()),
+        parameter.decays()};
     if (quantized()) {
       const at::Tensor scales = scales_.narrow(1, piece.state_offset / kBlock, count / kBlock);
-      group.quantized.push_back({{values, gradients, moments[0], moments[1], scales[0], scales[1]},
-                                 hash64(parameter.name),
-                                 piece.extent.begin - parameter.offset});
-      return;
+      views.tensors.first_scales = scales[0];
+      views.tensors.second_scales = scales[1];
     }
-    group.plain.values.push_back(values);
-    group.plain.gradients.push_back(gradients);
-    group.plain.first.push_back(moments[0]);
-    group.plain.second.push_back(moments[1]);
+    return views;
   }
 
   /// A parameter's parts of a state buffer that has one entry per `unit` elements.
@@ -113,11 +110,11 @@ class AdamW final : public Optimizer {
   OptimizerSettings settings_;
   const Parameters* parameters_;
   Sharding sharding_;
-  Ops ops_;
   at::Tensor count_;
-  at::Tensor moments_;  // [2, state length]
-  at::Tensor scales_;   // [2, blocks], for 8-bit moments
-  Group decaying_, not_decaying_;
+  at::Tensor moments_;           // [2, state length]
+  at::Tensor scales_;            // [2, blocks], for 8-bit moments
+  std::vector<Origin> origins_;  // For 8-bit moments
+  AdamUpdate update_;
 };
 
 }  // namespace

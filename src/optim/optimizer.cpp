@@ -17,7 +17,7 @@ std::int64_t optimizer_state_bytes(OptimizerKind kind, const Parameters& paramet
 std::unique_ptr<Optimizer> make_optimizer(const OptimizerSettings& settings,
                                           const Parameters& parameters, const Sharding& sharding,
                                           const Ops& ops) {
-  if (settings.optim == OptimizerKind::kAdafactor) return make_adafactor(settings, parameters);
+  if (settings.optim == OptimizerKind::kAdafactor) return make_adafactor(settings, parameters, ops);
   return make_adamw(settings, parameters, sharding, ops);
 }
 

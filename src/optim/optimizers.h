@@ -8,6 +8,6 @@ std::unique_ptr<Optimizer> make_adamw(const OptimizerSettings& settings,
                                       const Parameters& parameters, const Sharding& sharding,
                                       const Ops& ops);
 std::unique_ptr<Optimizer> make_adafactor(const OptimizerSettings& settings,
-                                          const Parameters& parameters);
+                                          const Parameters& parameters, const Ops& ops);
 
 }  // namespace lockstep

@@ -48,6 +48,8 @@ void add_overview(Html& html, const RunReport& report, const Curves& curves) {
     if (const auto found = curves.find(key); found != curves.end())
       tile(name, format_figure(found->second.last().value));
   }
+  if (const auto mfu = curves.find("mfu"); mfu != curves.end())
+    tile("Share of peak FLOP/s", fmt::format("{:.1f}%", 100 * mfu->second.last().value));
   html.add("</dl>\n");
   if (report.final_metrics.empty()) return;
   html.add(R"(<section id="scores"><h2>The saved model</h2><dl>)");
@@ -79,6 +81,7 @@ void add_plots(Html& html, const RunReport& report, const Curves& curves) {
   }
   add({.title = "Learning rate", .from_zero = true}, {"learning_rate"});
   add({.title = "Tokens per second", .from_zero = true}, {"tokens_per_second"});
+  add({.title = "Share of the card's peak FLOP/s (MFU)", .from_zero = true}, {"mfu"});
   add({.title = "Gradient norm"}, {"grad_norm"});
   add({.title = "Loss scale"}, {"loss_scale"});
   html.add("</div></section>\n");

@@ -26,13 +26,13 @@ Batch CausalLm::collate(std::span<const KeyedExample> examples, const Model& mod
 
 at::Tensor CausalLm::train(const Model& model, Pass& pass, const at::Tensor& gradient_scale) const {
   const TokenHead::Loss loss =
-      model.token_head->loss(model.body.forward(pass), pass, gradient_scale);
+      model.token_head->loss(model.body.forward_operand(pass), pass, gradient_scale);
   model.body.backward(loss.d_hidden, pass);
   return loss.sum;
 }
 
 at::Tensor CausalLm::predict(const Model& model, Pass& pass) const {
-  return model.token_head->loss(model.body.forward(pass), pass, {}).sum.view(1);
+  return model.token_head->loss(model.body.forward_operand(pass), pass, {}).sum.view(1);
 }
 
 Metrics CausalLm::metrics(const Dataset& dataset, std::span<const float> predictions) const {

@@ -75,7 +75,7 @@ std::string generate(const Model& model, const Ops& ops, const ModelSource& sour
     cache.seen = Sequences({0, length}, model.device());
     Pass pass{.ops = &ops, .batch = &batch, .cache = &cache};
     std::vector<float> logits =
-        download_floats(model.token_head->logits(model.body.forward(pass), pass));
+        download_floats(model.token_head->logits(model.body.forward_operand(pass), pass));
     // An embedding may have more rows than there are tokens.
     logits.resize(tokenizer.size());
     const double uniform =

@@ -82,6 +82,16 @@ fs::path resolve_output_dir(const Job& job, const Identity& identity) {
   return unused_folder(name);
 }
 
+bool folder_is_fixed(const OutputSettings& output) {
+  return output.output_dir.find(kTime) == std::string::npos;
+}
+
+std::vector<fs::path> possible_output_dirs(const Job& job) {
+  if (job.output.output_dir.empty()) return {};
+  const std::string name = name_with_model(job);
+  return folder_is_fixed(job.output) ? std::vector<fs::path>{name} : earlier_folders(name);
+}
+
 fs::path claim_output_dir(const Job& job) {
   std::string name = name_with_model(job);
   if (name.find(kTime) == std::string::npos) return name;

@@ -10,6 +10,12 @@ namespace lockstep {
 /// not running is taken before a new one.
 fs::path resolve_output_dir(const Job& job, const Identity& identity);
 
+/// False for a name with {time}.
+bool folder_is_fixed(const OutputSettings& output);
+
+/// The folders in which `resolve_output_dir` may find the job's run, newest first.
+std::vector<fs::path> possible_output_dirs(const Job& job);
+
 /// For a name with {time}, makes the new folder, so that jobs which start in one second get one
 /// each.
 fs::path claim_output_dir(const Job& job);

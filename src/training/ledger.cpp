@@ -8,6 +8,7 @@
 
 #include "lockstep/base/error.h"
 #include "lockstep/report/format.h"
+#include "lockstep/training/detail/utilization.h"
 
 namespace lockstep {
 
@@ -40,6 +41,7 @@ void Ledger::read_oldest() {
   since_row_.tokens += static_cast<double>(step.tokens);
   for (std::size_t i = 0; i < kStepPhases; ++i) spent_[i] += outcome.seconds[i];
   ++steps_since_row_;
+  own_flops_since_row_ += step.own_flops;
   progress_->training_seconds += last_step_seconds_;
   progress_->examples_seen += step.examples;
   progress_->tokens_seen += step.tokens;
@@ -83,6 +85,7 @@ void Ledger::log_row(const QueuedStep& step, const StepOutcome& outcome) {
   const auto steps = static_cast<double>(std::exchange(progress_->unlogged_steps, 0));
   const double loss = steps > 0 ? sum / steps : NAN;
   const RankPace pace = std::exchange(since_row_, {});
+  const double own_flops = std::exchange(own_flops_since_row_, 0);
   if (log_ == nullptr) return;
   const double speed = pace.tokens / pace.seconds;
   const double epoch =
@@ -97,10 +100,16 @@ void Ledger::log_row(const QueuedStep& step, const StepOutcome& outcome) {
                      {"tokens_seen", tokens_seen},
                      {"tokens_per_second", speed}};
   if (rank_->dtype() == at::kHalf) figures.emplace_back("loss_scale", outcome.loss_scale);
-  spdlog::info("step {}/{}  epoch {:.2f}  loss {:.4f}  lr {:.2e}  {} tokens/s  {}  {} left", number,
-               schedule_->steps(), epoch, loss, step.learning_rate,
-               format_count(std::llround(speed)), format_bytes(rank_->own_peak_memory_bytes()),
-               format_duration(tokens_left / speed));
+  std::string utilization;
+  if (const auto rates = rank_->gpu() != nullptr ? peak_rates(*rank_->gpu()) : std::nullopt) {
+    const double mfu = own_flops / pace.seconds / rates->of(rank_->settings());
+    figures.emplace_back("mfu", mfu);
+    utilization = fmt::format("  {:.1f}% MFU", 100 * mfu);
+  }
+  spdlog::info("step {}/{}  epoch {:.2f}  loss {:.4f}  lr {:.2e}  {} tokens/s{}  {}  {} left",
+               number, schedule_->steps(), epoch, loss, step.learning_rate,
+               format_count(std::llround(speed)), utilization,
+               format_bytes(rank_->own_peak_memory_bytes()), format_duration(tokens_left / speed));
   if (profiles_) add_profile(figures);
   log_->add_training(number, figures);
 }

@@ -17,11 +17,11 @@ MemoryEstimate estimate_memory(const Model& model, const Job& job, int ranks,
   const std::int64_t length = model.parameters.end_offset();
 
   // A block keeps two norm inputs, q, k, v and their result, and what the activation took. Trained
-  // products keep their inputs too.
+  // products keep the norms' outputs too.
   const std::int64_t wide = shape.names.mlp_gate.empty() ? 1 : 2;
   const std::int64_t always =
       (2 * (shape.heads + shape.key_heads) * shape.head_size) + (wide * shape.intermediate);
-  const std::int64_t inputs = shape.lora ? shape.hidden : (2 * shape.hidden) + shape.intermediate;
+  const std::int64_t inputs = (shape.lora ? 1 : 2) * shape.hidden;
   const std::int64_t block = (2 * shape.hidden * kFloat) + ((always + inputs) * operand);
   const std::int64_t layers = std::ssize(shape.layers);
   const std::int64_t kept = job.hardware.gradient_checkpointing
@@ -64,7 +64,8 @@ std::string memory_advice(const Job& job) {
     keys.emplace_back("a lower per_device_eval_batch_size");
   if (job.lora.lora_rank == 0 && !job.model.model_name_or_path.empty())
     keys.emplace_back("lora_rank: 16");
-  if (job.lora.lora_rank > 0 && !job.lora.frozen_dtype) keys.emplace_back("frozen_dtype: bfloat16");
+  if (job.lora.lora_rank > 0 && !job.lora.frozen_dtype && !job.hardware.fp16)
+    keys.emplace_back("frozen_dtype: bfloat16");
   keys.emplace_back("a lower max_length or block_size");
   return fmt::format("Try {}", fmt::join(keys, "; "));
 }

@@ -7,6 +7,7 @@
 #include "lockstep/base/rounding.h"
 #include "lockstep/job/command_line.h"
 #include "lockstep/report/format.h"
+#include "lockstep/training/detail/utilization.h"
 #include "lockstep/training/memory_estimate.h"
 #include "lockstep/training/plan.h"
 
@@ -15,6 +16,30 @@ namespace {
 
 std::string line(std::string_view topic, std::string_view text) {
   return fmt::format("\n  {:<12} {}", topic, text);
+}
+
+const char* type_name(at::ScalarType dtype) {
+  if (dtype == at::kFloat) return "fp32";
+  return dtype == at::kHalf ? "fp16" : "bf16";
+}
+
+/// What an fp32 job gives up on a card with tensor cores; empty for any other job.
+std::string tensor_core_line(const Rank& rank) {
+  constexpr int kFirstWithTensorCores = 70;
+  const Gpu* gpu = rank.gpu();
+  if (gpu == nullptr || gpu->compute_capability < kFirstWithTensorCores ||
+      rank.dtype() != at::kFloat || rank.settings().tf32) {
+    return "";
+  }
+  const bool has_bf16 = gpu->compute_capability >= kAmpere;
+  const auto rates = peak_rates(*gpu);
+  const std::string gain =
+      rates ? fmt::format("{:.0f} times as fast ({:.0f} against {:.0f} TFLOP/s)",
+                          rates->half / rates->fp32, rates->half / 1e12, rates->fp32 / 1e12)
+            : "several times as fast";
+  return line("speed",
+              fmt::format("fp32 products leave the tensor cores idle; with `{}` their peak is {}",
+                          has_bf16 ? "bf16: auto" : "fp16: true", gain));
 }
 
 std::string model_lines(const Job& job, const Workload& workload) {
@@ -30,7 +55,7 @@ std::string model_lines(const Job& job, const Workload& workload) {
     text += line("LoRA", fmt::format("rank {} on {}; {} trained, the rest frozen in {}", lora->rank,
                                      format_count(std::ssize(lora->targets), "layer"),
                                      format_count(parameters.elements(), "parameter"),
-                                     lora->frozen_dtype == at::kFloat ? "fp32" : "bf16"));
+                                     type_name(lora->frozen_dtype)));
   }
   return text;
 }
@@ -128,6 +153,7 @@ std::string describe_plan(const Plan& plan, const Rank& rank, const Job& job,
   text += line("back end",
                rank.collectives().name() + (job.hardware.reference_ops ? ", reference ops" : ""));
   text += line("precision", rank.precision());
+  text += tensor_core_line(rank);
   text += model_lines(job, workload);
   text += data_lines(workload.corpus);
   text += line("global batch",

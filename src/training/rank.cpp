@@ -29,7 +29,14 @@ Rank::Rank(World& world, Accelerator& accelerator, HardwareSettings settings,
     return;
   }
   device_ = accelerator.open(*gpu());
+  if (settings_.bf16_auto && !settings_.fp16) {
+    settings_.bf16 = std::ranges::all_of(
+        placement_.gpus, [](const Gpu& any) { return any.compute_capability >= kAmpere; });
+  }
   at::globalContext().setAllowTF32CuBLAS(settings_.tf32);
+  // cuBLAS would add the parts of a long sum, such as one over the vocabulary, in half precision.
+  at::globalContext().setAllowBF16ReductionCuBLAS(false);
+  at::globalContext().setAllowFP16ReductionCuBLAS(false);
 }
 
 const Gpu* Rank::gpu() const {
@@ -50,6 +57,10 @@ std::string Rank::precision() const {
 void Rank::connect() {
   if (device_.is_cpu()) {
     collectives_ = make_mpi_collectives(*world_);
+    return;
+  }
+  if (world_->size() == 1) {
+    collectives_ = make_solo_collectives();
     return;
   }
   // Well inside ddp_timeout, so that the advice is given before the watchdog ends the job.
@@ -92,9 +103,14 @@ std::vector<OpCheck> Rank::check_ops_everywhere(const OpsTarget& target) const {
 Ops Rank::choose_ops(const OpsTarget& target) const {
   if (settings_.reference_ops) return reference_ops();
   Ops ops = fast_ops(target);
-  if (device_.is_cpu()) return ops;
+  if (device_.is_cpu() && !settings_.strict_ops) return ops;
   for (const OpCheck& check : check_ops_everywhere(target)) {
     if (check.passed) continue;
+    if (settings_.strict_ops) {
+      throw Error(
+          "the fast {} op failed its check ({}). Without strict_ops, its plain twin is used",
+          check.op, check.detail);
+    }
     spdlog::warn("the fast {} op failed its check ({}); all ranks use the plain, slower one",
                  check.op, check.detail);
     use_twin(ops, check.op);

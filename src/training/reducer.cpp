@@ -1,8 +1,6 @@
 #include "lockstep/training/reducer.h"
 
-#include <ATen/ops/stack.h>
-
-#include "lockstep/optim/clipping.h"
+#include "lockstep/ops/ops.h"
 
 namespace lockstep {
 namespace {
@@ -32,11 +30,14 @@ void GradientReducer::finish() {
 }
 
 at::Tensor GradientReducer::own_squared_norm() const {
-  std::vector<at::Tensor> sums;
-  for (const Extent bucket : sharding_->buckets()) {
-    sums.push_back(sum_of_squares(part_of(parameters_->gradients(), sharding_->own_slice(bucket))));
-  }
-  return at::stack(sums).sum();
+  return composed::squared_norm(reference_ops(), own_gradients())();
+}
+
+std::vector<at::Tensor> GradientReducer::own_gradients() const {
+  std::vector<at::Tensor> slices;
+  for (const Extent bucket : sharding_->buckets())
+    slices.push_back(part_of(parameters_->gradients(), sharding_->own_slice(bucket)));
+  return slices;
 }
 
 void GradientReducer::gather_values() const {

@@ -1,12 +1,13 @@
 #include "lockstep/training/stepper.h"
 
 #include <ATen/ops/stack.h>
-
-#include <algorithm>
+#include <ATen/record_function.h>
 
 #include "lockstep/base/hash.h"
 #include "lockstep/ops/transfer.h"
 #include "lockstep/optim/clipping.h"
+#include "lockstep/training/detail/buckets.h"
+#include "lockstep/training/detail/utilization.h"
 
 namespace lockstep {
 namespace {
@@ -15,14 +16,6 @@ namespace {
 constexpr std::uint64_t kDropoutStream = 0xd209;
 constexpr std::uint64_t kFusedDropoutStream = 0xf05e;
 
-Sharding make_sharding(const Rank& rank, const Parameters& parameters, const Job& job) {
-  // NCCL wants large messages, and MPI ones that fit a cache. A small model still gets several.
-  const std::int64_t preferred = rank.device().is_cpu() ? 1 << 21 : 1 << 23;
-  const std::int64_t length = parameters.values().numel();
-  return {length, std::min(preferred, length / 4), rank.world().size(), rank.world().rank(),
-          shards_state(job.optimizer)};
-}
-
 }  // namespace
 
 Stepper::Stepper(Rank& rank, Workload& workload, const Job& job, const DistributedSampler& sampler)
@@ -30,12 +23,13 @@ Stepper::Stepper(Rank& rank, Workload& workload, const Job& job, const Distribut
       workload_(&workload),
       job_(&job),
       sampler_(&sampler),
-      sharding_(make_sharding(rank, workload.model->parameters, job)),
+      sharding_(make_sharding(rank, workload.model->parameters.values().numel(), job)),
       reducer_(workload.model->parameters, sharding_, rank.collectives()),
       gathers_values_(sharding_.sharded() || !rank.all_round_alike()),
       scaler_(job.hardware.fp16, rank.device()) {
   workload.model->parameters.allocate_gradients();
   optimizer_ = make_optimizer(job.optimizer, workload.model->parameters, sharding_, workload.ops);
+  own_squared_norm_ = workload.ops.fused.squared_norm(workload.ops, reducer_.own_gradients());
 }
 
 PreparedStep Stepper::prepare(std::int64_t index) const {
@@ -84,10 +78,11 @@ QueuedStep Stepper::run(PreparedStep step, double learning_rate) {
   const at::Device device = rank_->device();
   const at::Tensor own_loss = compute_gradients(step);
 
+  RECORD_USER_SCOPE("lockstep::optimizer");
   step.clock.enter(kWait);
   reducer_.finish();
   step.clock.enter(kOptimizer);
-  const at::Tensor totals = at::stack({own_loss, reducer_.own_squared_norm()});
+  const at::Tensor totals = at::stack({own_loss, own_squared_norm_()});
   step.clock.enter(kWait);
   rank_->collectives().all_reduce(totals);
   rank_->collectives().join();
@@ -102,18 +97,25 @@ QueuedStep Stepper::run(PreparedStep step, double learning_rate) {
 
   optimizer_->step({step.index, learning_rate, divisor, skip});
   scaler_.update(skip);
-  step.clock.enter(kWait);
-  if (gathers_values_) reducer_.gather_values();
-  step.clock.enter(kOptimizer);
-  workload_->model->parameters.refresh_operands();
+  if (gathers_values_) {
+    step.clock.enter(kWait);
+    reducer_.gather_values();
+    step.clock.enter(kOptimizer);
+    // The optimizer has rounded only the values that it updated.
+    workload_->model->parameters.refresh_operands();
+  }
 
   const at::Tensor on_host = staging_tensor(status.numel(), at::kFloat, device);
   on_host.copy_(status, /*non_blocking=*/true);
   step.clock.stop();
   std::int64_t own_tokens = 0;
-  for (const Batch& batch : step.batches) own_tokens += batch.tokens.size(0);
-  return {step.index, step.share.examples,  step.share.tokens, own_tokens, learning_rate,
-          on_host,    std::move(step.clock)};
+  double own_flops = 0;
+  for (const Batch& batch : step.batches) {
+    own_tokens += batch.tokens.size(0);
+    own_flops += training_flops(workload_->model->architecture, batch);
+  }
+  return {step.index, step.share.examples,   step.share.tokens, own_tokens, learning_rate,
+          on_host,    std::move(step.clock), own_flops};
 }
 
 StepOutcome Stepper::read(const QueuedStep& step) const {

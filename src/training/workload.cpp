@@ -8,6 +8,7 @@
 #include "lockstep/models/loading.h"
 #include "lockstep/models/lora.h"
 #include "lockstep/training/model_tensors.h"
+#include "precision.h"
 
 namespace lockstep {
 
@@ -19,6 +20,7 @@ void require_same_files(World& world, const std::string& value, std::string_view
 }
 
 Workload open_workload(Rank& rank, Job& job, Purpose purpose, bool infer_task) {
+  settle_precision(rank, job, purpose == Purpose::kTraining);
   Workload workload{open_model_source(job.model, rank.environment(), rank.world().heartbeat())};
   require_same_files(rank.world(), workload.source.config.values().dump(),
                      "settings in config.json");
@@ -59,7 +61,16 @@ void load_model(Workload& workload, Rank& rank, const Job& job) {
        .quantized_state = job.optimizer.optim == OptimizerKind::kAdamW8bit,
        .grouped_keys = architecture.key_heads != architecture.heads,
        .rms_norm = architecture.rms_norm,
-       .rotary = !architecture.rotary_frequencies.empty()}));
+       .rotary = !architecture.rotary_frequencies.empty(),
+       .hidden = architecture.hidden,
+       .intermediate = architecture.intermediate,
+       .heads = architecture.heads,
+       .key_heads = architecture.key_heads,
+       .vocabulary = architecture.vocabulary,
+       .activation = architecture.activation,
+       .gated_mlp = !architecture.names.mlp_gate.empty(),
+       .qk_norm = !architecture.names.query_norm.empty(),
+       .adafactor = job.optimizer.optim == OptimizerKind::kAdafactor}));
 
   World& world = rank.world();
   workload.model = std::make_unique<Model>(architecture);

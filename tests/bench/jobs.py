@@ -72,6 +72,7 @@ def reference_job(name: str, setting: Setting, shape: Shape | None = None) -> Jo
         **{key: setting.data / path for key, path in FILES[name].items()},
         "model_name_or_path": model.folder,
         "devices": setting.device,
+        "bf16": False,  # As on Trainer's side.
         "cache_dir": setting.scratch / "tokens",
         "save_in_background": False,
     }

@@ -93,7 +93,7 @@ TEST(Flags, FaultsAreNamed) {
            {"--seed", "--seed needs a value"},
            {"--seed 1 2", "--seed takes one value"},
            {"--seed -1", "--seed must be a whole number, 0 or more, not '-1'"},
-           {"--bf16 maybe", "--bf16 must be true or false"},
+           {"--bf16 maybe", "--bf16 must be true, false or auto"},
            {"--threads 1.5", "--threads must be a whole number above 0"},
            {"--learning_rate nan", "--learning_rate must be a number"},
            {"--learning_rate 0,1", "--learning_rate must be a number"},

@@ -24,7 +24,7 @@ from support.reference import (
     logits_and_loss,
     train_in_pytorch,
 )
-from support.runs import run, train
+from support.runs import DEVICE, ON_STAND_IN, run, train
 from support.small_cases import small_case
 from support.small_models import SHAPES
 
@@ -54,9 +54,21 @@ def assert_peft_gives_the_merged_logits(case, base, output):
     + [(family, "all-linear") for family in (SHAPES if SLOW else ["gpt2", "qwen3", "bert"])],
 )
 def test_steps_agree_with_peft_from_the_same_adapter(tmp_path, family, targets):
+    assert_steps_agree_with_peft(tmp_path, family, targets, {})
+
+
+@pytest.mark.skipif(DEVICE != "cpu", reason="only a CPU build has the stand-in")
+@pytest.mark.parametrize("family", ["qwen3", "bert"])
+def test_checkpointed_steps_agree_with_peft_on_the_stand_in(tmp_path, family):
+    keys = ON_STAND_IN | {"gradient_checkpointing": True}
+    assert_steps_agree_with_peft(tmp_path, family, "all-linear", keys)
+
+
+def assert_steps_agree_with_peft(tmp_path, family, targets, more_keys):
     case = small_case(tmp_path, family)
     fresh = type(case.model).from_pretrained
     keys = case.keys | STEPS | LORA | {"lora_target_modules": targets, "max_grad_norm": 1e-3}
+    keys |= more_keys
     start = train(keys | {"learning_rate": 0, "max_steps": 1}, tmp_path / "start")
     output = train(keys, tmp_path / "out")
 

@@ -6,8 +6,8 @@
 #include <ATen/ops/randn.h>
 #include <gtest/gtest.h>
 
-#include "lockstep/comm/accelerator.h"
 #include "lockstep/ops/self_check.h"
+#include "support/first_gpu.h"
 #include "support/tensors.h"
 
 namespace lockstep {
@@ -15,20 +15,11 @@ namespace {
 
 using testing::relative_error;
 
-/// On the first GPU under `launch/test.sh gpu`, and otherwise on the CPU.
 class OnDevice : public ::testing::TestWithParam<at::ScalarType> {
  protected:
   void SetUp() override {
-    target.dtype = GetParam();
-    const Environment environment = Environment::of_this_process();
-    if (environment.get("LOCKSTEP_TEST_DEVICE") != "cuda") return;
-    const auto accelerator = make_accelerator();
-    const std::vector<Gpu> gpus = visible_gpus(accelerator->inventory(), environment);
-    ASSERT_FALSE(gpus.empty());
-    target.device = accelerator->open(gpus[0]);
-    target.compute_capability = gpus[0].compute_capability;
-    if (target.dtype == at::kBFloat16 && target.compute_capability < 80)
-      GTEST_SKIP() << "this GPU has no bf16";
+    target = testing::test_target(GetParam());
+    if (testing::lacks_type(target)) GTEST_SKIP() << "this GPU has no bf16";
   }
 
   OpsTarget target;
@@ -41,6 +32,10 @@ TEST_P(OnDevice, EveryFastOpAgreesWithItsTwin) {
       target.attention_dropout = true;
       target.causal = target.windowed = target.quantized_state = decoder;
       target.grouped_keys = target.rms_norm = target.rotary = decoder && head_size != 64;
+      target.qk_norm = target.adafactor = head_size == 128;
+      target.gated_mlp = head_size != 20;
+      target.activation = decoder ? Activation::kSilu : Activation::kGelu;
+      target.hidden = 3 * head_size;
       const std::vector<OpCheck> checks = check_ops(fast_ops(target), target);
       ASSERT_GE(checks.size(), 5);
       for (const OpCheck& check : checks)
@@ -189,6 +184,30 @@ TEST(SelfCheck, FindsAWrongOpAndOneThatThrows) {
   }
   EXPECT_EQ(failed, (std::vector<std::string>{"dropout", "attention"}));
   for (const OpCheck& check : check_ops(ops, {})) EXPECT_TRUE(check.passed) << check.op;
+}
+
+TEST(SelfCheck, ComparesNoFunctionWithItself) {
+  EXPECT_TRUE(check_ops(reference_ops(), {.rms_norm = true, .rotary = true}).empty());
+  // On a GPU this is the plain product, so a fault that both share has to show against fp64.
+  Ops ops = reference_ops();
+  ops.matmul = gpu::matmul;
+  const std::vector<OpCheck> checks = check_ops(ops, {});
+  ASSERT_EQ(checks.size(), 1);
+  EXPECT_TRUE(checks[0].passed);
+  EXPECT_NE(checks[0].detail, "relative error 0.0e+00");
+}
+
+TEST(SelfCheck, UsesTheModelsWidths) {
+  Ops ops = fast_ops({});
+  ops.fused.residual_norm.forward = [](const Ops& all, const ResidualNormProblem& problem) {
+    ResidualNormResult result = cpu::residual_norm().forward(all, problem);
+    if (result.y.size(1) == 896) result.y.select(1, 895).zero_();
+    return result;
+  };
+  for (const std::int64_t hidden : {64, 896}) {
+    for (const OpCheck& check : check_ops(ops, {.hidden = hidden}))
+      EXPECT_EQ(check.passed, hidden != 896 || check.op != "residual_norm") << check.op;
+  }
 }
 
 }  // namespace

@@ -6,7 +6,15 @@
 #include "lockstep/report/console.h"
 #include "lockstep/training/workload.h"
 
+#ifdef LOCKSTEP_STAND_IN
+#include "support/stand_in/stand_in.h"
+#endif
+
 namespace lockstep::testing {
+
+#ifdef LOCKSTEP_STAND_IN
+using stand_in::make_accelerator;
+#endif
 
 /// The `main` of a probe that takes a job's flags and needs its model and data loaded.
 inline int run_job_probe(int argc, char** argv,

@@ -19,6 +19,10 @@ DEVICE = os.environ.get("LOCKSTEP_TEST_DEVICE", "cpu")
 
 Keys = Mapping[str, object]
 
+# No flag: it picks the program that is built for the stand-in accelerator.
+STAND_IN = "stand_in"
+ON_STAND_IN = {STAND_IN: True, "devices": "cuda"}
+
 
 def flags(keys: Keys) -> list[str]:
     """A job as flags. None leaves a key out."""
@@ -35,6 +39,11 @@ def command_line(
     """One thread per rank unless the keys say otherwise, as tests share the machine."""
     launcher = mpirun(ranks) if ranks > 1 else []
     keys = {"devices": DEVICE, "threads": 1, **keys}
+    if keys.pop(STAND_IN, False):
+        program += "_stand_in"
+    if keys["devices"] == "cuda":
+        # Or a broken kernel would fall back to its twin, and its tests would pass.
+        keys.setdefault("strict_ops", True)
     return [*launcher, str(BUILD / program), *([command] if command else []), *flags(keys)]
 
 

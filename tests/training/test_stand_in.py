@@ -1,4 +1,4 @@
-"""The GPU code path, on an accelerator made of host memory and a double of NCCL.
+"""The GPU code path, on an accelerator made of host memory and a mock of NCCL.
 
 The stand-in ends the process on mixed devices, on a missing stream fence, and on a collective
 whose order, count or in-place offset is wrong, so every run here checks those too.
@@ -9,6 +9,7 @@ import re
 
 import pytest
 
+from support.outcomes import the_error
 from support.runs import Output, run, train
 from support.tiny import starting_from, tiny_job, tiny_llama_job
 
@@ -22,6 +23,7 @@ NEO = {
 
 def on_stand_in(keys, folder, ranks=1, fault="", **options):
     keys = {"logging_steps": 1, "cache_dir": folder.parent / "cache", **keys}
+    keys = {"strict_ops": not fault, **keys}
     keys |= {"devices": "auto", "output_dir": folder}
     return run(keys, ranks, program="train_stand_in", env={"STAND_IN_FAULT": fault}, **options)
 
@@ -61,13 +63,13 @@ def test_trains_evaluates_saves_and_resumes_with_the_cpus_losses(task, tmp_path)
         # Half precision rounds at other places than on the CPU.
         ("causal_lm", NEO | {"fp16": True, "optim": "adamw_8bit"}, 2, 5e-3),
         ("cross_encoder", {"bf16": True}, 2, 2e-2),
+        ("causal_lm", {"bf16": True, "optim": "adafactor"}, 1, 2e-2),
     ],
 )
 def test_fused_kernels_are_called_as_documented(task, keys, ranks, tolerance, tmp_path):
     job = tiny_job(task, tmp_path) | {"max_steps": 4, "dropout": 0} | keys
     result = on_stand_in(job, tmp_path / "out", ranks)
-    assert "attention op failed" not in result.stderr
-    assert "adamw op failed" not in result.stderr
+    assert "failed its check" not in result.stderr
     assert_same_losses(tmp_path / "out", train(job, tmp_path / "cpu"), tolerance)
 
 
@@ -130,6 +132,33 @@ def test_an_op_that_fails_on_one_rank_is_replaced_on_all(fault, cause, tmp_path)
     assert f"WARNING: the fast attention op failed its check (rank 1: {cause}" in result.stderr
     # With dropout on, these losses need the twin on both ranks.
     assert_same_losses(tmp_path / "out", train(job, tmp_path / "cpu"))
+
+
+def test_strict_ops_makes_a_broken_kernel_an_error(tmp_path):
+    job = tiny_job("causal_lm", tmp_path) | {"max_steps": 2, "dropout": 0}
+    result = on_stand_in(job | {"strict_ops": True}, tmp_path / "strict", 2, "norm", expect=1)
+    assert "the fast residual_norm op failed its check (rank 1: " in the_error(result.stderr)
+    assert not (tmp_path / "strict").exists()
+
+    result = on_stand_in(job, tmp_path / "out", 2, "norm")
+    assert "WARNING: the fast residual_norm op failed its check" in result.stderr
+    assert_same_losses(tmp_path / "out", train(job, tmp_path / "cpu"))
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_padded_attention_and_the_fused_dropout_give_the_cpus_losses(task, tmp_path):
+    # A rate that drops no score still takes attention through padding; other sites do drop.
+    job = tiny_job(task, tmp_path) | {"max_steps": 4, "dropout": None}
+    key = "attn_pdrop" if task == "causal_lm" else "attention_probs_dropout_prob"
+    job["config_overrides"] += f",{key}=1e-12"
+    on_stand_in(job, tmp_path / "out")
+    assert_same_losses(tmp_path / "out", train(job, tmp_path / "cpu"))
+
+
+def test_one_rank_starts_no_nccl(tmp_path):
+    job = tiny_job("causal_lm", tmp_path) | {"max_steps": 2}
+    result = on_stand_in(job, tmp_path / "out", fault="start")
+    assert [rank["collectives"] for rank in counts(result)] == [0]
 
 
 @pytest.mark.parametrize(

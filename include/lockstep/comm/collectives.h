@@ -31,6 +31,9 @@ class Collectives {
 
 std::unique_ptr<Collectives> make_mpi_collectives(World& world);
 
+/// For a job of one GPU.
+std::unique_ptr<Collectives> make_solo_collectives();
+
 /// Throws Error if the communicator is not up within `patience`.
 std::unique_ptr<Collectives> make_nccl_collectives(World& world, c10::Device device,
                                                    std::unique_ptr<NcclApi> nccl,

@@ -10,6 +10,9 @@
 
 namespace lockstep {
 
+/// The first compute capability with bf16 and tf32.
+inline constexpr int kAmpere = 80;
+
 struct Gpu {
   /// As `nvidia-smi` counts.
   int index = 0;

@@ -15,7 +15,7 @@ enum class TaskKind { kCausalLm, kCrossEncoder };
 enum class PairLoss { kBce, kMse, kCrossEntropy };
 enum class Scheduler { kLinear, kCosine, kConstant, kConstantWithWarmup };
 enum class OptimizerKind { kAdamW, kAdafactor, kAdamW8bit };
-enum class FrozenDtype { kFloat32, kBfloat16 };
+enum class FrozenDtype { kFloat32, kBfloat16, kFloat16 };
 enum class Strategy { kNo, kSteps, kEpoch };
 
 struct ModelSettings {
@@ -109,6 +109,8 @@ struct HardwareSettings {
   bool gradient_checkpointing = false;
   double ddp_timeout = 600;
   bool reference_ops = false;
+  bool bf16_auto = false;  // `bf16: auto`. Opening a workload turns it into a value of `bf16`.
+  bool strict_ops = false;
 };
 
 struct EvaluationSettings {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "lockstep/models/parameters.h"
@@ -9,6 +10,9 @@
 // are fp32, and matrix products take and give the job's precision.
 
 namespace lockstep {
+
+struct Branch;
+struct Hidden;
 
 class Norm {
  public:
@@ -20,8 +24,24 @@ class Norm {
   /// The gradient by x, plus `addend`.
   at::Tensor backward(const at::Tensor& dy, Pass& pass, const at::Tensor& addend = {}) const;
 
+  /// Adds what is pending to the residual stream, and normalizes the sum for a matrix product.
+  ResidualNormResult add_and_normalize(const Hidden& x, Pass& pass, bool wide_y = false) const;
+  /// `d` gives the incoming gradients, and `pending` says what was added.
+  ResidualGradient add_and_normalize_backward(ResidualNormBackward d,
+                                              const std::optional<Branch>& pending,
+                                              Pass& pass) const;
+  /// Drops what a forward pass kept.
+  static void skip_backward(Pass& pass);
+
+  /// For an op that has the norm fused in. The bias is null for RMSNorm.
+  [[nodiscard]] Parameter* weight() const { return weight_; }
+  [[nodiscard]] Parameter* bias() const { return bias_; }
+  [[nodiscard]] double epsilon() const { return epsilon_; }
+
  private:
   [[nodiscard]] NormProblem problem(const at::Tensor& x) const;
+  ResidualNormResult run(const ResidualNormProblem& problem, Pass& pass) const;
+  ResidualGradient run_backward(ResidualNormBackward& d, Pass& pass) const;
 
   Parameter* weight_;
   Parameter* bias_;

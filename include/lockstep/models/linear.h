@@ -16,11 +16,17 @@ class Linear {
          std::int64_t in, std::int64_t out, const LinearOptions& options);
 
   [[nodiscard]] at::ScalarType dtype() const { return weight_->product_dtype; }
+  /// Null if it has none.
+  [[nodiscard]] Parameter* bias() const { return bias_; }
   at::Tensor forward(const at::Tensor& x, Pass& pass) const;
   /// The gradient by x. Given `sum`, it is added to that in place.
   at::Tensor backward(const at::Tensor& dy, Pass& pass, const at::Tensor& sum = {}) const;
 
  private:
+  friend class StackedLinear;
+
+  [[nodiscard]] std::int64_t width() const { return weight_->shape[transposed_ ? 1 : 0]; }
+  /// `y` and `dx` are undefined where they are not needed.
   void add_adapter(const at::Tensor& x, const at::Tensor& y, Pass& pass) const;
   void add_adapter_backward(const at::Tensor& dy, const at::Tensor& dx, Pass& pass) const;
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "lockstep/ops/arithmetic.h"
+#include "lockstep/ops/detail/gradient_slot.h"
 
 namespace lockstep {
 
@@ -78,6 +79,9 @@ struct Parameter {
   void add_gradient(const at::Tensor& part);
 };
 
+/// Claims the gradient for a fused op. The slot is empty for null, and for a frozen parameter.
+GradientSlot claim_slot(Parameter* parameter);
+
 /// A model's parameters, in the order of the forward pass. Its buffers, offsets and iterators are
 /// those of the trained ones; frozen ones have buffers of their own.
 class Parameters {
@@ -92,6 +96,11 @@ class Parameters {
   Parameter& add(std::string name, std::vector<std::int64_t> shape, ParameterRole role,
                  double init_std = 0);
 
+  /// Moves these matrices next to each other in their buffer, in this order, so that one product
+  /// can use them all. Parameters added since the first of them may move; iteration keeps its
+  /// order.
+  void place_together(const std::vector<Parameter*>& matrices);
+
   /// Makes the buffers, zeroed. Their length divides into `shards` aligned parts.
   void allocate(at::Device device, at::ScalarType dtype, int shards);
   void allocate_gradients();
@@ -101,8 +110,16 @@ class Parameters {
 
   [[nodiscard]] const at::Tensor& values() const { return values_; }
   [[nodiscard]] const at::Tensor& gradients() const { return gradients_; }
+  /// The values in half precision; undefined in fp32, where the operands are the values.
+  [[nodiscard]] at::Tensor operand_copy() const {
+    return operands_.is_same(values_) ? at::Tensor() : operands_;
+  }
   /// Where the next parameter would start.
   [[nodiscard]] std::int64_t end_offset() const { return end_offset_; }
+  /// Of the buffers that `allocate` makes.
+  [[nodiscard]] std::int64_t buffer_length(int shards) const {
+    return round_up(end_offset_, kParameterAlignment * shards);
+  }
   /// Without padding.
   [[nodiscard]] std::int64_t elements() const;
 

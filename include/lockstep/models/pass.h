@@ -49,6 +49,11 @@ struct Pass {
     kept.pop_back();
     return tensor;
   }
+
+  /// A layer sees all rows or the output rows. Where they are as many, they are the same.
+  [[nodiscard]] const Rows& rows_of(const at::Tensor& x) const {
+    return x.size(0) == batch->tokens.size(0) ? batch->rows : batch->outputs;
+  }
 };
 
 }  // namespace lockstep

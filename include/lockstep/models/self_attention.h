@@ -6,6 +6,8 @@
 
 namespace lockstep {
 
+class StackedLinear;
+
 class SelfAttention {
  public:
   /// With `outputs_only`, only the batch's output rows ask queries.
@@ -16,23 +18,30 @@ class SelfAttention {
   /// The gradient by all rows of x.
   at::Tensor backward(const at::Tensor& dy, Pass& pass) const;
 
+  /// `backward`, for a caller that computes the gradient of `output_bias` itself. The result is
+  /// undefined unless `needs_input_gradient`.
+  at::Tensor branch_backward(const at::Tensor& dy, Pass& pass, bool needs_input_gradient) const;
+  [[nodiscard]] Parameter* output_bias() const { return output_.bias(); }
+
  private:
-  [[nodiscard]] bool fused() const { return projections_.size() == 1; }
-  /// q, k and v as [rows, heads, head size] views of the projections' outputs.
-  [[nodiscard]] AttentionGradients split(const std::vector<at::Tensor>& projected) const;
-  [[nodiscard]] AttentionProblem problem(const std::vector<at::Tensor>& projected,
-                                         const Pass& pass) const;
-  /// Gives queries or keys, [rows, features], their norm and their position.
-  at::Tensor position(at::Tensor x, const std::optional<Norm>& norm, Pass& pass) const;
-  at::Tensor position_backward(const at::Tensor& dy, const std::optional<Norm>& norm,
-                               Pass& pass) const;
+  /// One product for Q, K and V; or, where only some rows ask queries, one for Q and one for K and
+  /// V.
+  [[nodiscard]] std::vector<StackedLinear> stacks() const;
+  /// q, k and v as views of the stacks' outputs.
+  [[nodiscard]] Qkv split(const std::vector<at::Tensor>& projected) const;
+  [[nodiscard]] QkvProblem qkv_problem(const std::vector<at::Tensor>& projected,
+                                       const Pass& pass) const;
+  [[nodiscard]] QkvSlots claim_slots() const;
+  [[nodiscard]] AttentionProblem attention_problem(const Qkv& qkv, const Pass& pass) const;
+  /// The gradients by the stacks' outputs.
+  std::vector<at::Tensor> attention_backward(const at::Tensor& dy, Pass& pass) const;
 
   std::vector<Linear> projections_;
   std::optional<Norm> query_norm_, key_norm_;
   Linear output_;
   Dropout dropout_;
   LayerAttention settings_;
-  std::int64_t layer_, head_size_;
+  std::int64_t layer_, heads_, key_heads_, head_size_;
   bool causal_, rotary_, outputs_only_;
 };
 

@@ -14,9 +14,13 @@ class Transformer {
   [[nodiscard]] Parameter& token_table() const { return tokens_.table(); }
   /// fp32 [output rows, hidden]
   at::Tensor forward(Pass& pass) const;
+  /// The same in the job's precision, which saves a cast before the token head.
+  at::Tensor forward_operand(Pass& pass) const;
   void backward(const at::Tensor& d_outputs, Pass& pass) const;
 
  private:
+  at::Tensor run(Pass& pass, at::ScalarType dtype) const;
+  HiddenGradient blocks_backward(const at::Tensor& d_outputs, Pass& pass) const;
   at::Tensor embed(Pass& pass) const;
   void embed_backward(at::Tensor dy, Pass& pass) const;
 
@@ -27,8 +31,6 @@ class Transformer {
   std::optional<Linear> embedding_projection_;
   std::vector<Block> blocks_;
   std::optional<Norm> final_norm_;
-  /// Whether the last block already gives the output rows alone.
-  bool last_block_selects_;
 };
 
 }  // namespace lockstep

@@ -4,6 +4,7 @@
 #include "lockstep/ops/adamw.h"
 #include "lockstep/ops/attention.h"
 #include "lockstep/ops/cross_entropy.h"
+#include "lockstep/ops/detail/fused_ops.h"
 #include "lockstep/ops/dropout.h"
 #include "lockstep/ops/matmul.h"
 #include "lockstep/ops/norm.h"
@@ -11,8 +12,8 @@
 
 namespace lockstep {
 
-/// One implementation of each op. `reference` is plain ATen for any device, `cpu` and `cuda` are
-/// own kernels, and `gpu` calls ATen's fused GPU kernels.
+/// One implementation of each op. `reference` is plain ATen for any device, and `cpu` is our CPU
+/// kernels. `gpu` and `cuda` call our CUDA kernels, or ATen's fused ones.
 struct Ops {
   MatmulOp* matmul = nullptr;
   ActivationOp activation{};
@@ -23,6 +24,8 @@ struct Ops {
   AdamW8bitOp* adamw_8bit = nullptr;
   NormOp norm{};
   RotaryOp* rotary = nullptr;
+  /// What the layers call, where one covers their work.
+  FusedOps fused{};
 };
 
 /// What the ops will be asked to do.
@@ -39,6 +42,13 @@ struct OpsTarget {
   bool grouped_keys = false;
   bool rms_norm = false;
   bool rotary = false;
+  /// The model's widths, as a kernel may take another path for each. `key_heads` counts with
+  /// `grouped_keys` only.
+  std::int64_t hidden = 50, intermediate = 300, heads = 4, key_heads = 2, vocabulary = 2501;
+  Activation activation = Activation::kSilu;
+  bool gated_mlp = true;
+  bool qk_norm = false;
+  bool adafactor = false;
 };
 
 Ops reference_ops();

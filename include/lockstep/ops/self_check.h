@@ -15,7 +15,7 @@ struct OpCheck {
 };
 
 /// Runs the ops that `target` will use beside their plain twins, forward and backward, on small
-/// ragged inputs. The list is in the same order on every rank.
+/// ragged inputs of its widths. An op that is its own twin is left out.
 std::vector<OpCheck> check_ops(const Ops& ops, const OpsTarget& target);
 
 void use_twin(Ops& ops, const std::string& op);

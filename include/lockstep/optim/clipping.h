@@ -2,17 +2,9 @@
 
 #include <ATen/core/Tensor.h>
 
-#include <cstdint>
+#include "lockstep/ops/detail/chunks.h"
 
 namespace lockstep {
-
-/// How much of a large tensor to work on at once: a CPU's cache, or enough to keep a GPU busy.
-inline std::int64_t chunk_elements(at::Device device) {
-  return device.is_cpu() ? 1 << 18 : 1 << 24;
-}
-
-/// Of a flat tensor, as a scalar on its device.
-at::Tensor sum_of_squares(const at::Tensor& values);
 
 /// What to divide gradients of this norm by so that it is at most `max_norm`; 0 means no limit.
 at::Tensor clipping_divisor(const at::Tensor& norm, double max_norm);

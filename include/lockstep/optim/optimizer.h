@@ -24,7 +24,8 @@ class Optimizer {
  public:
   virtual ~Optimizer() = default;
 
-  /// Updates this rank's pieces of the values. It may overwrite the gradients.
+  /// Updates this rank's pieces of the values, and of their half-precision copy. It may overwrite
+  /// the gradients.
   virtual void step(const Update& update) = 0;
   /// Named after the Hugging Face tensors, whatever the ranks and the padding.
   [[nodiscard]] virtual std::vector<StateTensor> state() const = 0;

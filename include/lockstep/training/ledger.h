@@ -52,7 +52,7 @@ class Ledger {
   /// All ranks' since the last row, and this rank's since the last comparison.
   RankPace since_row_, own_pace_;
   PhaseSeconds spent_{}, spent_at_row_{};
-  double steps_since_row_ = 0;
+  double steps_since_row_ = 0, own_flops_since_row_ = 0;
   StragglerFinder stragglers_;
 };
 

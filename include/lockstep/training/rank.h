@@ -25,6 +25,10 @@ class Rank {
   /// The precision of matrix products.
   [[nodiscard]] at::ScalarType dtype() const;
   [[nodiscard]] std::string precision() const;
+  /// With `bf16: auto` decided by the cards.
+  [[nodiscard]] const HardwareSettings& settings() const { return settings_; }
+  /// Overrules that choice, before a model is loaded.
+  void set_bf16(bool bf16) { settings_.bf16 = bf16; }
 
   /// Sets up the collectives, and tries them.
   void connect();
@@ -34,7 +38,8 @@ class Rank {
   [[nodiscard]] OpsTarget target(OpsTarget wanted) const;
   /// An op passes only if it does on every rank.
   [[nodiscard]] std::vector<OpCheck> check_ops_everywhere(const OpsTarget& target) const;
-  /// The fast ops, but for those that fail their check on any rank's GPU.
+  /// The fast ops, but for those that fail their check on any rank's GPU. With `strict_ops`, a
+  /// failed check throws Error, on a CPU too.
   [[nodiscard]] Ops choose_ops(const OpsTarget& target) const;
 
   /// Whether the same computation is sure to give the same bits on every rank.

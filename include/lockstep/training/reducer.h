@@ -22,6 +22,8 @@ class GradientReducer {
   void finish();
   /// This rank's part of the summed gradients' squared norm.
   [[nodiscard]] at::Tensor own_squared_norm() const;
+  /// The gradients that make up that part.
+  [[nodiscard]] std::vector<at::Tensor> own_gradients() const;
   /// After the update, brings every rank the others' new values.
   void gather_values() const;
 

@@ -28,6 +28,7 @@ struct QueuedStep {
   /// Host memory that the device fills before the clock stops.
   at::Tensor status;
   PhaseClock clock;
+  double own_flops = 0;
 };
 
 /// What came of a step. All ranks see the same, but for `seconds`.
@@ -65,6 +66,7 @@ class Stepper {
   bool gathers_values_;
   LossScaler scaler_;
   std::unique_ptr<Optimizer> optimizer_;
+  std::function<at::Tensor()> own_squared_norm_;
 };
 
 }  // namespace lockstep

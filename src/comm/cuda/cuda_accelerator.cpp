@@ -1,7 +1,9 @@
 #include <ATen/Context.h>
+#include <c10/core/AllocatorConfig.h>
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAException.h>
 #include <c10/cuda/CUDAFunctions.h>
+#include <cuda.h>
 #include <cuda_runtime_api.h>
 
 #include "lockstep/base/error.h"
@@ -39,6 +41,19 @@ c10::DeviceIndex ordinal_of(const Gpu& gpu) {
       gpu.index, gpu.uuid);
 }
 
+/// Packed batches change size at every step, which fragments an allocator of fixed segments. The
+/// user's own settings for LibTorch's allocator stand.
+void use_expandable_segments(c10::DeviceIndex ordinal) {
+  const Environment environment = Environment::of_this_process();
+  if (environment.get("PYTORCH_ALLOC_CONF") || environment.get("PYTORCH_CUDA_ALLOC_CONF")) return;
+  // Some virtual GPUs cannot map memory. The runtime has no name for the driver's attribute.
+  constexpr auto kCanMap =
+      static_cast<cudaDeviceAttr>(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED);
+  int can_map = 0;
+  if (cudaDeviceGetAttribute(&can_map, kCanMap, ordinal) != cudaSuccess) cudaGetLastError();
+  if (can_map != 0) c10::CachingAllocator::setAllocatorSettings("expandable_segments:True");
+}
+
 class CudaAccelerator final : public Accelerator {
  public:
   [[nodiscard]] std::string description() const override {
@@ -51,6 +66,7 @@ class CudaAccelerator final : public Accelerator {
     ordinal_ = ordinal_of(gpu);
     // Before LibTorch starts, or its first call would make a context on GPU 0.
     C10_CUDA_CHECK(cudaSetDevice(ordinal_));
+    use_expandable_segments(ordinal_);
     at::globalContext().lazyInitDevice(at::kCUDA);
     return {at::kCUDA, ordinal_};
   }

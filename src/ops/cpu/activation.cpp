@@ -1,136 +1,181 @@
-#include "lockstep/ops/activation.h"
+#include "lockstep/ops/detail/mlp_activation.h"
 
 #include <ATen/Parallel.h>
-#include <ATen/ops/empty_like.h>
 
-#include <functional>
+#include <algorithm>
 
+#include "../activation_function.h"
+#include "lockstep/base/rounding.h"
 #include "vectorized.h"
 
 namespace lockstep::cpu {
 namespace {
 
-using arithmetic::exponential;
+using arithmetic::activate;
+using arithmetic::Activated;
+using arithmetic::Function;
 
-/// GELU and SiLU are x times a gate between 0 and 1.
-struct Gate {
-  float value, slope;
+/// A run of one row. `factor` is null in an MLP without a gate.
+struct Inputs {
+  const float *x, *factor, *x_bias, *factor_bias;
+  std::int64_t count;
 };
 
-/// (1 + tanh(u)) / 2, which is the sigmoid of 2u.
-LOCKSTEP_SHARED Gate tanh_gate(float x) {
-  constexpr float kLinear = 2 * 0.7978845608F;
-  constexpr float kCubic = kLinear * 0.044715F;
-  const float sigmoid = 1.0F / (1.0F + exponential(-x * (kLinear + (kCubic * x * x))));
-  // An exact zero far out keeps denormal numbers from the next product.
-  const float value = x < -8.0F ? 0.0F : sigmoid;
-  return {value, value * (1.0F - value) * (kLinear + (3 * kCubic * x * x))};
-}
+struct ForwardLoop {
+  Inputs in;
+  float* y;
 
-/// The normal distribution function, by Abramowitz and Stegun's formula 7.1.26 (error 1.5e-7).
-LOCKSTEP_SHARED Gate normal_gate(float x) {
-  const float t = 1.0F / (1.0F + (0.3275911F * 0.70710678F * fabsf(x)));
-  float series = 1.061405429F;
-  series = (series * t) - 1.453152027F;
-  series = (series * t) + 1.421413741F;
-  series = (series * t) - 0.284496736F;
-  series = (series * t) + 0.254829592F;
-  const float bell = exponential(-0.5F * x * x);
-  const float tail = 0.5F * series * t * bell;
-  return {x < 0 ? tail : 1.0F - tail, 0.39894228F * bell};
-}
-
-LOCKSTEP_VECTORIZED void gelu(bool exact, const float* x, float* y, std::int64_t count) {
-  if (exact) {
+  template <Function kFunction>
+  LOCKSTEP_SHARED void run() const {
+    const Inputs p = in;
+    float* out = y;
+    if (p.factor == nullptr) {
 #pragma omp simd
-    for (std::int64_t i = 0; i < count; ++i) y[i] = x[i] * normal_gate(x[i]).value;
-    return;
+      for (std::int64_t i = 0; i < p.count; ++i)
+        out[i] = activate<kFunction>(p.x[i] + p.x_bias[i]).value;
+      return;
+    }
+#pragma omp simd
+    for (std::int64_t i = 0; i < p.count; ++i)
+      out[i] = activate<kFunction>(p.x[i] + p.x_bias[i]).value * (p.factor[i] + p.factor_bias[i]);
   }
-#pragma omp simd
-  for (std::int64_t i = 0; i < count; ++i) y[i] = x[i] * tanh_gate(x[i]).value;
-}
+};
 
-LOCKSTEP_SHARED float derivative(Gate gate, float x) { return gate.value + (x * gate.slope); }
+/// `dy` becomes y, which costs nothing where the line is in the cache already.
+struct BackwardLoop {
+  Inputs in;
+  float *dy, *dx, *d_factor;
 
-LOCKSTEP_VECTORIZED void gelu_backward(bool exact, const float* x, float* dy, std::int64_t count) {
-  if (exact) {
+  template <Function kFunction>
+  LOCKSTEP_SHARED void run() const {
+    const BackwardLoop l = *this;
+    if (l.in.factor == nullptr) {
 #pragma omp simd
-    for (std::int64_t i = 0; i < count; ++i) dy[i] *= derivative(normal_gate(x[i]), x[i]);
-    return;
+      for (std::int64_t i = 0; i < l.in.count; ++i) element<kFunction, false>(l, i);
+      return;
+    }
+#pragma omp simd
+    for (std::int64_t i = 0; i < l.in.count; ++i) element<kFunction, true>(l, i);
   }
-#pragma omp simd
-  for (std::int64_t i = 0; i < count; ++i) dy[i] *= derivative(tanh_gate(x[i]), x[i]);
-}
 
-LOCKSTEP_SHARED Gate sigmoid_gate(float x) {
-  const float value = x < -60.0F ? 0.0F : 1.0F / (1.0F + exponential(-x));
-  return {value, value * (1.0F - value)};
-}
-
-LOCKSTEP_VECTORIZED void swiglu(const float* x, const float* factor, float* y, std::int64_t count) {
-#pragma omp simd
-  for (std::int64_t i = 0; i < count; ++i) y[i] = x[i] * sigmoid_gate(x[i]).value * factor[i];
-}
-
-/// `dy` becomes the gradient by x.
-LOCKSTEP_VECTORIZED void swiglu_backward(const float* x, const float* factor, float* dy,
-                                         float* d_factor, std::int64_t count) {
-#pragma omp simd
-  for (std::int64_t i = 0; i < count; ++i) {
-    const Gate gate = sigmoid_gate(x[i]);
-    d_factor[i] = dy[i] * x[i] * gate.value;
-    dy[i] *= factor[i] * derivative(gate, x[i]);
+  template <Function kFunction, bool kGated>
+  LOCKSTEP_SHARED static void element(BackwardLoop l, std::int64_t i) {
+    const Activated activated = activate<kFunction>(l.in.x[i] + l.in.x_bias[i]);
+    const float factor = kGated ? l.in.factor[i] + l.in.factor_bias[i] : 1;
+    const float d = l.dy[i];
+    if constexpr (kGated) l.d_factor[i] = d * activated.value;
+    l.dx[i] = d * factor * activated.derivative;
+    l.dy[i] = activated.value * factor;
   }
+};
+
+LOCKSTEP_VECTORIZED void forward_row(Function function, ForwardLoop loop) {
+  arithmetic::with_function(function, loop);
 }
 
-bool is_gelu(Activation kind) { return kind == Activation::kGelu || kind == Activation::kGeluTanh; }
-
-at::Tensor widened(const at::Tensor& x) { return x.to(at::kFloat).contiguous(); }
-
-at::Tensor room_like(const at::Tensor& x) {
-  return at::empty_like(x, at::kFloat, at::MemoryFormat::Contiguous);
+LOCKSTEP_VECTORIZED void backward_row(Function function, BackwardLoop loop, float* x_sums,
+                                      float* factor_sums) {
+  arithmetic::with_function(function, loop);
+  if (x_sums != nullptr) add_row(x_sums, loop.dx, loop.in.count);
+  if (factor_sums != nullptr) add_row(factor_sums, loop.d_factor, loop.in.count);
 }
 
-/// Calls `kernel(pointer into each tensor..., count)` on parts of equally long tensors.
-template <class Kernel, class... Tensors>
-void run(const Kernel& kernel, const at::Tensor& first, const Tensors&... rest) {
-  at::parallel_for(0, first.numel(), kGrain, [&](std::int64_t begin, std::int64_t end) {
-    kernel(floats(first) + begin, (floats(rest) + begin)..., end - begin);
+/// A problem in fp32, with zeros for a bias that it lacks.
+class WideInputs {
+ public:
+  explicit WideInputs(const MlpActivation& p)
+      : x_(p.x),
+        factor_(p.factor),
+        x_bias_(or_zeros(p.x_bias, p.x)),
+        factor_bias_(or_zeros(p.factor_bias, p.factor)) {}
+
+  [[nodiscard]] Inputs row(std::int64_t index, std::int64_t column, std::int64_t count) const {
+    return {x_.row(index, column), factor_.row(index, column), x_bias_.row(0, column),
+            factor_bias_.row(0, column), count};
+  }
+
+ private:
+  static at::Tensor or_zeros(const at::Tensor& bias, const at::Tensor& x) {
+    return bias.defined() || !x.defined() ? bias : x.new_zeros({x.size(1)}, at::kFloat);
+  }
+
+  WideRows x_, factor_, x_bias_, factor_bias_;
+};
+
+at::Tensor run_forward(const MlpActivation& p) {
+  const WideInputs in(p);
+  const WideRows y(p.x.new_empty(p.x.sizes(), at::kFloat));
+  const std::int64_t columns = p.x.size(1);
+  at::parallel_for(0, p.x.size(0), row_grain(columns), [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t row = begin; row < end; ++row)
+      forward_row(function_of(p.kind), {in.row(row, 0, columns), y.row(row)});
   });
+  return y.tensor().to(p.x.scalar_type());
 }
 
-at::Tensor forward(Activation kind, const at::Tensor& x) {
-  if (!is_gelu(kind)) return reference::activation().forward(kind, x);
-  const at::Tensor y = room_like(x);
-  run(std::bind_front(gelu, kind == Activation::kGelu), widened(x), y);
-  return y.to(x.scalar_type());
+void run_backward(const MlpActivation& p, const at::Tensor& narrow_dy,
+                  const MlpActivationGradients& gradients, bool restore_y) {
+  // Threads share out the columns, so each sums its own, in an order that their number leaves
+  // alone.
+  constexpr std::int64_t kPanel = 64;
+  const WideInputs in(p);
+  const WideRows dy(narrow_dy);
+  const WideRows dx(gradients.x);
+  const WideRows d_factor(gradients.factor);
+  const WideRows x_sums(zeros_for(gradients.x_bias));
+  const WideRows factor_sums(zeros_for(gradients.factor_bias));
+  const std::int64_t rows = p.x.size(0);
+  const std::int64_t columns = p.x.size(1);
+  const auto run_panels = [&](std::int64_t begin, std::int64_t end) {
+    const std::int64_t first = begin * kPanel;
+    const std::int64_t count = std::min(columns, end * kPanel) - first;
+    for (std::int64_t row = 0; row < rows; ++row) {
+      backward_row(function_of(p.kind),
+                   {in.row(row, first, count), dy.row(row, first), dx.row(row, first),
+                    d_factor.row(row, first)},
+                   x_sums.row(0, first), factor_sums.row(0, first));
+    }
+  };
+  at::parallel_for(0, divide_up(columns, kPanel), row_grain((rows + 1) * kPanel), run_panels);
+  dx.write_back();
+  d_factor.write_back();
+  if (restore_y) dy.write_back();
+  gradients.x_bias.write(x_sums.tensor());
+  gradients.factor_bias.write(factor_sums.tensor());
 }
 
-at::Tensor backward(Activation kind, const at::Tensor& x, const at::Tensor& dy) {
-  if (!is_gelu(kind)) return reference::activation().backward(kind, x, dy);
-  const at::Tensor dx = widened(dy);
-  run(std::bind_front(gelu_backward, kind == Activation::kGelu), widened(x), dx);
-  return dx.to(x.scalar_type());
+/// The simple op takes any shape.
+at::Tensor as_rows(const at::Tensor& x) {
+  return x.defined() ? x.contiguous().view({-1, x.dim() > 0 ? x.size(-1) : 1}) : x;
 }
 
 at::Tensor gated_forward(Activation kind, const at::Tensor& x, const at::Tensor& factor) {
-  if (kind != Activation::kSilu) return reference::activation().gated_forward(kind, x, factor);
-  const at::Tensor y = room_like(x);
-  run(&swiglu, widened(x), widened(factor), y);
-  return y.to(x.scalar_type());
+  return run_forward({kind, as_rows(x), as_rows(factor)}).view(x.sizes());
 }
 
 GatedGradients gated_backward(Activation kind, const at::Tensor& x, const at::Tensor& factor,
                               const at::Tensor& dy) {
-  if (kind != Activation::kSilu) return reference::activation().gated_backward(kind, x, factor, dy);
-  const at::Tensor dx = widened(dy);
-  const at::Tensor d_factor = room_like(x);
-  run(&swiglu_backward, widened(x), widened(factor), dx, d_factor);
-  return {dx.to(x.scalar_type()), d_factor.to(x.scalar_type())};
+  GatedGradients d{x.new_empty(x.sizes()), factor.defined() ? x.new_empty(x.sizes()) : factor};
+  run_backward({kind, as_rows(x), as_rows(factor)}, as_rows(dy), {as_rows(d.x), as_rows(d.factor)},
+               /*restore_y=*/false);
+  return d;
 }
 
 }  // namespace
 
-ActivationOp activation() { return {forward, backward, gated_forward, gated_backward}; }
+MlpActivationOp mlp_activation() {
+  return {[](const Ops& /*ops*/, const MlpActivation& problem) { return run_forward(problem); },
+          [](const Ops& /*ops*/, const MlpActivation& problem, const at::Tensor& dy,
+             const MlpActivationGradients& gradients,
+             bool restore_y) { run_backward(problem, dy, gradients, restore_y); }};
+}
+
+ActivationOp activation() {
+  return {[](Activation kind, const at::Tensor& x) { return gated_forward(kind, x, {}); },
+          [](Activation kind, const at::Tensor& x, const at::Tensor& dy) {
+            return gated_backward(kind, x, {}, dy).x;
+          },
+          gated_forward, gated_backward};
+}
 
 }  // namespace lockstep::cpu

@@ -1,8 +1,8 @@
 #include "lockstep/ops/dropout.h"
 
 #include <ATen/Parallel.h>
-#include <ATen/ops/empty_like.h>
 
+#include "row_dropout.h"
 #include "vectorized.h"
 
 namespace lockstep::cpu {
@@ -21,27 +21,31 @@ LOCKSTEP_VECTORIZED void drop_row(const float* x, const float* residual, float* 
   }
 }
 
+LOCKSTEP_VECTORIZED void add_rows(const float* x, const float* residual, float* y, int columns) {
+#pragma omp simd
+  for (int i = 0; i < columns; ++i) y[i] = x[i] + residual[i];
+}
+
 }  // namespace
+
+void RowDropout::apply(std::int64_t row, const float* x, const float* residual, float* y,
+                       int columns) const {
+  if (keys_ == nullptr && residual != nullptr) return add_rows(x, residual, y, columns);
+  drop_row(x, residual, y, columns, keys_ != nullptr ? keyed_bits(keys_[row], site_) : 0, rate_);
+}
 
 at::Tensor dropout(const at::Tensor& x, const DropoutMask& mask, const at::Tensor& residual,
                    at::ScalarType dtype) {
-  const at::Tensor input = x.to(at::kFloat).contiguous();
-  const at::Tensor added = residual.defined() ? residual.contiguous() : residual;
-  const at::Tensor output = at::empty_like(input);
-  const float* in = input.const_data_ptr<float>();
-  const float* add = added.defined() ? added.const_data_ptr<float>() : nullptr;
-  auto* out = output.data_ptr<float>();
-  const auto* keys = mask.row_keys.const_data_ptr<std::int32_t>();
+  const WideRows input(x.contiguous());
+  const WideRows added(residual.defined() ? residual.contiguous() : residual);
+  const WideRows output(x.new_empty(x.sizes(), at::kFloat));
+  const RowDropout drop(mask);
   const auto columns = static_cast<int>(x.size(1));
-  const DropRate rate = drop_rate(mask.rate);
   at::parallel_for(0, x.size(0), row_grain(columns), [&](std::int64_t begin, std::int64_t end) {
-    for (std::int64_t row = begin; row < end; ++row) {
-      const std::int64_t start = row * columns;
-      drop_row(in + start, add != nullptr ? add + start : nullptr, out + start, columns,
-               keyed_bits(keys[row], mask.site), rate);
-    }
+    for (std::int64_t row = begin; row < end; ++row)
+      drop.apply(row, input.row(row), added.row(row), output.row(row), columns);
   });
-  return output.to(dtype);
+  return output.tensor().to(dtype);
 }
 
 }  // namespace lockstep::cpu

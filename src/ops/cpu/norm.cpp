@@ -1,11 +1,11 @@
-#include "lockstep/ops/norm.h"
+#include "lockstep/ops/detail/residual_norm.h"
 
 #include <ATen/Parallel.h>
-#include <ATen/ops/empty_like.h>
 
 #include <algorithm>
 
 #include "lockstep/base/rounding.h"
+#include "row_dropout.h"
 #include "vectorized.h"
 
 namespace lockstep::cpu {
@@ -38,83 +38,134 @@ LOCKSTEP_VECTORIZED Moments normalize_row(const float* x, const float* weight, c
   return {mean, inverse_std};
 }
 
-/// `sums` gathers the weight's gradient, then the bias's. `addend` may be null.
+/// `addend` may be null.
 LOCKSTEP_VECTORIZED void row_backward(const float* x, const float* dy, const float* weight,
-                                      const float* addend, float* dx, float* sums, int size,
-                                      Moments moments, bool centred) {
+                                      const float* addend, float* dx, int size, Moments moments,
+                                      bool centred) {
   const float mean = moments.mean;
   const float inverse_std = moments.inverse_std;
   float shift = 0;
   float stretch = 0;
 #pragma omp simd reduction(+ : shift, stretch) simdlen(16)
   for (int i = 0; i < size; ++i) {
-    const float unit = (x[i] - mean) * inverse_std;
-    sums[i] += dy[i] * unit;
-    sums[size + i] += dy[i];
     shift += dy[i] * weight[i];
-    stretch += dy[i] * weight[i] * unit;
+    stretch += dy[i] * weight[i] * ((x[i] - mean) * inverse_std);
   }
   shift = centred ? shift / static_cast<float>(size) : 0;
   stretch *= inverse_std / static_cast<float>(size);
 #pragma omp simd
   for (int i = 0; i < size; ++i)
     dx[i] = ((dy[i] * weight[i]) - shift - ((x[i] - mean) * stretch)) * inverse_std;
-  if (addend == nullptr) return;
-#pragma omp simd
-  for (int i = 0; i < size; ++i) dx[i] += addend[i];
+  if (addend != nullptr) add_row(dx, addend, size);
 }
 
-NormResult forward(const NormProblem& p) {
-  const std::int64_t rows = p.x.size(0);
-  const auto size = static_cast<int>(p.x.size(1));
-  NormResult result{at::empty_like(p.x), {p.x.new_empty({rows, 1}), p.x.new_empty({rows, 1})}};
-  const float* x = floats(p.x);
-  const float* weight = floats(p.weight);
-  const float* bias = floats(p.bias);
-  float* y = floats(result.y);
-  float* mean = floats(result.statistics.mean);
-  float* inverse_std = floats(result.statistics.inverse_std);
+/// Each is null where that gradient is not wanted.
+struct ParameterSums {
+  float *weight, *bias, *branch_bias;
+};
+
+LOCKSTEP_VECTORIZED void add_to_sums(ParameterSums sums, const float* x, const float* dy,
+                                     const float* d_branch, int size, Moments moments) {
+  float* weight = sums.weight;
+  const float mean = moments.mean;
+  const float inverse_std = moments.inverse_std;
+  if (weight != nullptr) {
+#pragma omp simd
+    for (int i = 0; i < size; ++i) weight[i] += dy[i] * ((x[i] - mean) * inverse_std);
+  }
+  if (sums.bias != nullptr) add_row(sums.bias, dy, size);
+  if (sums.branch_bias != nullptr) add_row(sums.branch_bias, d_branch, size);
+}
+
+ResidualNormResult run_forward(const ResidualNormProblem& p) {
+  const at::Tensor& x = p.norm.x;
+  const std::int64_t rows = x.size(0);
+  const auto size = static_cast<int>(x.size(1));
+  const WideRows residual(x);
+  const WideRows branch(p.branch);
+  const WideRows sum(p.branch.defined() ? x.new_empty(x.sizes()) : x);
+  const WideRows y(x.new_empty(x.sizes()));
+  const RowDropout dropout(p.mask);
+  const NormStatistics statistics{x.new_empty({rows, 1}), x.new_empty({rows, 1})};
+  const float* weight = floats(p.norm.weight);
+  const float* bias = floats(p.norm.bias);
+  float* mean = floats(statistics.mean);
+  float* inverse_std = floats(statistics.inverse_std);
   at::parallel_for(0, rows, row_grain(size), [&](std::int64_t begin, std::int64_t end) {
-    for (std::int64_t row = begin; row < end; ++row) {
-      const Moments moments = normalize_row(x + (row * size), weight, bias, y + (row * size), size,
-                                            static_cast<float>(p.epsilon));
-      mean[row] = moments.mean;
-      inverse_std[row] = moments.inverse_std;
+    for (std::int64_t i = begin; i < end; ++i) {
+      if (p.branch.defined()) dropout.apply(i, branch.row(i), residual.row(i), sum.row(i), size);
+      const Moments moments = normalize_row(sum.row(i), weight, bias, y.row(i), size,
+                                            static_cast<float>(p.norm.epsilon));
+      mean[i] = moments.mean;
+      inverse_std[i] = moments.inverse_std;
     }
   });
-  return result;
+  return {sum.tensor(), y.tensor().to(p.dtype), p.wide_y ? y.tensor() : at::Tensor(), statistics};
 }
 
-NormGradients backward(const NormProblem& p, const NormStatistics& statistics, const at::Tensor& dy,
-                       const at::Tensor& addend) {
+ResidualGradient run_backward(const ResidualNormBackward& p) {
   // Each run of rows has sums of its own, so the threads' number does not change the result.
   constexpr std::int64_t kRun = 32;
-  const std::int64_t rows = p.x.size(0);
-  const auto size = static_cast<int>(p.x.size(1));
-  const at::Tensor d_input = at::empty_like(p.x);
-  const at::Tensor partial = p.x.new_zeros({divide_up(rows, kRun), 2, size});
-  const float* x = floats(p.x);
-  const float* d_output = floats(dy);
-  const float* weight = floats(p.weight);
-  const float* added = floats(addend);
-  const float* mean = floats(statistics.mean);
-  const float* inverse_std = floats(statistics.inverse_std);
-  float* dx = floats(d_input);
-  float* sums = floats(partial);
-  const bool centred = p.bias.defined();
-  at::parallel_for(0, partial.size(0), 1, [&](std::int64_t begin, std::int64_t end) {
-    for (std::int64_t row = begin * kRun; row < std::min(rows, end * kRun); ++row) {
-      const std::int64_t at = row * size;
-      row_backward(x + at, d_output + at, weight, added != nullptr ? added + at : nullptr, dx + at,
-                   sums + (row / kRun * 2 * size), size, {mean[row], inverse_std[row]}, centred);
+  const WideRows x(p.norm.x);
+  const std::int64_t rows = p.norm.x.size(0);
+  const auto size = static_cast<int>(p.norm.x.size(1));
+  const std::int64_t runs = divide_up(rows, kRun);
+  const bool drops = p.has_branch && p.mask.rate > 0;
+  const WideRows dy(p.whole_dy());
+  const WideRows later(p.later.wide());
+  const WideRows dx(p.norm.x.new_empty({rows, size}));
+  const WideRows d_branch(drops ? p.norm.x.new_empty({rows, size}) : dx.tensor());
+  const RowDropout dropout(p.mask);
+  const auto partial_sums = [&](const GradientSlot& slot) {
+    return WideRows(slot.wanted() ? slot.sum.new_zeros({runs, size}) : at::Tensor());
+  };
+  const WideRows weight_sums = partial_sums(p.weight);
+  const WideRows bias_sums = partial_sums(p.bias);
+  const WideRows branch_sums = partial_sums(p.branch_bias);
+  const bool centred = p.norm.bias.defined();
+  const float* weight = floats(p.norm.weight);
+  const float* mean = floats(p.statistics.mean);
+  const float* inverse_std = floats(p.statistics.inverse_std);
+  at::parallel_for(0, runs, 1, [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t i = begin * kRun; i < std::min(rows, end * kRun); ++i) {
+      const Moments moments{centred ? mean[i] : 0, inverse_std[i]};
+      row_backward(x.row(i), dy.row(i), weight, later.row(i), dx.row(i), size, moments, centred);
+      if (drops) dropout.apply(i, dx.row(i), nullptr, d_branch.row(i), size);
+      add_to_sums({weight_sums.row(i / kRun), bias_sums.row(i / kRun), branch_sums.row(i / kRun)},
+                  x.row(i), dy.row(i), d_branch.row(i), size, moments);
     }
   });
-  const at::Tensor totals = partial.sum(0);
-  return {d_input, totals[0], centred ? totals[1] : at::Tensor()};
+  p.weight.write_row_sum(weight_sums.tensor());
+  p.bias.write_row_sum(bias_sums.tensor());
+  p.branch_bias.write_row_sum(branch_sums.tensor());
+  return {dx.tensor(), p.has_branch ? d_branch.tensor().to(p.dtype) : at::Tensor()};
+}
+
+NormResult plain_forward(const NormProblem& p) {
+  const ResidualNormResult result = run_forward({p});
+  return {result.y, result.statistics};
+}
+
+NormGradients plain_backward(const NormProblem& p, const NormStatistics& statistics,
+                             const at::Tensor& dy, const at::Tensor& addend) {
+  const GradientSlot weight{p.weight.new_empty(p.weight.sizes())};
+  const GradientSlot bias{p.bias.defined() ? p.bias.new_empty(p.bias.sizes()) : p.bias};
+  const ResidualGradient d = run_backward({.norm = p,
+                                           .statistics = statistics,
+                                           .wide_dy = dy,
+                                           .later = {addend},
+                                           .weight = weight,
+                                           .bias = bias});
+  return {d.residual, weight.sum, bias.sum};
 }
 
 }  // namespace
 
-NormOp norm() { return {forward, backward}; }
+ResidualNormOp residual_norm() {
+  return {[](const Ops& /*ops*/, const ResidualNormProblem& p) { return run_forward(p); },
+          [](const Ops& /*ops*/, const ResidualNormBackward& p) { return run_backward(p); }};
+}
+
+NormOp norm() { return {plain_forward, plain_backward}; }
 
 }  // namespace lockstep::cpu

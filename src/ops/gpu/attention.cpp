@@ -5,11 +5,11 @@
 #include <ATen/ops/_efficient_attention_forward.h>
 #include <ATen/ops/_flash_attention_backward.h>
 #include <ATen/ops/_flash_attention_forward.h>
-#include <ATen/ops/cat.h>
 
 #include <mutex>
 
 #include "lockstep/base/hash.h"
+#include "padding.h"
 
 namespace lockstep::gpu {
 namespace {
@@ -26,11 +26,14 @@ std::optional<std::int64_t> if_windowed(const AttentionProblem& problem, std::in
   return problem.window > 0 ? std::optional(value) : std::nullopt;
 }
 
-void store(const AttentionGradients& gradients, const at::Tensor& dq, const at::Tensor& dk,
-           const at::Tensor& dv) {
-  gradients.q.copy_(dq);
-  sum_groups(gradients.k, dk);
-  sum_groups(gradients.v, dv);
+/// Gives `AttentionOp::backward` from a function that returns new tensors.
+template <auto kGradients>
+void backward_into(const AttentionProblem& p, const AttentionResult& result,
+                   const at::Tensor& d_output, const AttentionGradients& places) {
+  const AttentionGradients d = kGradients(p, result, d_output);
+  places.q.copy_(d.q);
+  places.k.copy_(d.k);
+  places.v.copy_(d.v);
 }
 
 AttentionResult flash_forward(const AttentionProblem& p) {
@@ -42,13 +45,13 @@ AttentionResult flash_forward(const AttentionProblem& p) {
   return {output.contiguous(), {log_sums, generator_state, unused}};
 }
 
-void flash_backward(const AttentionProblem& p, const AttentionResult& result,
-                    const at::Tensor& d_output, const AttentionGradients& gradients) {
+AttentionGradients flash_gradients(const AttentionProblem& p, const AttentionResult& result,
+                                   const at::Tensor& d_output) {
   const auto [dq, dk, dv] = at::_flash_attention_backward(
       d_output, p.q, p.k, p.v, result.output, result.saved[0], p.queries->device_offsets,
       p.keys->device_offsets, p.queries->longest, p.keys->longest, p.dropout.rate, p.causal,
       result.saved[1], result.saved[2], p.scale, if_windowed(p, p.window - 1), if_windowed(p, 0));
-  store(gradients, dq, dk, dv);
+  return {dq.contiguous(), dk.contiguous(), dv.contiguous()};
 }
 
 std::int64_t mask_type(const AttentionProblem& p) {
@@ -59,84 +62,103 @@ std::int64_t mask_type(const AttentionProblem& p) {
   return p.q.size(0) == p.k.size(0) ? kCausalFromFirst : kCausalFromLast;
 }
 
-/// The rows of one call to the memory-efficient kernel.
-struct Call {
-  std::int64_t first_query, queries, first_key, keys;
-  std::int64_t longest_query, longest_key;
-  /// Empty for a single sequence.
-  std::optional<at::Tensor> query_offsets, key_offsets;
+/// Given packed sequences, the memory-efficient kernel draws one dropout mask forward and another
+/// backward (its forward pass takes the longest key length to be 0). So with dropout it gets a
+/// padded batch, which exists only during the call.
+bool pads(const AttentionProblem& p) { return p.dropout.rate > 0; }
 
-  [[nodiscard]] at::Tensor query_rows(const at::Tensor& packed) const {
-    return packed.narrow(0, first_query, queries).unsqueeze(0);
-  }
-  [[nodiscard]] at::Tensor key_rows(const at::Tensor& packed) const {
-    return packed.narrow(0, first_key, keys).unsqueeze(0);
-  }
-  /// LibTorch 2.10's kernel takes no groups.
-  [[nodiscard]] at::Tensor repeated_rows(const at::Tensor& packed, std::int64_t heads) const {
-    return repeat_heads(key_rows(packed)[0], heads).unsqueeze(0);
-  }
+/// Padding would shift the causal mask of queries that are only a sequence's last. Nothing trains
+/// so.
+bool needs_twin(const AttentionProblem& p) {
+  return pads(p) && p.causal && p.q.size(0) != p.k.size(0);
+}
+
+/// The memory-efficient kernel's inputs, each [batch, rows, heads, head size].
+struct EfficientInputs {
+  at::Tensor k, v, q, output, d_output;
+  std::optional<at::Tensor> bias, query_offsets, key_offsets;
 };
 
-/// Given packed sequences, the kernel draws one dropout mask on the way forward and another on the
-/// way back (its forward pass takes the longest key length to be 0). So with dropout, each sequence
-/// gets a call of its own.
-std::vector<Call> plan_calls(const AttentionProblem& p) {
-  const Sequences& queries = *p.queries;
-  const Sequences& keys = *p.keys;
-  if (p.dropout.rate == 0) {
-    return {{0, p.q.size(0), 0, p.k.size(0), queries.longest, keys.longest, queries.device_offsets,
-             keys.device_offsets}};
+/// `output` and `d_output` are for the backward pass.
+EfficientInputs efficient_inputs(const AttentionProblem& p, const at::Tensor& output = {},
+                                 const at::Tensor& d_output = {}) {
+  // LibTorch 2.10's kernel takes no grouped keys.
+  const std::int64_t heads = p.q.size(1);
+  std::vector<SequenceRows> packed = {
+      {repeat_heads(p.k, heads), p.keys}, {repeat_heads(p.v, heads), p.keys}, {p.q, p.queries}};
+  if (output.defined())
+    packed.insert(packed.end(), {{output, p.queries}, {d_output.contiguous(), p.queries}});
+  // A causal mask hides the padding already, as it comes after every real query.
+  PaddedBatch batch = pads(p) ? pad(packed, /*with_bias=*/!p.causal) : PaddedBatch();
+  if (!pads(p)) {
+    for (const SequenceRows& rows : packed) batch.tensors.push_back(rows.tensor.unsqueeze(0));
   }
-  std::vector<Call> calls;
-  calls.reserve(queries.count());
-  for (std::int64_t i = 0; i < queries.count(); ++i) {
-    calls.push_back({queries.offsets[i], queries.length(i), keys.offsets[i], keys.length(i),
-                     queries.length(i), keys.length(i)});
+  batch.tensors.resize(5);
+  const std::vector<at::Tensor>& t = batch.tensors;
+  EfficientInputs in{t[0], t[1], t[2], t[3], t[4]};
+  if (const at::Tensor& bias = batch.bias; bias.defined()) {
+    // Not `expand`, which leaves a dimension of size 1 a stride that the kernel finds unaligned.
+    in.bias = bias.as_strided({bias.size(0), heads, p.queries->longest, bias.size(1)},
+                              {bias.stride(0), 0, 0, 1});
   }
-  return calls;
+  if (!pads(p)) {
+    in.query_offsets = p.queries->device_offsets;
+    in.key_offsets = p.keys->device_offsets;
+  }
+  return in;
+}
+
+std::vector<at::Tensor> packed_results(const AttentionProblem& p,
+                                       const std::vector<SequenceRows>& results) {
+  if (pads(p)) return unpad(results);
+  std::vector<at::Tensor> packed;
+  packed.reserve(results.size());
+  for (const SequenceRows& rows : results) packed.push_back(rows.tensor.squeeze(0));
+  return packed;
 }
 
 AttentionResult efficient_forward(const AttentionProblem& p) {
+  if (needs_twin(p)) return reference::attention().forward(p);
   seed_dropout(p);
-  AttentionResult result;
-  std::vector<at::Tensor> outputs;
-  for (const Call& call : plan_calls(p)) {
-    auto [output, log_sums, seed, offset, longest_q, longest_k] = at::_efficient_attention_forward(
-        call.query_rows(p.q), call.repeated_rows(p.k, p.q.size(1)),
-        call.repeated_rows(p.v, p.q.size(1)), /*bias=*/{}, call.query_offsets, call.key_offsets,
-        call.longest_query, call.longest_key, p.dropout.rate, mask_type(p),
-        /*compute_log_sumexp=*/true, p.scale, /*seqlen_k=*/{}, if_windowed(p, p.window));
-    outputs.push_back(output.squeeze(0));
-    result.saved.insert(result.saved.end(), {log_sums, seed, offset});
-  }
-  result.output = outputs.size() == 1 ? outputs[0].contiguous() : at::cat(outputs);
-  return result;
+  const EfficientInputs in = efficient_inputs(p);
+  auto [output, log_sums, seed, offset, longest_q, longest_k] = at::_efficient_attention_forward(
+      in.q, in.k, in.v, in.bias, in.query_offsets, in.key_offsets, p.queries->longest,
+      p.keys->longest, p.dropout.rate, mask_type(p), /*compute_log_sumexp=*/true, p.scale,
+      /*seqlen_k=*/{}, if_windowed(p, p.window));
+  return {packed_results(p, {{output, p.queries}})[0].contiguous(), {log_sums, seed, offset}};
 }
 
-void efficient_backward(const AttentionProblem& p, const AttentionResult& result,
-                        const at::Tensor& d_output, const AttentionGradients& gradients) {
-  auto saved = result.saved.begin();
-  for (const Call& call : plan_calls(p)) {
-    const auto [dq, dk, dv, d_bias] = at::_efficient_attention_backward(
-        call.query_rows(d_output), call.query_rows(p.q), call.repeated_rows(p.k, p.q.size(1)),
-        call.repeated_rows(p.v, p.q.size(1)),
-        /*bias=*/{}, call.query_rows(result.output), call.query_offsets, call.key_offsets,
-        call.longest_query, call.longest_key, saved[0], p.dropout.rate, saved[1], saved[2],
-        mask_type(p),
-        /*bias_requires_grad=*/false, p.scale, /*num_splits_key=*/std::nullopt,
-        if_windowed(p, p.window));
-    store({call.query_rows(gradients.q)[0], call.key_rows(gradients.k)[0],
-           call.key_rows(gradients.v)[0]},
-          dq[0], dk[0], dv[0]);
-    saved += 3;
+AttentionGradients efficient_gradients(const AttentionProblem& p, const AttentionResult& result,
+                                       const at::Tensor& d_output) {
+  if (needs_twin(p)) {
+    AttentionGradients d{p.q.new_empty(p.q.sizes()), p.k.new_empty(p.k.sizes()),
+                         p.v.new_empty(p.v.sizes())};
+    reference::attention().backward(p, result, d_output, d);
+    return d;
   }
+  const EfficientInputs in = efficient_inputs(p, result.output, d_output);
+  const auto [dq, dk, dv, d_bias] = at::_efficient_attention_backward(
+      in.d_output, in.q, in.k, in.v, in.bias, in.output, in.query_offsets, in.key_offsets,
+      p.queries->longest, p.keys->longest, result.saved[0], p.dropout.rate, result.saved[1],
+      result.saved[2], mask_type(p), /*bias_requires_grad=*/false, p.scale,
+      /*num_splits_key=*/std::nullopt, if_windowed(p, p.window));
+  const std::vector<at::Tensor> d =
+      packed_results(p, {{dq, p.queries}, {dk, p.keys}, {dv, p.keys}});
+  const auto by_group = [groups = p.k.size(1)](const at::Tensor& by_head) {
+    return by_head.size(1) == groups ? by_head.contiguous()
+                                     : by_head.unflatten(1, {groups, -1}).sum(2);
+  };
+  return {d[0].contiguous(), by_group(d[1]), by_group(d[2])};
 }
 
 }  // namespace
 
-AttentionOp flash_attention() { return {flash_forward, flash_backward}; }
+AttentionOp flash_attention() {
+  return {flash_forward, backward_into<flash_gradients>, flash_gradients};
+}
 
-AttentionOp efficient_attention() { return {efficient_forward, efficient_backward}; }
+AttentionOp efficient_attention() {
+  return {efficient_forward, backward_into<efficient_gradients>, efficient_gradients};
+}
 
 }  // namespace lockstep::gpu

@@ -1,6 +1,5 @@
 #include <ATen/Context.h>
 #include <ATen/ops/arange.h>
-#include <ATen/ops/empty_like.h>
 #include <ATen/ops/full.h>
 
 #include "lockstep/ops/attention.h"
@@ -22,28 +21,40 @@ class Call {
         queries_(sequences("query", flash ? "cum_seq_q" : "cu_seqlens_q",
                            flash ? "max_q" : "max_seqlen_q")),
         keys_(sequences("key", flash ? "cum_seq_k" : "cu_seqlens_k",
-                        flash ? "max_k" : "max_seqlen_k")) {}
+                        flash ? "max_k" : "max_seqlen_k")) {
+    if (!flash_ && !(*this)["bias"].isNone()) hide_keys((*this)["bias"].toTensor());
+  }
 
   [[nodiscard]] const c10::IValue& operator[](const char* name) const {
     return arguments_[schema_->argumentIndexWithName(name).value()];
   }
 
-  /// [tokens, heads, head size]; the memory-efficient kernel takes a batch of one around that.
-  [[nodiscard]] at::Tensor packed(const char* name) const {
+  /// [tokens, heads, head size]; the memory-efficient kernel takes a batch around that. The rows
+  /// that a bias hides are left out of keys and values.
+  [[nodiscard]] at::Tensor packed(const char* name, bool is_key = false) const {
     const at::Tensor tensor = (*this)[name].toTensor();
     if (tensor.dim() != (flash_ ? 3 : 4) || tensor.stride(-1) != 1 || tensor.size(-1) % 8 != 0)
       violation("an attention input's shape");
     if (flash_ && tensor.scalar_type() == at::kFloat) violation("flash attention in fp32");
-    return flash_ ? tensor : tensor.squeeze(0);
+    if (flash_) return tensor;
+    const at::Tensor rows = tensor.flatten(0, 1);
+    return is_key && seen_keys_.defined() ? rows.index_select(0, seen_keys_) : rows;
   }
 
-  [[nodiscard]] at::Tensor unpacked(const at::Tensor& tensor) const {
-    return flash_ ? tensor : tensor.unsqueeze(0);
+  /// The reverse, shaped like that argument.
+  [[nodiscard]] at::Tensor unpacked(const at::Tensor& rows, const char* name,
+                                    bool is_key = false) const {
+    const at::Tensor like = (*this)[name].toTensor();
+    if (!is_key || !seen_keys_.defined()) return rows.view(like.sizes());
+    at::Tensor all = like.new_zeros(like.sizes());
+    all.flatten(0, 1).index_copy_(0, seen_keys_, rows);
+    return all;
   }
 
   [[nodiscard]] AttentionProblem problem(const at::Tensor& seed) const {
-    AttentionProblem p{packed("query"), packed("key"), packed("value"),
-                       &queries_,       &keys_,        (*this)["scale"].toDouble()};
+    AttentionProblem p{
+        packed("query"), packed("key", true),        packed("value", true), &queries_,
+        &keys_,          (*this)["scale"].toDouble()};
     p.dropout = {at::arange(p.q.size(0), at::kInt),
                  static_cast<std::uint32_t>(seed.item<std::int64_t>()),
                  (*this)["dropout_p"].toDouble()};
@@ -64,8 +75,15 @@ class Call {
  private:
   [[nodiscard]] Sequences sequences(const char* rows_name, const char* offsets_name,
                                     const char* longest_name) const {
-    if (!flash_ && (*this)[offsets_name].isNone())
-      return {{0, static_cast<std::int32_t>(packed(rows_name).size(0))}, at::kCPU};
+    const at::Tensor rows = (*this)[rows_name].toTensor();
+    if (!flash_ && (*this)[offsets_name].isNone()) {
+      std::vector<std::int32_t> offsets;
+      for (std::int64_t i = 0; i <= rows.size(0); ++i)
+        offsets.push_back(static_cast<std::int32_t>(i * rows.size(1)));
+      return {offsets, at::kCPU};
+    }
+    if (!flash_ && (rows.size(0) != 1 || !(*this)["bias"].isNone()))
+      violation("a batch or a bias with packed sequences");
     if (!flash_ && (*this)["dropout_p"].toDouble() > 0)
       violation("dropout on packed sequences, which the real kernel gets wrong");
     const at::Tensor offsets = (*this)[offsets_name].toTensor();
@@ -75,9 +93,29 @@ class Call {
     return result;
   }
 
+  /// The only bias that this mock knows is one that hides keys from all queries.
+  void hide_keys(const at::Tensor& bias) {
+    const at::Tensor query = (*this)["query"].toTensor();
+    const std::vector shape = {query.size(0), query.size(2), query.size(1), keys_.longest};
+    if (bias.sizes() != shape || bias.scalar_type() != query.scalar_type() ||
+        bias.stride(0) % 8 != 0 || bias.stride(1) != 0 || bias.stride(2) != 0 ||
+        bias.stride(3) != 1) {
+      violation("an attention bias's shape, type or alignment");
+    }
+    const at::Tensor by_key = bias.select(1, 0).select(1, 0);
+    const at::Tensor seen = by_key.eq(0);
+    if (!seen.logical_or(by_key.isneginf()).all().item<bool>()) violation("a bias that is no mask");
+    seen_keys_ = seen.flatten().nonzero().squeeze(1);
+    std::vector<std::int32_t> offsets = {0};
+    for (const at::Tensor& row : seen.unbind())
+      offsets.push_back(offsets.back() + row.sum().item<int>());
+    keys_ = {offsets, at::kCPU};
+  }
+
   const c10::FunctionSchema* schema_;
   torch::jit::Stack arguments_;
   bool flash_;
+  at::Tensor seen_keys_;
   Sequences queries_, keys_;
 };
 
@@ -88,7 +126,7 @@ torch::jit::Stack forward(const Call& call, bool flash) {
       at::full({}, static_cast<std::int64_t>(generator.current_seed()), at::kLong);
   generator.set_current_seed(generator.current_seed() + 1);
   const AttentionProblem problem = call.problem(seed);
-  const at::Tensor output = call.unpacked(reference::attention().forward(problem).output);
+  const at::Tensor output = call.unpacked(reference::attention().forward(problem).output, "query");
   const at::Tensor unused = output.new_zeros({1});
   if (flash) return {output, unused, seed, unused, unused};
   return {output, unused, seed, unused, problem.queries->longest, problem.keys->longest};
@@ -98,10 +136,12 @@ torch::jit::Stack backward(const Call& call, bool flash) {
   AttentionProblem problem = call.problem(call[flash ? "rng_state" : "philox_seed"].toTensor());
   if (has_fault("window")) problem.window = 0;
   if (has_fault("mask")) ++problem.dropout.site;
-  const AttentionGradients d{at::empty_like(problem.q), at::empty_like(problem.k),
-                             at::empty_like(problem.v)};
+  const AttentionGradients d{problem.q.new_empty(problem.q.sizes()),
+                             problem.k.new_empty(problem.k.sizes()),
+                             problem.v.new_empty(problem.v.sizes())};
   reference::attention().backward(problem, {}, call.packed(flash ? "grad_out" : "grad_out_"), d);
-  torch::jit::Stack results = {call.unpacked(d.q), call.unpacked(d.k), call.unpacked(d.v)};
+  torch::jit::Stack results = {call.unpacked(d.q, "query"), call.unpacked(d.k, "key", true),
+                               call.unpacked(d.v, "value", true)};
   if (!flash) results.emplace_back(at::Tensor());
   return results;
 }

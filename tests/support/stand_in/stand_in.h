@@ -5,13 +5,16 @@
 
 #include <memory>
 
-#include "lockstep/comm/nccl_api.h"
+#include "lockstep/comm/accelerator.h"
 
 // An accelerator made of host memory, on LibTorch's PrivateUse1 device.
 
 namespace lockstep::stand_in {
 
 inline constexpr c10::DeviceType kType = c10::DeviceType::PrivateUse1;
+
+/// Call it once, before any tensor is made.
+std::unique_ptr<Accelerator> make_accelerator();
 
 /// Registers the allocator, the streams and the hooks.
 void install_device();

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "lockstep/models/architecture.h"
+#include "lockstep/optim/sharding.h"
+#include "lockstep/training/rank.h"
+
+namespace lockstep {
+
+/// Cuts flat buffers of that length into the buckets that the ranks exchange.
+Sharding make_sharding(const Rank& rank, std::int64_t length, const Job& job);
+
+/// Runs every collective of a step once, at each size that it will have. NCCL connects and
+/// allocates for an algorithm on first use, which could fail once the weights fill the card.
+void warm_up_collectives(Rank& rank, const Architecture& architecture, const Job& job);
+
+}  // namespace lockstep

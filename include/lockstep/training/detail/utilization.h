@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+
+#include "lockstep/comm/device_choice.h"
+#include "lockstep/models/batch.h"
+
+// The two sides of MFU, the share of a card's peak FLOP/s that training reaches.
+
+namespace lockstep {
+
+/// FLOP/s of dense matrix products that sum in fp32, as NVIDIA publishes them.
+struct PeakRates {
+  /// `tf32` is 0 on a card without it.
+  double fp32, tf32, half;
+
+  [[nodiscard]] double of(const HardwareSettings& settings) const {
+    if (settings.bf16 || settings.fp16) return half;
+    return settings.tf32 ? tf32 : fp32;
+  }
+};
+
+/// Empty for a card that the table lacks, and for a MIG instance.
+std::optional<PeakRates> peak_rates(const Gpu& gpu);
+
+/// Of the products, attention's included, that the batch's gradients need: none for padding, masked
+/// scores, recomputation or frozen weights' gradients, and LoRA's small ones left out.
+double training_flops(const Architecture& model, const Batch& batch);
+
+}  // namespace lockstep

@@ -1,0 +1,85 @@
+#include <cmath>
+
+#include "trials.h"
+
+namespace lockstep::trials {
+namespace {
+
+/// A fused kernel's mask is its own, so no twin can repeat it. But the output is linear in v, so
+/// for each head <d_output, output> / <dv, v> is 1 just when both passes drop the same scores.
+at::Tensor dropout_consistency(const Ops& ops, Inputs& in, const Sequences& rows) {
+  const OpsTarget& target = in.target;
+  const at::Tensor qkv = in.random({3, rows.offsets.back(), 2, target.head_size});
+  const DropoutMask mask{in.integers(qkv.size(1), at::kInt), 1, 0.5};
+  const AttentionProblem problem{qkv[0],        qkv[1], qkv[2],
+                                 &rows,         &rows,  1 / std::sqrt(target.head_size),
+                                 target.causal, 0,      mask};
+  const AttentionResult result = ops.attention.forward(problem);
+  const at::Tensor d = in.zeros(qkv.sizes(), target.dtype);
+  ops.attention.backward(problem, result, result.output, {d[0], d[1], d[2]});
+  const auto by_head = [](const at::Tensor& a, const at::Tensor& b) {
+    return a.to(at::kFloat).mul(b).sum(0).sum(1);
+  };
+  return by_head(result.output, result.output).div(by_head(d[2], qkv[2]));
+}
+
+struct Case {
+  const Sequences *queries, *keys;
+  std::int64_t window;
+  double dropout;
+};
+
+void run_case(const Ops& ops, Inputs& in, const Case& c, Outputs& outputs) {
+  const OpsTarget& target = in.target;
+  const std::int64_t rows = c.queries->offsets.back();
+  const at::Tensor qkv =
+      in.random({c.keys->offsets.back(), target.heads + (2 * in.key_heads()), target.head_size});
+  const auto parts = [&](const at::Tensor& all) {
+    const auto split = all.split_with_sizes({target.heads, in.key_heads(), in.key_heads()}, 1);
+    return AttentionGradients{split[0].narrow(0, 0, rows), split[1], split[2]};
+  };
+  const auto [q, k, v] = parts(qkv);
+  const AttentionProblem problem{q,
+                                 k,
+                                 v,
+                                 c.queries,
+                                 c.keys,
+                                 1.5 / std::sqrt(target.head_size),
+                                 target.causal,
+                                 c.window,
+                                 in.mask(rows, c.dropout)};
+  const AttentionResult result = ops.attention.forward(problem);
+  outputs.push_back(result.output);
+  if (target.causal && c.queries != c.keys) return;
+  const AttentionGradients gradients = parts(in.zeros(qkv.sizes(), target.dtype));
+  ops.attention.backward(problem, result, in.random(result.output.sizes()), gradients);
+  outputs.insert(outputs.end(), {gradients.q, gradients.k, gradients.v});
+}
+
+}  // namespace
+
+Outputs attention(const Ops& ops, Inputs& in) {
+  const OpsTarget& target = in.target;
+  const Sequences whole({0, 150, 151, 228, 260}, target.device);
+  // As in generation, and in a cross-encoder's last layer.
+  const Sequences one_each({0, 1, 2, 3, 4}, target.device);
+  std::vector<std::int64_t> windows = {0};
+  if (target.windowed) windows.push_back(24);
+  // Dropout takes the memory-efficient kernel through padding. A rate that drops nothing lets the
+  // twin check that path's values.
+  constexpr double kNegligible = 1e-12;
+  const bool pads =
+      target.attention_dropout && !target.device.is_cpu() && !suits_flash_attention(target);
+  Outputs outputs;
+  if (target.attention_dropout) outputs.push_back(dropout_consistency(ops, in, whole));
+  for (const std::int64_t window : windows) {
+    for (const Sequences* queries : {&whole, &one_each}) {
+      run_case(ops, in, {queries, &whole, window, 0}, outputs);
+      if (pads && (queries == &whole || !target.causal))
+        run_case(ops, in, {queries, &whole, window, kNegligible}, outputs);
+    }
+  }
+  return outputs;
+}
+
+}  // namespace lockstep::trials

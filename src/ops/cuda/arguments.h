@@ -1,0 +1,249 @@
+#pragma once
+
+#include <cstdint>
+#include <variant>
+
+#include "../activation_math.h"
+
+// What each kernel takes: raw pointers, so that nvcc never parses LibTorch and the code that fills
+// them in needs no CUDA. A null pointer leaves that part of the work out. `void*` and `Matrix`
+// operands have the type `element`. Nothing has to be aligned, or of any particular size.
+
+namespace lockstep::kernels {
+
+enum class Element { kFloat, kHalf, kBFloat16 };
+
+/// Each row is dense. The stride counts elements.
+struct Matrix {
+  void* data;
+  std::int64_t stride;
+};
+
+struct Mask {
+  const std::int32_t* row_keys;
+  std::uint32_t site;
+  arithmetic::DropRate rate;
+};
+
+/// A kernel that also sums columns over rows writes `partial_rows` rows of partial sums, which
+/// SumPartials adds up. There are no atomics, so ranks that repeat a computation get the same bits.
+struct SumPartials {
+  static constexpr int kMostJobs = 5;
+  struct Job {
+    /// sum[c] = the sum of partials[r * stride + f * columns + c] over rows r and folds f.
+    const float* partials;
+    std::int64_t stride;
+    float* sum;
+    int rows, folds, columns;
+    bool accumulate;
+  };
+  Job jobs[kMostJobs];
+  int job_count;
+};
+
+struct CopyColumns {
+  static constexpr int kMostJobs = 3;
+  struct Job {
+    Matrix from, to;
+    float* partials;
+    int rows, columns;
+  };
+  Element element;
+  Job jobs[kMostJobs];
+  int job_count, partial_rows;
+};
+
+struct Dropout {
+  Element input_element, output_element;
+  const void* x;
+  const float* residual;
+  void* y;
+  Mask mask;
+  int rows, columns;
+};
+
+struct NormForward {
+  Element element;
+  const float* residual;
+  const void* branch;
+  Mask mask;
+  /// Without a bias it is RMSNorm, which has no mean.
+  const float *weight, *bias;
+  float epsilon;
+  float *sum, *mean, *inverse_std;
+  void* y;
+  float* wide_y;
+  int rows, columns;
+};
+
+struct NormBackward {
+  Element element;
+  const float *sum, *mean, *inverse_std, *weight;
+  /// The gradient by y is the sum of these two.
+  const void* dy;
+  const float* wide_dy;
+  /// The residual stream's gradient from later on: in fp32, or as two terms.
+  const float* later;
+  const void *later_rounded, *later_remainder;
+  /// The gradient by `sum`: in fp32, or as what rounding it to `d_branch` has left.
+  float* d_sum;
+  void *d_remainder, *d_branch;
+  Mask mask;
+  float *weight_partials, *bias_partials, *branch_partials;
+  int rows, columns, partial_rows;
+};
+
+/// y = function(x + x_bias) (factor + factor_bias)
+struct ActivationForward {
+  Element element;
+  arithmetic::Function function;
+  Matrix x, factor, y;
+  const float *x_bias, *factor_bias;
+  int rows, columns;
+};
+
+struct ActivationBackward {
+  /// Its `y` is computed again, where it is not null.
+  ActivationForward forward;
+  Matrix dy, dx, d_factor;
+  float *x_partials, *factor_partials;
+  int partial_rows;
+};
+
+/// QK-norm and RoPE, or their backward pass, on the heads of q, k and v.
+struct Rope {
+  /// A head has to fit one warp.
+  static constexpr int kLargestHead = 512;
+  struct Part {
+    Matrix from, to;
+    /// For QK-norm's backward pass: its input.
+    Matrix normalized;
+    const float* norm_weight;
+    float *bias_partials, *norm_partials;
+    int heads;
+  };
+  Element element;
+  Part q, k, v;
+  const float *cosines, *sines;
+  float epsilon;
+  bool backward;
+  int rows, head_size, partial_rows;
+};
+
+/// Between packed rows and a batch [sequences, longest, columns] that is padded with zeros.
+struct PadRows {
+  static constexpr int kMostJobs = 5;
+  struct Job {
+    Matrix packed;
+    void* padded;
+    const std::int32_t* offsets;
+    int longest, columns;
+  };
+  Element element;
+  Job jobs[kMostJobs];
+  int job_count, sequences;
+  bool unpad;
+  /// [sequences, bias_columns]: 0 for the first job's rows, and -inf for its padding.
+  void* bias;
+  int bias_columns;
+};
+
+struct CrossEntropy {
+  Element element;
+  void* logits;
+  const std::int64_t* targets;
+  /// Null leaves the logits alone.
+  const float* gradient_scale;
+  float* losses;
+  int rows, columns, classes;
+};
+
+/// A kernel on many tensors reads tables in device memory: one of tensors, and one of chunks.
+struct Chunk {
+  std::int32_t tensor, index;
+};
+
+struct SquaredNorm {
+  static constexpr std::int64_t kChunk = 1 << 15;
+  struct Tensor {
+    const float* values;
+    std::int64_t count;
+  };
+  const Tensor* tensors;
+  const Chunk* chunks;
+  float* partials;
+  int chunk_count;
+};
+
+struct AdamW {
+  static constexpr std::int64_t kChunk = 1 << 14;
+  struct Tensor {
+    float* values;
+    const float* gradients;
+    /// Gets the new values, rounded to `element`.
+    void* operands;
+    /// fp32, or with scales, uint8.
+    void *first, *second;
+    float *first_scales, *second_scales;
+    std::int64_t count;
+    bool decays;
+  };
+  Element element;
+  const Tensor* tensors;
+  const Chunk* chunks;
+  /// One for each tensor; null for fp32 moments.
+  const std::uint32_t* rounding_keys;
+  const float *count, *divisor, *skip;
+  arithmetic::AdamRates rates;
+  int chunk_count;
+};
+
+struct Adafactor {
+  /// A chunk is a square tile of a matrix. A vector counts as one row.
+  static constexpr int kTile = 256;
+  enum class Stage { kSumSquares, kUpdateAverages, kMeasureUpdate, kApply };
+  struct Tensor {
+    float* values;
+    const float* gradients;
+    void* operands;
+    /// A vector has no row averages.
+    float *row_averages, *column_averages;
+    /// Where its partial sums start: by row, then by column.
+    std::int64_t first_partial;
+    int rows, columns, first_chunk;
+    bool decays;
+  };
+  Stage stage;
+  Element element;
+  const Tensor* tensors;
+  const Chunk* chunks;
+  /// Scratch memory. The last two have one float for each tensor, and for each chunk.
+  float *partials, *row_means, *update_squares;
+  const float *count, *divisor, *skip;
+  float learning_rate, weight_decay, epsilon, decay_power;
+  int tensor_count, chunk_count;
+};
+
+/// A cudaStream_t.
+using Stream = void*;
+
+// Each of these queues one launch.
+void launch(const SumPartials& arguments, Stream stream);
+void launch(const CopyColumns& arguments, Stream stream);
+void launch(const Dropout& arguments, Stream stream);
+void launch(const NormForward& arguments, Stream stream);
+void launch(const NormBackward& arguments, Stream stream);
+void launch(const ActivationForward& arguments, Stream stream);
+void launch(const ActivationBackward& arguments, Stream stream);
+void launch(const Rope& arguments, Stream stream);
+void launch(const PadRows& arguments, Stream stream);
+void launch(const CrossEntropy& arguments, Stream stream);
+void launch(const SquaredNorm& arguments, Stream stream);
+void launch(const AdamW& arguments, Stream stream);
+void launch(const Adafactor& arguments, Stream stream);
+
+using Call =
+    std::variant<SumPartials, CopyColumns, Dropout, NormForward, NormBackward, ActivationForward,
+                 ActivationBackward, Rope, PadRows, CrossEntropy, SquaredNorm, AdamW, Adafactor>;
+
+}  // namespace lockstep::kernels

@@ -1,0 +1,78 @@
+#include "lockstep/training/detail/utilization.h"
+
+#include <algorithm>
+#include <array>
+
+namespace lockstep {
+namespace {
+
+struct Card {
+  /// Whole words of the driver's name for it.
+  std::string_view name;
+  PeakRates teraflops;
+};
+
+// The first match counts. GeForce cards sum in fp32 at half their fp16 rate.
+constexpr auto kCards = std::to_array<Card>({
+    {"B200", {75, 1125, 2250}},         {"H200 NVL", {60, 417.5, 835}},
+    {"H200", {67, 494.5, 989}},         {"GH200", {67, 494.5, 989}},
+    {"H100 NVL", {60, 417.5, 835}},     {"H100 PCIe", {51, 378, 756}},
+    {"H100", {67, 494.5, 989}},         {"A100", {19.5, 156, 312}},
+    {"A40", {37.4, 74.8, 149.7}},       {"A30", {10.3, 82, 165}},
+    {"A10", {31.2, 62.5, 125}},         {"L40S", {91.6, 183, 362}},
+    {"L40", {90.5, 90.5, 181}},         {"L4", {30.3, 60, 121}},
+    {"RTX A6000", {38.7, 77.4, 154.8}}, {"RTX 5090", {104.8, 104.8, 209.5}},
+    {"RTX 4090", {82.6, 82.6, 165.2}},  {"RTX 3090 Ti", {40, 40, 80}},
+    {"RTX 3090", {35.6, 35.6, 71}},     {"T4", {8.1, 0, 65}},
+});
+
+/// The scores that a sequence's queries see.
+double visible_scores(double length, bool causal, std::int64_t window) {
+  if (!causal) return length * length;
+  const double seen = window > 0 ? std::min(length, static_cast<double>(window)) : length;
+  return (seen * (seen + 1) / 2) + ((length - seen) * seen);
+}
+
+}  // namespace
+
+std::optional<PeakRates> peak_rates(const Gpu& gpu) {
+  // Laptop cards share the names of faster ones.
+  if (gpu.uuid.starts_with("MIG-") || gpu.name.find("Laptop") != std::string::npos)
+    return std::nullopt;
+  std::string words = " " + gpu.name + " ";
+  std::ranges::replace(words, '-', ' ');
+  for (const auto& [name, rates] : kCards) {
+    if (words.find(" " + std::string(name) + " ") != std::string::npos)
+      return PeakRates{rates.fp32 * 1e12, rates.tf32 * 1e12, rates.half * 1e12};
+  }
+  return std::nullopt;
+}
+
+double training_flops(const Architecture& model, const Batch& batch) {
+  const auto real = [](std::int64_t count) { return static_cast<double>(count); };
+  const Sequences& sequences = batch.rows.sequences;
+  const double rows = sequences.offsets.back();
+  const double outputs = real(batch.output_index.size(0));
+  const double query_width = real(model.heads * model.head_size);
+  const double key_weights = real(2 * model.key_heads * model.head_size * model.hidden);
+  const double mlp_matrices = model.names.mlp_gate.empty() ? 2 : 3;
+  const double other_weights =
+      real(model.hidden) * ((2 * query_width) + (mlp_matrices * real(model.intermediate)));
+  double weight_uses = outputs * real(model.hidden * (model.decoder ? model.vocabulary
+                                                                    : model.hidden + model.labels));
+  double scores = 0;
+  for (const LayerAttention& layer : model.layers) {
+    // An encoder's last layer has one query for each sequence.
+    const bool first_tokens_only = !model.decoder && &layer == &model.layers.back();
+    weight_uses += (rows * key_weights) + ((first_tokens_only ? outputs : rows) * other_weights);
+    for (std::int64_t i = 0; i < sequences.count(); ++i) {
+      const double length = real(sequences.length(i));
+      scores += first_tokens_only ? length : visible_scores(length, model.decoder, layer.window);
+    }
+  }
+  // A use of a weight is a multiply-add forward, one for its input's gradient and one for its own.
+  // A score takes two products forward and four backward.
+  return 2 * ((weight_uses * (model.lora ? 2 : 3)) + (scores * query_width * 6));
+}
+
+}  // namespace lockstep
