@@ -4,9 +4,10 @@ import re
 
 import numpy as np
 import pytest
+import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from support.outcomes import log_of, the_error
+from support.outcomes import checkpoint, log_of, the_error
 from support.runs import ON_STAND_IN, Output, run, train
 from support.small_cases import records_case, small_case
 from support.tiny import tiny_job
@@ -59,7 +60,7 @@ def test_a_resumed_run_keeps_its_precision(job, name, tmp_path):
 
 def test_a_named_checkpoint_keeps_its_precision(job, tmp_path):
     first = train(job | {"max_minutes": 1e-6}, tmp_path / "first", env=AMPERE, expect=75)
-    job |= {"resume_from_checkpoint": first.folder / "checkpoint-0"}
+    job |= {"resume_from_checkpoint": checkpoint(first, first.checkpoints()[0]).folder}
     on_cpus = train(job | {"devices": "cpu"}, tmp_path / "cpu")
     assert plan_line(log_of(on_cpus), "precision").startswith("bf16")
     refusal = run(job | {"output_dir": tmp_path / "old"}, env=TURING, expect=2)
@@ -83,9 +84,8 @@ def test_mfu_is_pytorchs_count_of_operations_over_the_cards_peak(tmp_path):
     case = records_case(tmp_path, "gpt2", ["a"] * 8)
     keys = case.keys | ON_STAND_IN | {"max_steps": 1, "bf16": "auto"}
     output = train(keys, tmp_path / "out", env=AMPERE)
-    batch = {name: tensor[:, :1] for name, tensor in case.batches()[0].items()}
     with FlopCounterMode(display=False) as counter:
-        case.model(input_ids=batch["input_ids"]).logits.sum().backward()
+        case.model(input_ids=torch.ones(8, 1, dtype=torch.long)).logits.sum().backward()
 
     [row] = output.rows("mfu")
     seconds = row["tokens_seen"] / row["tokens_per_second"]
