@@ -48,6 +48,7 @@ def run_gpu_tests(
         log = Path(folder) / "tests.jsonl"
         log.touch()
         options = ["-m", "gpu and not hub", "--continue-on-collection-errors", "--tb=short", "-q"]
+        options += ["-k", "not stand_in"]  # Only a CPU build has that accelerator.
         options += ["-p", "kit.pytest_log", f"--test-log={log}", f"--basetemp={folder}/tests"]
         if workers > 1:
             options.append(f"--numprocesses={workers}")
