@@ -22,7 +22,8 @@ def write_jobs(folder: Path) -> None:
     from bench.gpu_step_jobs import JOBS, write_job
 
     for name, job in JOBS.items():
-        batches = max(c.steps.total * c.accumulation for c in CASES.values() if c.job == name)
+        cases = [case for case in CASES.values() if case.job == name]
+        batches = max((case.steps.total + 1) * case.accumulation for case in cases)
         order = {"title": job.title, **write_job(job, folder / name, batches)}
         (folder / name / "order.json").write_text(json.dumps(order, default=str))
 
@@ -33,15 +34,17 @@ def time_lockstep(folder: Path, case: Case) -> Figures:
         keys = read_order(folder, case) | {
             "title": None,
             "output_dir": output.folder,
-            "max_steps": case.steps.total,
+            # A step is logged once the next is launched, so the last one's time can be too short.
+            "max_steps": case.steps.total + 1,
             "gradient_accumulation_steps": case.accumulation,
             "strict_ops": True,  # A fallback's speed would pass for the fused kernel's.
         }
         subprocess.run([BUILD / "train", *flags(keys)], check=True)
         seen, speeds = output.series("tokens_seen"), output.series("tokens_per_second")
         peak, loss = output.summary()["peak_memory_mb"], statistics.mean(output.series("loss"))
-    tokens = [after - before for before, after in pairwise([0, *seen])][case.steps.warm_up :]
-    seconds = sum(n / speed for n, speed in zip(tokens, speeds[case.steps.warm_up :], strict=True))
+    timed = slice(case.steps.warm_up, case.steps.total)
+    tokens = [after - before for before, after in pairwise([0, *seen])][timed]
+    seconds = sum(count / speed for count, speed in zip(tokens, speeds[timed], strict=True))
     return Figures(sum(tokens) / seconds, seconds / case.steps.timed, peak, loss)
 
 

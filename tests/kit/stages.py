@@ -42,7 +42,7 @@ class Node:
             Stage("doctor", 20, self.doctor),
             *self.op_tests(),
             Stage("benchmark inputs", 25, self.write_jobs),
-            *(timing("lockstep", case, 12) for case in gpu_speed.CASES),
+            *(timing("lockstep", case, 15) for case in gpu_speed.CASES),
             *(timing("eager", case, 20) for case in COMPILE_SHARES),
             Stage("parity tests", 70, partial(self.python_tests, True)),
             Stage("resume and rank tests", 45, partial(self.python_tests, False)),
