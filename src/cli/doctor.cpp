@@ -99,25 +99,47 @@ void show_product_rate(Rank& rank) {
                    size, rank.precision()));
 }
 
+/// As for a Llama and as for a BERT, which between them run every kernel. An op is listed once.
+std::vector<OpCheck> check_both_kinds(const Rank& rank, at::ScalarType dtype) {
+  const OpsTarget decoder{.windowed = true,
+                          .attention_dropout = true,
+                          .quantized_state = dtype == at::kHalf,
+                          .grouped_keys = true,
+                          .rms_norm = true,
+                          .rotary = true,
+                          .hidden = 1024,
+                          .qk_norm = dtype == at::kHalf};
+  const OpsTarget encoder{.causal = false,
+                          .attention_dropout = true,
+                          .hidden = 384,
+                          .activation = Activation::kGelu,
+                          .gated_mlp = false,
+                          .adafactor = true};
+  std::vector<OpCheck> checks;
+  for (const OpsTarget& kind : {decoder, encoder}) {
+    OpsTarget target = rank.target(kind);
+    target.dtype = dtype;
+    for (const OpCheck& check : rank.check_ops_everywhere(target)) {
+      const auto listed = std::ranges::find(checks, check.op, &OpCheck::op);
+      if (listed == checks.end()) {
+        checks.push_back(check);
+      } else if (listed->passed && !check.passed) {
+        *listed = check;
+      }
+    }
+  }
+  return checks;
+}
+
 bool show_op_checks(Rank& rank) {
   print_result(rank.world(), "Fast ops against their plain twins");
   bool all_passed = true;
   for (const auto& [name, dtype] :
        {std::pair{"fp32", at::kFloat}, {"bf16", at::kBFloat16}, {"fp16", at::kHalf}}) {
-    OpsTarget target = rank.target({.windowed = true,
-                                    .attention_dropout = true,
-                                    .quantized_state = dtype == at::kHalf,
-                                    .grouped_keys = true,
-                                    .rms_norm = true,
-                                    .rotary = true,
-                                    .hidden = 1024,
-                                    .qk_norm = dtype != at::kFloat,
-                                    .adafactor = dtype == at::kBFloat16});
-    target.dtype = dtype;
     const bool lacks_it =
-        dtype == at::kBFloat16 && rank.gpu() != nullptr && target.compute_capability < kAmpere;
+        dtype == at::kBFloat16 && rank.gpu() != nullptr && rank.gpu()->compute_capability < kAmpere;
     if (rank.world().any(lacks_it ? 1 : 0) != 0) continue;
-    for (const OpCheck& check : rank.check_ops_everywhere(target)) {
+    for (const OpCheck& check : check_both_kinds(rank, dtype)) {
       show(rank.world(), fmt::format("{} {}", name, check.op),
            fmt::format("{} ({})", check.passed ? "ok" : "FAILED", check.detail));
       all_passed = all_passed && check.passed;

@@ -8,6 +8,7 @@
 #include "lockstep/report/format.h"
 #include "lockstep/tasks/generation.h"
 #include "lockstep/training/detail/buckets.h"
+#include "lockstep/training/detail/precision.h"
 #include "lockstep/training/trainer.h"
 
 namespace lockstep {
@@ -68,10 +69,12 @@ void report_stop(World& world, const StopWatcher& stop, const Progress& progress
 int run_train(Rank& rank, Job job, Stopwatch since_start) {
   World& world = rank.world();
   rank.connect();
+  const OpenPrecision open_precision(job);
   Workload workload = open_workload(rank, job, Purpose::kTraining);
   load_data(workload, rank, job);
   check_evaluation_keys(job, workload);
   workload.task->annotate(workload.source, workload.corpus);
+  keep_earlier_precision(rank, job, workload, open_precision, identity_of(job, workload));
   warm_up_collectives(rank, workload.source.architecture, job);
   load_model(workload, rank, job);
 

@@ -36,7 +36,7 @@ at::Tensor FeedForward::widen(const at::Tensor& x, Pass& pass) const {
 }
 
 at::Tensor FeedForward::activate(const at::Tensor& wide, const Pass& pass) const {
-  return pass.ops->fused.mlp_activation.forward(*pass.ops, activation_of(wide));
+  return pass.ops->fused_in_use().mlp_activation.forward(*pass.ops, activation_of(wide));
 }
 
 // The activation's output is not kept: its backward kernel writes it again, in passing.
@@ -64,7 +64,8 @@ at::Tensor FeedForward::branch_backward(const at::Tensor& dy, Pass& pass) const 
   const MlpActivation problem = activation_of(wide);
   const MlpActivationGradients gradients{problem.x, problem.factor, claim_slot(wide_.back().bias()),
                                          claim_slot(wide_.size() > 1 ? wide_[0].bias() : nullptr)};
-  pass.ops->fused.mlp_activation.backward(*pass.ops, problem, activated, gradients, down.trained());
+  pass.ops->fused_in_use().mlp_activation.backward(*pass.ops, problem, activated, gradients,
+                                                   down.trained());
   down.weight_gradient(activated, dy, pass);
   at::Tensor dx = stack.input_gradient(wide, pass);
   stack.weight_gradient(pass.take(), wide, pass);

@@ -17,7 +17,7 @@ NormProblem Norm::problem(const at::Tensor& x) const {
 }
 
 ResidualNormResult Norm::run(const ResidualNormProblem& problem, Pass& pass) const {
-  ResidualNormResult result = pass.ops->fused.residual_norm.forward(*pass.ops, problem);
+  ResidualNormResult result = pass.ops->fused_in_use().residual_norm.forward(*pass.ops, problem);
   pass.keep(result.sum);
   pass.keep(result.statistics.inverse_std);
   pass.keep(result.statistics.mean);
@@ -29,7 +29,7 @@ ResidualGradient Norm::run_backward(ResidualNormBackward& d, Pass& pass) const {
   d.norm = problem(pass.take());
   d.weight = claim_slot(weight_);
   d.bias = claim_slot(bias_);
-  return pass.ops->fused.residual_norm.backward(*pass.ops, d);
+  return pass.ops->fused_in_use().residual_norm.backward(*pass.ops, d);
 }
 
 void Norm::skip_backward(Pass& pass) { pass.kept.resize(pass.kept.size() - 3); }

@@ -52,18 +52,6 @@ std::set<std::string> find_targets(const Architecture& model, std::vector<std::s
   return targets;
 }
 
-at::ScalarType frozen_dtype(const ModelSource& source, const Job& job) {
-  if (const auto chosen = job.lora.frozen_dtype) {
-    if (chosen == FrozenDtype::kFloat32) return at::kFloat;
-    return chosen == FrozenDtype::kBfloat16 ? at::kBFloat16 : at::kHalf;
-  }
-  // Unasked, only where it loses nothing and the products want it anyway.
-  const bool stored_so = std::ranges::all_of(source.weights->tensors(), [](const auto& entry) {
-    return entry.second.shape.size() != 2 || entry.second.dtype == Dtype::kBF16;
-  });
-  return job.hardware.bf16 && stored_so ? at::kBFloat16 : at::kFloat;
-}
-
 /// The targets' last components, which is what most tools expect, unless those would match more.
 std::set<std::string> spell_targets(const Architecture& model) {
   const std::set<std::string>& targets = model.lora->targets;
@@ -79,12 +67,25 @@ std::set<std::string> spell_targets(const Architecture& model) {
 
 }  // namespace
 
+at::ScalarType choose_frozen_dtype(const ModelSource& source, const Job& job) {
+  if (const auto chosen = job.lora.frozen_dtype) {
+    if (chosen == FrozenDtype::kFloat32) return at::kFloat;
+    return chosen == FrozenDtype::kBfloat16 ? at::kBFloat16 : at::kHalf;
+  }
+  // Unasked, only where it loses nothing and the products want it anyway.
+  const bool stored_so = std::ranges::all_of(source.weights->tensors(), [](const auto& entry) {
+    return entry.second.shape.size() != 2 || entry.second.dtype == Dtype::kBF16;
+  });
+  return job.hardware.bf16 && stored_so ? at::kBFloat16 : at::kFloat;
+}
+
 void apply_lora(ModelSource& source, const Job& job) {
   const LoraSettings& settings = job.lora;
   if (settings.lora_rank == 0) return;
   Architecture& model = source.architecture;
   model.lora = {settings.lora_rank, settings.lora_alpha, settings.lora_dropout,
-                find_targets(model, settings.lora_target_modules), frozen_dtype(source, job)};
+                find_targets(model, settings.lora_target_modules),
+                choose_frozen_dtype(source, job)};
   if (source.vocabulary_grew()) {
     spdlog::warn("LoRA freezes the embeddings, so the new tokens keep their starting rows");
   }

@@ -137,7 +137,7 @@ at::Tensor SelfAttention::forward(const at::Tensor& x, Pass& pass) const {
     pass.keep(stack.trained() ? input : at::Tensor());
     projected.push_back(stack.forward(input, pass));
   }
-  const Qkv qkv = pass.ops->fused.qkv.forward(*pass.ops, qkv_problem(projected, pass));
+  const Qkv qkv = pass.ops->fused_in_use().qkv.forward(*pass.ops, qkv_problem(projected, pass));
   AttentionProblem attention = attention_problem(qkv, pass);
   if (const KeyValueCache* cache = pass.cache) {
     attention.keys = &cache->seen;
@@ -171,14 +171,14 @@ std::vector<at::Tensor> SelfAttention::attention_backward(const at::Tensor& dy, 
     d_projected.push_back(tensor.new_empty(tensor.sizes()));
   const Qkv places = split(d_projected);
   const AttentionProblem problem = attention_problem({qkv[0], qkv[1], qkv[2]}, pass);
-  const AttentionOp& attention = pass.ops->attention;
+  const FusedOps fused = pass.ops->fused_in_use();
   Qkv d = places;
-  if (attention.gradients != nullptr) {
-    d = attention.gradients(problem, result, d_attended);
+  if (fused.attention_gradients != nullptr) {
+    d = fused.attention_gradients(problem, result, d_attended);
   } else {
-    attention.backward(problem, result, d_attended, places);
+    pass.ops->attention.backward(problem, result, d_attended, places);
   }
-  pass.ops->fused.qkv.backward(*pass.ops, qkv_problem(projected, pass), d, places, claim_slots());
+  fused.qkv.backward(*pass.ops, qkv_problem(projected, pass), d, places, claim_slots());
   return d_projected;
 }
 

@@ -1,5 +1,8 @@
 #include "lockstep/ops/ops.h"
 
+#include <cstring>
+
+#include "gpu/attention_gradients.h"
 #include "gpu/launch.h"
 
 namespace lockstep {
@@ -29,6 +32,25 @@ void use_own_kernels(Ops& ops, const OpsTarget& target) {
   if (target.head_size > kernels::Rope::kLargestHead) ops.fused.qkv = composed::qkv();
 }
 
+Ops gpu_ops(const OpsTarget& target) {
+  Ops ops = reference_ops();
+  ops.matmul = gpu::matmul;
+  ops.adamw = gpu::adamw;
+  if (target.rms_norm) ops.norm = gpu::norm();
+  if (gpu::has_launcher(target.device.type())) use_own_kernels(ops, target);
+  if (target.head_size % 8 != 0) return ops;
+  const bool flash = suits_flash_attention(target);
+  ops.attention = flash ? gpu::flash_attention() : gpu::efficient_attention();
+  ops.fused.attention_gradients = flash ? gpu::flash_gradients : gpu::efficient_gradients;
+  return ops;
+}
+
+/// For structs of function pointers.
+template <class Op>
+bool differ(const Op& a, const Op& b) {
+  return std::memcmp(&a, &b, sizeof(Op)) != 0;
+}
+
 }  // namespace
 
 Ops reference_ops() {
@@ -43,17 +65,23 @@ bool suits_flash_attention(const OpsTarget& target) {
 }
 
 Ops fast_ops(const OpsTarget& target) {
-  if (target.device.is_cpu()) return cpu_ops();
-  Ops ops = reference_ops();
-  ops.matmul = gpu::matmul;
-  ops.adamw = gpu::adamw;
-  if (target.rms_norm) ops.norm = gpu::norm();
-  if (target.head_size % 8 == 0) {
-    ops.attention =
-        suits_flash_attention(target) ? gpu::flash_attention() : gpu::efficient_attention();
-  }
-  if (gpu::has_launcher(target.device.type())) use_own_kernels(ops, target);
+  Ops ops = target.device.is_cpu() ? cpu_ops() : gpu_ops(target);
+  ops.fused.covered = {ops.activation, ops.dropout, ops.attention, ops.adamw,
+                       ops.adamw_8bit, ops.norm,    ops.rotary};
   return ops;
+}
+
+FusedOps Ops::fused_in_use() const {
+  const FusedOps::Covered& was = fused.covered;
+  FusedOps result = fused;
+  if (differ(norm, was.norm) || dropout != was.dropout)
+    result.residual_norm = composed::residual_norm();
+  if (differ(activation, was.activation)) result.mlp_activation = composed::mlp_activation();
+  if (differ(norm, was.norm) || rotary != was.rotary) result.qkv = composed::qkv();
+  if (adamw != was.adamw || adamw_8bit != was.adamw_8bit)
+    result.multi_adamw = composed::multi_adamw;
+  if (differ(attention, was.attention)) result.attention_gradients = nullptr;
+  return result;
 }
 
 }  // namespace lockstep

@@ -32,7 +32,7 @@ class Adafactor final : public Optimizer {
           add_averages(parameter.is_matrix() ? name + "_col" : name, parameter.shape.back());
       tensors.push_back(tensor);
     }
-    update_ = ops.fused.adafactor(ops, tensors);
+    update_ = ops.fused_in_use().adafactor(ops, tensors);
   }
 
   void step(const Update& update) override {

@@ -29,7 +29,7 @@ class AdamW final : public Optimizer {
           origins_.push_back({hash64(parameter.name), piece.extent.begin - parameter.offset});
       }
     }
-    update_ = ops.fused.multi_adamw(ops, pieces);
+    update_ = ops.fused_in_use().multi_adamw(ops, pieces);
   }
 
   void step(const Update& update) override {

@@ -60,6 +60,8 @@ std::vector<fs::path> earlier_folders(std::string name) {
   return folders;
 }
 
+}  // namespace
+
 bool can_go_on_in(const fs::path& folder, const Identity& identity, const OutputSettings& output) {
   try {
     const auto record = read_run_record(folder);
@@ -70,8 +72,6 @@ bool can_go_on_in(const fs::path& folder, const Identity& identity, const Output
     return false;  // Somebody else's folder is no reason to refuse a new one.
   }
 }
-
-}  // namespace
 
 fs::path resolve_output_dir(const Job& job, const Identity& identity) {
   std::string name = name_with_model(job);

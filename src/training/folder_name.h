@@ -10,6 +10,9 @@ namespace lockstep {
 /// not running is taken before a new one.
 fs::path resolve_output_dir(const Job& job, const Identity& identity);
 
+/// Whether that job is unfinished there, and not running.
+bool can_go_on_in(const fs::path& folder, const Identity& identity, const OutputSettings& output);
+
 /// False for a name with {time}.
 bool folder_is_fixed(const OutputSettings& output);
 

@@ -1,88 +1,89 @@
-#include "precision.h"
+#include "lockstep/training/detail/precision.h"
 
 #include <nlohmann/json.hpp>
 
 #include "checkpoint_record.h"
 #include "folder_name.h"
 #include "lockstep/base/error.h"
-#include "lockstep/job/command_line.h"
+#include "lockstep/models/lora.h"
 #include "run_record.h"
 
 namespace lockstep {
 namespace {
 
-using Keys = std::map<std::string, std::string>;
+/// The job with a stored run's choices, if that makes it the same job.
+std::optional<Identity> match(Identity job, OpenPrecision open, const Identity& stored) {
+  if (open.bf16) job.keys["bf16"] = stored.keys.at("bf16");
+  // The first release held them in fp32, and left the key unset.
+  if (open.frozen_dtype && stored.keys.at("frozen_dtype").empty()) job.keys["frozen_dtype"] = "";
+  return differing_keys(stored, job).empty() ? std::optional(job) : std::nullopt;
+}
 
-/// The data's fingerprints are not known yet, so its files' names are left out too.
-bool is_this_job(const Identity& stored, const Job& job) {
-  Identity identity{result_keys(job)};
-  const auto take_stored = [&](const std::string& key) {
-    if (stored.keys.contains(key)) identity.keys[key] = stored.keys.at(key);
+/// Looks where RunFolder will, and in the same order.
+std::optional<Identity> find_earlier_run(const Job& job, OpenPrecision open,
+                                         const Identity& identity, const Heartbeat& heartbeat) {
+  const OutputSettings& output = job.output;
+  const auto in_folder = [&](const fs::path& folder) -> std::optional<Identity> {
+    const std::optional<RunRecord> record = find_run_record(folder, heartbeat);
+    std::optional<Identity> same = record ? match(identity, open, record->identity) : std::nullopt;
+    if (!same) return std::nullopt;
+    // Without leave to overwrite, another precision would be refused as another job.
+    const bool bound =
+        folder_is_fixed(output)
+            ? !output.overwrite_output_dir || (!is_finished(folder) && record->goes_on_with(output))
+            : can_go_on_in(folder, *same, output);
+    return bound ? same : std::nullopt;
   };
-  for (const char* key : {"bf16", "frozen_dtype"}) take_stored(key);
-  for (const auto& [key, fingerprint] : stored.data) take_stored(key);
-  return differing_keys(stored, identity).empty();
-}
-
-/// Whose checkpoint it says it is. Whether it is whole shows later.
-Identity identity_in(const fs::path& checkpoint) {
-  return nlohmann::json::parse(read_file(checkpoint / kRecordFile)).at("job");
-}
-
-std::optional<Identity> run_to_go_on_with(const fs::path& folder, const OutputSettings& output) {
-  std::optional<RunRecord> record = read_run_record(folder);
-  if (const auto steps = list_checkpoints(folder); !record && !steps.empty())
-    record = {identity_in(checkpoint_folder(folder, steps.front()))};
-  if (!record) return std::nullopt;
-  const bool stays = !output.overwrite_output_dir && folder_is_fixed(output);
-  const bool goes_on = is_finished(folder) ? stays : record->goes_on_with(output);
-  return goes_on ? std::optional(record->identity) : std::nullopt;
-}
-
-/// The keys of the run that the job will resume, or find finished; none for a new run.
-Keys earlier_keys(const Job& job) {
-  const auto keys_of = [&](const auto& find) {
+  const auto in_checkpoint = [&](const fs::path& folder) {
+    return match(identity, open, nlohmann::json::parse(read_file(folder / kRecordFile)).at("job"));
+  };
+  const auto unless_broken = [](const auto& look, const fs::path& folder) {
     try {
-      const std::optional<Identity> found = find();
-      return found && is_this_job(*found, job) ? found->keys : Keys();
+      return look(folder);
     } catch (const std::exception&) {
-      return Keys();  // RunFolder says what is wrong with it.
+      return std::optional<Identity>();  // RunFolder says what is wrong with it.
     }
   };
   for (const fs::path& folder : possible_output_dirs(job)) {
-    Keys keys = keys_of([&] { return run_to_go_on_with(folder, job.output); });
-    if (!keys.empty()) return keys;
+    if (auto found = unless_broken(in_folder, folder)) return found;
   }
-  const fs::path& named = job.output.resume_from_checkpoint;
-  return named.empty() ? Keys() : keys_of([&] { return identity_in(named); });
+  if (output.resume_from_checkpoint.empty()) return std::nullopt;
+  return unless_broken(in_checkpoint, output.resume_from_checkpoint);
 }
 
 }  // namespace
 
-void settle_precision(Rank& rank, Job& job, bool trains) {
-  const bool open_frozen_type =
-      job.hardware.fp16 && job.lora.lora_rank > 0 && !job.lora.frozen_dtype;
-  if (!job.hardware.bf16_auto && !open_frozen_type) return;
-  Keys earlier = trains && rank.world().is_root() ? earlier_keys(job) : Keys();
-  std::string bf16 = earlier["bf16"];
-  std::string frozen_type = earlier["frozen_dtype"];
-  rank.world().broadcast(bf16);
-  rank.world().broadcast(frozen_type);
-  const bool is_new = bf16.empty();
+void choose_precision(const Rank& rank, Job& job) {
+  if (OpenPrecision(job).frozen_dtype) job.lora.frozen_dtype = FrozenDtype::kFloat16;
+  if (std::exchange(job.hardware.bf16_auto, false)) job.hardware.bf16 = rank.settings().bf16;
+}
 
-  // The first release held them in fp32, and left the key unset.
-  if (open_frozen_type && (is_new || frozen_type == "float16"))
-    job.lora.frozen_dtype = FrozenDtype::kFloat16;
-  if (!std::exchange(job.hardware.bf16_auto, false)) return;
-  if (!is_new && !job.hardware.fp16) {
-    if (bf16 == "true" && rank.gpu() != nullptr && rank.dtype() != at::kBFloat16) {
+void keep_earlier_precision(Rank& rank, Job& job, Workload& workload, OpenPrecision open,
+                            const Identity& identity) {
+  constexpr std::uint32_t kOtherBf16 = 1;
+  constexpr std::uint32_t kOtherFrozenDtype = 2;
+  if (!open.bf16 && !open.frozen_dtype) return;
+  World& world = rank.world();
+  const Identity earlier =
+      world.is_root() ? find_earlier_run(job, open, identity, world.heartbeat()).value_or(identity)
+                      : identity;
+  const auto differs = [&](const char* key) {
+    return earlier.keys.at(key) != identity.keys.at(key);
+  };
+  const std::uint32_t changes = world.any((differs("bf16") ? kOtherBf16 : 0) |
+                                          (differs("frozen_dtype") ? kOtherFrozenDtype : 0));
+  if ((changes & kOtherFrozenDtype) != 0) job.lora.frozen_dtype.reset();
+  if ((changes & kOtherBf16) != 0) {
+    if (!job.hardware.bf16 && rank.gpu() != nullptr) {
       throw InputError(
-          "bf16: the run in output_dir began in bf16, which needs sm80 or newer on every rank. "
-          "Resume it on such GPUs, or choose another output_dir");
+          "bf16: this job's run began in bf16, which needs sm80 or newer on every rank. Resume it "
+          "on such GPUs, or choose another output_dir");
     }
-    rank.set_bf16(bf16 == "true");
+    job.hardware.bf16 = !job.hardware.bf16;
+    rank.set_bf16(job.hardware.bf16);
   }
-  job.hardware.bf16 = rank.dtype() == at::kBFloat16;
+  if (auto& lora = workload.source.architecture.lora)
+    lora->frozen_dtype = choose_frozen_dtype(workload.source, job);
 }
 
 }  // namespace lockstep

@@ -44,17 +44,6 @@ void require_model_elsewhere(const fs::path& folder, const std::string& model) {
   }
 }
 
-std::optional<RunRecord> record_in(const fs::path& folder, const Heartbeat& heartbeat) {
-  if (auto record = read_run_record(folder)) return record;
-  // Checkpoints that were copied here on their own say whose they are.
-  for (const std::int64_t step : list_checkpoints(folder)) {
-    const auto read = read_checkpoint(checkpoint_folder(folder, step), heartbeat);
-    if (const auto* checkpoint = std::get_if<Checkpoint>(&read))
-      return RunRecord{checkpoint->identity};
-  }
-  return std::nullopt;
-}
-
 }  // namespace
 
 RunFolder::RunFolder(const Job& job, Identity identity, Heartbeat heartbeat)
@@ -90,7 +79,7 @@ void RunFolder::inspect() {
   constexpr std::string_view kOverwrite =
       "Choose another output_dir, or set overwrite_output_dir to replace it";
   const OutputSettings& output = job_->output;
-  const std::optional<RunRecord> record = record_in(path_, heartbeat_);
+  const std::optional<RunRecord> record = find_run_record(path_, heartbeat_);
   const bool same_job = record && differing_keys(record->identity, identity_).empty();
   if (same_job && !is_finished(path_)) {
     if (record->goes_on_with(output)) find_newest_checkpoint();

@@ -26,6 +26,17 @@ std::optional<RunRecord> read_run_record(const fs::path& folder) {
   }
 }
 
+std::optional<RunRecord> find_run_record(const fs::path& folder, const Heartbeat& heartbeat) {
+  if (auto record = read_run_record(folder)) return record;
+  // Checkpoints that were copied here on their own say whose they are.
+  for (const std::int64_t step : list_checkpoints(folder)) {
+    const auto read = read_checkpoint(checkpoint_folder(folder, step), heartbeat);
+    if (const auto* checkpoint = std::get_if<Checkpoint>(&read))
+      return RunRecord{checkpoint->identity};
+  }
+  return std::nullopt;
+}
+
 void write_run_record(const fs::path& folder, const RunRecord& record) {
   const json values = {{"format", kRunFormat},
                        {"job", record.identity},

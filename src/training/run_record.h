@@ -5,6 +5,7 @@
 #include <string>
 
 #include "lockstep/base/files.h"
+#include "lockstep/base/heartbeat.h"
 #include "lockstep/job/job.h"
 #include "lockstep/training/identity.h"
 
@@ -36,6 +37,8 @@ struct RunRecord {
 
 /// Empty where the folder has none. Throws InputError for one that cannot be read.
 std::optional<RunRecord> read_run_record(const fs::path& folder);
+/// The same, or what the newest whole checkpoint there says.
+std::optional<RunRecord> find_run_record(const fs::path& folder, const Heartbeat& heartbeat);
 void write_run_record(const fs::path& folder, const RunRecord& record);
 
 bool is_finished(const fs::path& folder);

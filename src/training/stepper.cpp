@@ -29,7 +29,8 @@ Stepper::Stepper(Rank& rank, Workload& workload, const Job& job, const Distribut
       scaler_(job.hardware.fp16, rank.device()) {
   workload.model->parameters.allocate_gradients();
   optimizer_ = make_optimizer(job.optimizer, workload.model->parameters, sharding_, workload.ops);
-  own_squared_norm_ = workload.ops.fused.squared_norm(workload.ops, reducer_.own_gradients());
+  own_squared_norm_ =
+      workload.ops.fused_in_use().squared_norm(workload.ops, reducer_.own_gradients());
 }
 
 PreparedStep Stepper::prepare(std::int64_t index) const {

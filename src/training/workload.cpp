@@ -7,8 +7,8 @@
 #include "lockstep/base/error.h"
 #include "lockstep/models/loading.h"
 #include "lockstep/models/lora.h"
+#include "lockstep/training/detail/precision.h"
 #include "lockstep/training/model_tensors.h"
-#include "precision.h"
 
 namespace lockstep {
 
@@ -20,7 +20,7 @@ void require_same_files(World& world, const std::string& value, std::string_view
 }
 
 Workload open_workload(Rank& rank, Job& job, Purpose purpose, bool infer_task) {
-  settle_precision(rank, job, purpose == Purpose::kTraining);
+  choose_precision(rank, job);
   Workload workload{open_model_source(job.model, rank.environment(), rank.world().heartbeat())};
   require_same_files(rank.world(), workload.source.config.values().dump(),
                      "settings in config.json");

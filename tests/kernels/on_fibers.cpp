@@ -1,6 +1,8 @@
 #include "kernel_fixture.h"
-#include "support/cuda_on_cpu/fibers.h"
 #include "support/cuda_on_cpu/launcher.h"
+
+// Last, as it defines CUDA's keywords.
+#include "support/cuda_on_cpu/cuda_on_cpu.h"
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming): ASan's name.
 extern "C" const char* __asan_default_options() {
@@ -23,9 +25,9 @@ std::pair<int, int> exchange(bool with_barrier) {
   std::array<int, 64> written{};
   std::array<int, 64> read{};
   fibers::run_grid({1, 1, 1}, 64, [&] {
-    const unsigned own = fibers::position.thread.x;
+    const unsigned own = threadIdx.x;
     written[own] = 1;
-    if (with_barrier) fibers::barrier();
+    if (with_barrier) __syncthreads();
     read[own] = written[63 - own];
   });
   return {read.front(), read.back()};
@@ -42,7 +44,7 @@ TEST(Fibers, EachOrderShowsOneSideOfAMissingBarrier) {
 TEST(Fibers, RefuseABarrierThatOnlySomeThreadsReach) {
   for (const unsigned arriving : {1, 32}) {
     const auto kernel = [&] {
-      if (fibers::position.thread.x < arriving) fibers::barrier();
+      if (threadIdx.x < arriving) __syncthreads();
     };
     EXPECT_THROW(fibers::run_grid({1, 1, 1}, 64, kernel), std::logic_error);
   }

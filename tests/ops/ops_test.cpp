@@ -186,6 +186,19 @@ TEST(SelfCheck, FindsAWrongOpAndOneThatThrows) {
   for (const OpCheck& check : check_ops(ops, {})) EXPECT_TRUE(check.passed) << check.op;
 }
 
+TEST(FusedOps, YieldToASimpleOpThatTheCallerReplaced) {
+  Ops ops = fast_ops({});
+  const ResidualNormProblem problem{{at::ones({2, 4}), at::ones({4})}};
+  const auto sum_of_y = [&] {
+    return ops.fused_in_use().residual_norm.forward(ops, problem).y.sum().item<float>();
+  };
+  EXPECT_EQ(ops.fused_in_use().residual_norm.forward, cpu::residual_norm().forward);
+  EXPECT_FLOAT_EQ(sum_of_y(), 8);
+  ops.norm.forward = [](const NormProblem& p) { return NormResult{p.x.mul(3)}; };
+  EXPECT_FLOAT_EQ(sum_of_y(), 24);
+  EXPECT_EQ(ops.fused_in_use().mlp_activation.forward, cpu::mlp_activation().forward);
+}
+
 TEST(SelfCheck, ComparesNoFunctionWithItself) {
   EXPECT_TRUE(check_ops(reference_ops(), {.rms_norm = true, .rotary = true}).empty());
   // On a GPU this is the plain product, so a fault that both share has to show against fp64.

@@ -1,6 +1,8 @@
 """What `bf16: auto` and fp16 LoRA choose, and what the plan and the log say about speed."""
 
 import re
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -56,6 +58,35 @@ def test_a_resumed_run_keeps_its_precision(job, name, tmp_path):
 
     train(job | {"overwrite_output_dir": True}, folder, env=AMPERE)
     assert "bf16: true" in (folder / "job.yaml").read_text()
+
+
+@pytest.mark.parametrize("other", [{"global_batch_size": 4}, {"train_file": "validation.jsonl"}])
+def test_another_jobs_run_does_not_decide_the_precision(job, other, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    name = tmp_path / "out-{time}"
+    train(job | {"max_minutes": 1e-6}, name, env=TURING, expect=75)
+    train(job | other | {"max_minutes": 1e-6}, name, env=AMPERE, expect=75)
+    train(job, name, env=AMPERE)
+    first, second = (log_of(Output(path)) for path in sorted(tmp_path.glob("out-*")))
+    assert plan_line(first, "resuming")
+    assert plan_line(first, "precision") == "fp32"
+    assert plan_line(second, "precision").startswith("bf16")
+
+
+@pytest.mark.parametrize("start", ["over", "past a damaged checkpoint"])
+def test_a_released_fp16_lora_run_keeps_its_fp32_weights(start, tmp_path, monkeypatch):
+    fixture = Path(__file__).parent / "fixtures" / "format-1-options"
+    monkeypatch.chdir(shutil.copytree(fixture, tmp_path / "copy"))
+    keys = {"devices": "cpu", "dry_run": True}
+    if start == "over":
+        keys["resume_from_checkpoint"] = False
+    else:
+        Path("lora-fp16/run.json").unlink()
+        damaged = shutil.copytree("lora-fp16/checkpoint-4", "lora-fp16/checkpoint-8")
+        Path(damaged, "checkpoint.json").write_text("{")
+    plan = run(keys, command="lora-fp16.yaml").stdout
+    assert plan_line(plan, "LoRA").endswith("frozen in fp32")
+    assert bool(plan_line(plan, "resuming")) == (start != "over")
 
 
 def test_a_named_checkpoint_keeps_its_precision(job, tmp_path):

@@ -10,6 +10,9 @@ namespace lockstep {
 /// target that names no layer.
 void apply_lora(ModelSource& source, const Job& job);
 
+/// The type that `apply_lora` holds the frozen matrices in.
+at::ScalarType choose_frozen_dtype(const ModelSource& source, const Job& job);
+
 /// The `adapter_config.json` with which PEFT loads those adapters.
 std::string peft_config(const Architecture& model, const ModelSettings& settings);
 

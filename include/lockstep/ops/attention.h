@@ -55,10 +55,6 @@ struct AttentionOp {
   AttentionResult (*forward)(const AttentionProblem& problem);
   void (*backward)(const AttentionProblem& problem, const AttentionResult& result,
                    const at::Tensor& d_output, const AttentionGradients& gradients);
-  /// `backward` into new contiguous tensors. It is there for kernels that allocate their results,
-  /// where it saves three copies, and null for the others.
-  AttentionGradients (*gradients)(const AttentionProblem& problem, const AttentionResult& result,
-                                  const at::Tensor& d_output) = nullptr;
 };
 
 /// For kernels without groups: keys or values with each head repeated for its group.

@@ -24,8 +24,11 @@ struct Ops {
   AdamW8bitOp* adamw_8bit = nullptr;
   NormOp norm{};
   RotaryOp* rotary = nullptr;
-  /// What the layers call, where one covers their work.
   FusedOps fused{};
+
+  /// What the layers and optimizers call: `fused`, but composed of the simple ops wherever a caller
+  /// has replaced one of those.
+  [[nodiscard]] FusedOps fused_in_use() const;
 };
 
 /// What the ops will be asked to do.

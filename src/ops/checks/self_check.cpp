@@ -62,6 +62,7 @@ constexpr std::array kChecks = {
 bool is_used(std::string_view op, const OpsTarget& target) {
   if (op == "cross_entropy") return target.causal;
   if (op == "rotary") return target.rotary;
+  if (op == "qkv") return target.rotary || !target.device.is_cpu();  // A CPU fuses only RoPE.
   if (op == "adafactor") return target.adafactor;
   if (op == "multi_adamw") return !target.adafactor;
   if (op == "adamw") return !target.adafactor && !target.quantized_state;

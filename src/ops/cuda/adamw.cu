@@ -108,8 +108,9 @@ __device__ __forceinline__ void update(const AdamW& a, Chunk chunk, AdamFactors 
 }
 
 /// A block takes many chunks, as the step's factors need fp64, which most cards do slowly.
+/// Told of two blocks, the compiler does not spill registers to fit a third on a multiprocessor.
 template <class T, bool kQuantized>
-__global__ void __launch_bounds__(kThreads) adamw(AdamW a) {
+__global__ void __launch_bounds__(kThreads, 2) adamw(AdamW a) {
   if (*a.skip != 0) return;
   __shared__ AdamFactors factors;
   if (thread_index() == 0) factors = adam_factors(a.rates, *a.count, *a.divisor);

@@ -18,7 +18,8 @@ struct Floats {
   __device__ float operator[](int i) const { return values[i]; }
 };
 
-#define LOCKSTEP_EACH(i) _Pragma("unroll") for (int i = 0; (i) < kPack; ++(i))
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is the name that it declares.
+#define LOCKSTEP_EACH(i) _Pragma("unroll") for (int i = 0; i < kPack; ++i)
 
 __device__ inline Floats operator+(Floats a, const Floats& b) {
   LOCKSTEP_EACH(i) a[i] += b[i];

@@ -5,9 +5,13 @@
 #include <ATen/ops/_efficient_attention_forward.h>
 #include <ATen/ops/_flash_attention_backward.h>
 #include <ATen/ops/_flash_attention_forward.h>
+#include <ATen/ops/cat.h>
 
+#include <algorithm>
+#include <array>
 #include <mutex>
 
+#include "attention_gradients.h"
 #include "lockstep/base/hash.h"
 #include "padding.h"
 
@@ -43,15 +47,6 @@ AttentionResult flash_forward(const AttentionProblem& p) {
       p.keys->longest, p.dropout.rate, p.causal, /*return_debug_mask=*/false, p.scale,
       if_windowed(p, p.window - 1), if_windowed(p, 0));
   return {output.contiguous(), {log_sums, generator_state, unused}};
-}
-
-AttentionGradients flash_gradients(const AttentionProblem& p, const AttentionResult& result,
-                                   const at::Tensor& d_output) {
-  const auto [dq, dk, dv] = at::_flash_attention_backward(
-      d_output, p.q, p.k, p.v, result.output, result.saved[0], p.queries->device_offsets,
-      p.keys->device_offsets, p.queries->longest, p.keys->longest, p.dropout.rate, p.causal,
-      result.saved[1], result.saved[2], p.scale, if_windowed(p, p.window - 1), if_windowed(p, 0));
-  return {dq.contiguous(), dk.contiguous(), dv.contiguous()};
 }
 
 std::int64_t mask_type(const AttentionProblem& p) {
@@ -117,15 +112,61 @@ std::vector<at::Tensor> packed_results(const AttentionProblem& p,
   return packed;
 }
 
+/// A run of the batch that one call takes.
+struct Run {
+  std::int64_t first, count;
+
+  [[nodiscard]] at::Tensor of(const at::Tensor& batch) const {
+    return batch.narrow(0, first, count);
+  }
+  [[nodiscard]] std::optional<at::Tensor> of(const std::optional<at::Tensor>& batch) const {
+    return batch ? std::optional(of(*batch)) : std::nullopt;
+  }
+};
+
+/// LibTorch 2.10 numbers a call's scores in 32 bits forward and in 64 backward, so beyond that its
+/// two dropout masks differ. Only batches of many thousand tokens a sequence take several calls.
+std::vector<Run> runs_of(const EfficientInputs& in) {
+  const std::int64_t batch = in.q.size(0);
+  const std::int64_t scores = in.q.size(2) * in.q.size(1) * in.k.size(1);
+  const std::int64_t most = std::max<std::int64_t>(1, INT32_MAX / scores);
+  std::vector<Run> runs;
+  for (std::int64_t first = 0; first < batch; first += most)
+    runs.push_back({first, std::min(most, batch - first)});
+  return runs;
+}
+
+at::Tensor joined(const std::vector<at::Tensor>& runs) {
+  return runs.size() == 1 ? runs[0] : at::cat(runs);
+}
+
 AttentionResult efficient_forward(const AttentionProblem& p) {
   if (needs_twin(p)) return reference::attention().forward(p);
   seed_dropout(p);
   const EfficientInputs in = efficient_inputs(p);
-  auto [output, log_sums, seed, offset, longest_q, longest_k] = at::_efficient_attention_forward(
-      in.q, in.k, in.v, in.bias, in.query_offsets, in.key_offsets, p.queries->longest,
-      p.keys->longest, p.dropout.rate, mask_type(p), /*compute_log_sumexp=*/true, p.scale,
-      /*seqlen_k=*/{}, if_windowed(p, p.window));
-  return {packed_results(p, {{output, p.queries}})[0].contiguous(), {log_sums, seed, offset}};
+  AttentionResult result;
+  std::vector<at::Tensor> outputs;
+  for (const Run run : runs_of(in)) {
+    auto [output, log_sums, seed, offset, longest_q, longest_k] = at::_efficient_attention_forward(
+        run.of(in.q), run.of(in.k), run.of(in.v), run.of(in.bias), in.query_offsets, in.key_offsets,
+        p.queries->longest, p.keys->longest, p.dropout.rate, mask_type(p),
+        /*compute_log_sumexp=*/true, p.scale, /*seqlen_k=*/{}, if_windowed(p, p.window));
+    outputs.push_back(output);
+    result.saved.insert(result.saved.end(), {log_sums, seed, offset});
+  }
+  result.output = packed_results(p, {{joined(outputs), p.queries}})[0].contiguous();
+  return result;
+}
+
+}  // namespace
+
+AttentionGradients flash_gradients(const AttentionProblem& p, const AttentionResult& result,
+                                   const at::Tensor& d_output) {
+  const auto [dq, dk, dv] = at::_flash_attention_backward(
+      d_output, p.q, p.k, p.v, result.output, result.saved[0], p.queries->device_offsets,
+      p.keys->device_offsets, p.queries->longest, p.keys->longest, p.dropout.rate, p.causal,
+      result.saved[1], result.saved[2], p.scale, if_windowed(p, p.window - 1), if_windowed(p, 0));
+  return {dq.contiguous(), dk.contiguous(), dv.contiguous()};
 }
 
 AttentionGradients efficient_gradients(const AttentionProblem& p, const AttentionResult& result,
@@ -137,13 +178,21 @@ AttentionGradients efficient_gradients(const AttentionProblem& p, const Attentio
     return d;
   }
   const EfficientInputs in = efficient_inputs(p, result.output, d_output);
-  const auto [dq, dk, dv, d_bias] = at::_efficient_attention_backward(
-      in.d_output, in.q, in.k, in.v, in.bias, in.output, in.query_offsets, in.key_offsets,
-      p.queries->longest, p.keys->longest, result.saved[0], p.dropout.rate, result.saved[1],
-      result.saved[2], mask_type(p), /*bias_requires_grad=*/false, p.scale,
-      /*num_splits_key=*/std::nullopt, if_windowed(p, p.window));
-  const std::vector<at::Tensor> d =
-      packed_results(p, {{dq, p.queries}, {dk, p.keys}, {dv, p.keys}});
+  std::array<std::vector<at::Tensor>, 3> parts;
+  auto saved = result.saved.begin();
+  for (const Run run : runs_of(in)) {
+    const auto [dq, dk, dv, d_bias] = at::_efficient_attention_backward(
+        run.of(in.d_output), run.of(in.q), run.of(in.k), run.of(in.v), run.of(in.bias),
+        run.of(in.output), in.query_offsets, in.key_offsets, p.queries->longest, p.keys->longest,
+        saved[0], p.dropout.rate, saved[1], saved[2], mask_type(p), /*bias_requires_grad=*/false,
+        p.scale, /*num_splits_key=*/std::nullopt, if_windowed(p, p.window));
+    parts[0].push_back(dq);
+    parts[1].push_back(dk);
+    parts[2].push_back(dv);
+    saved += 3;
+  }
+  const std::vector<at::Tensor> d = packed_results(
+      p, {{joined(parts[0]), p.queries}, {joined(parts[1]), p.keys}, {joined(parts[2]), p.keys}});
   const auto by_group = [groups = p.k.size(1)](const at::Tensor& by_head) {
     return by_head.size(1) == groups ? by_head.contiguous()
                                      : by_head.unflatten(1, {groups, -1}).sum(2);
@@ -151,14 +200,10 @@ AttentionGradients efficient_gradients(const AttentionProblem& p, const Attentio
   return {d[0].contiguous(), by_group(d[1]), by_group(d[2])};
 }
 
-}  // namespace
-
-AttentionOp flash_attention() {
-  return {flash_forward, backward_into<flash_gradients>, flash_gradients};
-}
+AttentionOp flash_attention() { return {flash_forward, backward_into<flash_gradients>}; }
 
 AttentionOp efficient_attention() {
-  return {efficient_forward, backward_into<efficient_gradients>, efficient_gradients};
+  return {efficient_forward, backward_into<efficient_gradients>};
 }
 
 }  // namespace lockstep::gpu

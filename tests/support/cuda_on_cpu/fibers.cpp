@@ -5,7 +5,8 @@
 #include <memory>
 #include <stdexcept>
 
-#ifdef __SANITIZE_ADDRESS__
+#if defined(__SANITIZE_ADDRESS__) && __has_include(<sanitizer/asan_interface.h>)
+#define LOCKSTEP_ASAN
 #include <sanitizer/asan_interface.h>
 #endif
 
@@ -63,14 +64,14 @@ bool runs_reversed = false;
 
 /// ASan has to be told which stack is in use. It reports the one that was left.
 void arrive([[maybe_unused]] Context* left) {
-#ifdef __SANITIZE_ADDRESS__
+#ifdef LOCKSTEP_ASAN
   __sanitizer_finish_switch_fiber(nullptr, left != nullptr ? &left->stack : nullptr,
                                   left != nullptr ? &left->stack_bytes : nullptr);
 #endif
 }
 
 void switch_to(Context& from, const Context& to) {
-#ifdef __SANITIZE_ADDRESS__
+#ifdef LOCKSTEP_ASAN
   void* fake_stack = nullptr;
   __sanitizer_start_switch_fiber(&fake_stack, to.stack, to.stack_bytes);
 #endif

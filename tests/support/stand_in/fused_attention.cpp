@@ -32,7 +32,7 @@ class Call {
   /// [tokens, heads, head size]; the memory-efficient kernel takes a batch around that. The rows
   /// that a bias hides are left out of keys and values.
   [[nodiscard]] at::Tensor packed(const char* name, bool is_key = false) const {
-    const at::Tensor tensor = (*this)[name].toTensor();
+    at::Tensor tensor = (*this)[name].toTensor();
     if (tensor.dim() != (flash_ ? 3 : 4) || tensor.stride(-1) != 1 || tensor.size(-1) % 8 != 0)
       violation("an attention input's shape");
     if (flash_ && tensor.scalar_type() == at::kFloat) violation("flash attention in fp32");
