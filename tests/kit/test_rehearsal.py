@@ -61,7 +61,8 @@ def test_a_kit_rehearses_every_stage_with_nothing_but_the_sites_wheel(archive, o
     results = (tmp_path / "results.md").read_text()
     assert result.returncode == 0, results
     assert "no figure here is a GPU timing" in results
-    assert set(re.findall(r"^\| .* \| (\D+) \| \d+ \| .* \|$", results, re.M)) == {"passed"}
+    verdicts = re.findall(r"^\| .* \| ([A-Za-z ]+) \| \d+ \| .* \|$", results, re.M)
+    assert set(verdicts) == {"passed"}
     for side, runs in [("Lockstep", len(CASES)), ("Trainer", 3), ("Trainer, compiled", 3)]:
         assert results.count(f" | {side} | ") == runs
 
