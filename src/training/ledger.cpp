@@ -32,11 +32,13 @@ void Ledger::drain() {
 }
 
 void Ledger::read_oldest() {
-  const QueuedStep step = std::move(queued_.front());
+  QueuedStep step = std::move(queued_.front());
   queued_.pop_front();
   const StepOutcome outcome = stepper_->read(step);
   const std::int64_t number = step.index + 1;
-  last_step_seconds_ = since_step_.lap();
+  Marker end = std::move(step.clock).take_end();
+  last_step_seconds_ = end.seconds_since(last_end_);
+  last_end_ = std::move(end);
   since_row_.seconds += last_step_seconds_;
   since_row_.tokens += static_cast<double>(step.tokens);
   for (std::size_t i = 0; i < kStepPhases; ++i) spent_[i] += outcome.seconds[i];

@@ -3,11 +3,17 @@
 On the stand-in accelerator, our CUDA kernels run from their own source.
 """
 
+import csv
+
+import numpy as np
 import pytest
+import torch
+from safetensors.numpy import load_file
 
 from support.agreement import SLOW, assert_first_step_agrees, assert_steps_agree
-from support.runs import ON_STAND_IN
-from support.small_cases import responses_case, small_case
+from support.reference import logits_and_loss
+from support.runs import ON_STAND_IN, relative_error, run
+from support.small_cases import records_case, responses_case, small_case
 from support.small_models import SHAPES
 
 VARIANTS = {
@@ -48,3 +54,34 @@ def test_responses_agree_with_checkpointing_on_three_ranks(tmp_path):
 @pytest.mark.parametrize("family", ["llama", "distilbert"])
 def test_adafactor_agrees(tmp_path, family):
     assert_steps_agree(small_case(tmp_path, family), tmp_path, optim="adafactor", **ON_STAND_IN)
+
+
+def test_gpt_neo_agrees_on_real_descriptions_on_three_ranks(tmp_path, shared_data):
+    """A small model of the family of configs/records.yaml, on its data and its ranks."""
+    [file] = (shared_data / "netflix").glob("*.csv")
+    with file.open(encoding="utf-8") as lines:
+        texts = [row["description"] for row in csv.DictReader(lines)]
+    texts = [text for text in texts if text.isascii()][:160]
+    case = records_case(tmp_path, "gpt_neo", texts, max_position_embeddings=350, window_size=64)
+    assert_steps_agree(case, tmp_path, ranks=3, **ON_STAND_IN)
+
+
+@pytest.mark.parametrize(("key", "dtype"), [("bf16", torch.bfloat16), ("fp16", torch.float16)])
+@pytest.mark.parametrize("family", ["gpt2", "qwen3", "bert"])
+def test_half_precision_gradients_are_as_close_to_fp32_as_autocasts(tmp_path, family, key, dtype):
+    case = small_case(tmp_path, family) if family == "bert" else responses_case(tmp_path, family)
+    run(case.keys | ON_STAND_IN | {key: True, "output_dir": tmp_path}, program="model_probe")
+    probed = load_file(tmp_path / "probe.safetensors")
+    names, parameters = zip(*case.model.named_parameters(), strict=True)
+    ours = np.concatenate([probed[f"gradient.{name}"].ravel() for name in names])
+
+    def gradient(autocast):
+        with torch.autocast("cpu", dtype, enabled=autocast):
+            _, loss = logits_and_loss(case.model, case.batches()[0], case.loss)
+        return torch.cat([d.ravel() for d in torch.autograd.grad(loss, parameters)]).numpy()
+
+    exact = gradient(autocast=False)
+    error, theirs = relative_error(ours, exact), relative_error(gradient(autocast=True), exact)
+    print(f"error in {key} gradients: {error:.1e}, and autocast's {theirs:.1e}")
+    # Both are rounding noise, so neither is always the smaller.
+    assert error < 2 * theirs

@@ -65,6 +65,20 @@ def test_attention_with_dropout_makes_no_launch_per_sequence(task, card, fp16, t
     assert few.launches() == many.launches()
 
 
+def test_padded_attention_stays_within_32_bits_of_scores_in_a_call(tmp_path):
+    # 16 heads on 6,000 tokens: three sequences have fewer than 2^31 scores, and four have more.
+    keys = tiny_job("causal_lm", tmp_path) | {"train_file": tmp_path / "long.txt"}
+    keys["train_file"].write_text("a" * 6001 * 4 * STEADY_STEP)
+    keys |= {"config_overrides": "n_layer=1,n_embd=128,n_head=16,n_positions=6001"}
+    keys |= {"block_size": 6001, "validation_file": None, "validation_split_percentage": 0}
+
+    def forward_calls(size):
+        kernels = steady_step(keys | {"global_batch_size": size}, tmp_path).counts("kernel")
+        return sum(count for name, count in kernels.items() if "fmha_cutlassF" in name)
+
+    assert (forward_calls(3), forward_calls(4)) == (1, 2)
+
+
 def products_per_layer(family, folder, **more_keys):
     """From two depths, so that the head and a special first or last layer cancel out."""
     keys = tiny_job("causal_lm", folder) if family == "gpt2" else tiny_llama_job(family, folder)

@@ -5,6 +5,7 @@ import torch
 import transformers
 
 from support.agreement import assert_steps_agree
+from support.outcomes import require_devices
 from support.runs import train
 from support.small_cases import small_case
 from support.tiny import tiny_job
@@ -27,6 +28,7 @@ def test_adamw_follows_its_betas_and_epsilon(tmp_path):
 
 @pytest.mark.parametrize("optim", ["adamw_torch", "adafactor"])
 def test_three_ranks_agree_with_one_pytorch_process(tmp_path, optim):
+    require_devices(3)
     assert_steps_agree(small_case(tmp_path, "gpt_neo"), tmp_path, ranks=3, optim=optim)
 
 

@@ -25,7 +25,7 @@ class Ledger {
   /// Brings the progress up to date.
   void drain();
   /// Leaves the time since the last step, spent evaluating or saving, out of the speeds.
-  void resume_timing() { since_step_.lap(); }
+  void resume_timing() { last_end_ = Marker(rank_->device()); }
   [[nodiscard]] double last_step_seconds() const { return last_step_seconds_; }
   /// Counts an evaluation or a save.
   void add_pause(Phase phase, double seconds) { spent_[phase] += seconds; }
@@ -47,7 +47,8 @@ class Ledger {
   Progress* progress_;
   MetricsLog* log_;
   std::deque<QueuedStep> queued_;
-  Stopwatch since_step_;
+  /// Steps are timed from end to end by the device's clock, as the host reads them late.
+  Marker last_end_{rank_->device()};
   double last_step_seconds_ = 0;
   /// All ranks' since the last row, and this rank's since the last comparison.
   RankPace since_row_, own_pace_;

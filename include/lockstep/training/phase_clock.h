@@ -29,6 +29,8 @@ class PhaseClock {
   void stop() { marks_.push_back({std::nullopt, Marker(device_)}); }
 
   [[nodiscard]] bool reached() const { return marks_.back().marker.reached(); }
+  /// Gives up the mark of the last `stop`.
+  [[nodiscard]] Marker take_end() && { return std::move(marks_.back().marker); }
   /// Call it once `reached`.
   void add_to(PhaseSeconds& seconds) const {
     for (std::size_t i = 0; i + 1 < marks_.size(); ++i) {
