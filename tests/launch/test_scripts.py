@@ -298,7 +298,7 @@ def test_gpu_tests_skip_before_installing_anything(machine):
 def test_gpu_tests_use_the_cuda_build_and_cpu_tests_leave_it_selected(machine):
     machine.add_gpus(2)
     calls = machine.run("test.sh", "gpu")
-    assert "build/cuda " in calls[-2] and calls[-2].endswith("-R ops")
+    assert "build/cuda " in calls[-2] and calls[-2].endswith("-R ops|kernels")
     assert calls[-1].endswith("-m gpu")
     assert "build/cpu " in named("ctest", machine.run("test.sh"))[0]
     assert os.readlink(machine.clone / "build" / "train") == "cuda/train"
