@@ -6,6 +6,7 @@ project(lockstep VERSION 0.1.0 LANGUAGES C CXX)
 option(LOCKSTEP_CUDA "Build the CUDA and NCCL back end" OFF)
 option(LOCKSTEP_TESTS "Build the tests" ON)
 option(LOCKSTEP_WERROR "Treat compiler warnings as errors" OFF)
+option(LOCKSTEP_UNITY "Compile the files of each folder as one unit" ON)
 option(LOCKSTEP_KIT "Install a kit for a node with no network; launch/kit.sh sets it" OFF)
 set(LOCKSTEP_BUNDLE "$ENV{LOCKSTEP_PREFIX}" CACHE PATH
   "Installing copies what train needs from this folder, so that it runs without it")

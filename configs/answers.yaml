@@ -1,4 +1,4 @@
-# A Llama-style model on prompts and answers. Only the answer and its end token count in the loss.
+# A Llama-style model on prompts and answers. Only the answer and its EOS token count in the loss.
 model_name_or_path: HuggingFaceTB/SmolLM2-135M-Instruct
 train_file: questions.jsonl
 prompt_column: question

@@ -1,4 +1,4 @@
-# A small GPT, trained from scratch on bytes: nothing to download, and seconds on two cores.
+# A small GPT, trained from scratch on bytes. It needs no download and takes seconds on two cores.
 # launch/quickstart.sh runs it. The stories in quickstart.txt were written by a language model.
 model_type: gpt2
 config_overrides: n_layer=2,n_embd=96,n_head=4,n_positions=64
@@ -14,7 +14,7 @@ max_steps: 800
 learning_rate: 3e-3
 warmup_ratio: 0.05
 weight_decay: 0.1
-threads: 1  # More would not speed up so small a model.
+threads: 1  # More threads would not speed up so small a model.
 
 eval_on_start: true
 eval_steps: 0.2

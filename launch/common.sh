@@ -28,7 +28,7 @@ count_workers() {
   local cores bytes limit quota period
   cores=$(env -u OMP_NUM_THREADS nproc)
   bytes=$(($(awk '/^MemAvailable:/ { print $2 }' /proc/meminfo) * 1024))
-  # A container's limits show in neither figure.
+  # Neither nproc nor /proc/meminfo reflects a container's cgroup limits.
   limit=$(cat /sys/fs/cgroup/memory.max 2>/dev/null) || limit=max
   if [[ $limit != max ]] && ((limit < bytes)); then bytes=$limit; fi
   read -r quota period <<<"$(cat /sys/fs/cgroup/cpu.max 2>/dev/null || echo max)"
@@ -65,7 +65,7 @@ configure() {
   local options=(${LOCKSTEP_WERROR:+"-DLOCKSTEP_WERROR=$LOCKSTEP_WERROR"})
   install_dependencies "$1"
   if [[ $(choose_route) == system ]]; then
-    # A machine needs neither of these to build train.
+    # ccache and ninja are optional.
     type -P ccache >/dev/null || options+=(-DCMAKE_CXX_COMPILER_LAUNCHER=)
     type -P ninja >/dev/null || options+=(-G "Unix Makefiles")
   fi
@@ -79,7 +79,7 @@ build() {
     --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(count_workers)}"
 }
 
-# Makes that flavor the one behind build/train, ./train and env.sh.
+# Points build/train, ./train and env.sh at that flavor (cpu or cuda).
 select_flavor() {
   ln -sfn "$1/train" "$root/build/train"
   ln -sfn build/train "$root/train"

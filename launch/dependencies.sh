@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154
-# Fills .deps. It is sourced by common.sh, which sets $root.
+# Installs dependencies into .deps. Sourced by common.sh, which sets $root.
 lists=$root/launch/deps
 
 read_lists() {
@@ -8,14 +8,14 @@ read_lists() {
 
 find_conda() {
   local name
-  # A shell that has these as functions, which a script does not inherit, exports their paths.
+  # These may be shell functions, which scripts do not inherit, so also try the exported paths.
   for name in micromamba "${MAMBA_EXE:-}" mamba conda "${CONDA_EXE:-}"; do
     if type -P "$name"; then return; fi
   done
   return 1
 }
 
-# Where the dependencies come from. A checkout stays on its route until told otherwise.
+# Where dependencies come from: conda, apt or system. The choice sticks until LOCKSTEP_DEPS is set.
 choose_route() {
   local route=${LOCKSTEP_DEPS:-$(cat "$root/.deps/.route" 2>/dev/null)}
   if [[ -z $route && -z ${LOCKSTEP_TORCH:-} ]]; then
@@ -29,7 +29,7 @@ choose_route() {
 }
 
 # The newest major version of CUDA to use. A checkout that has needed 12 stays on it, since a login
-# node often has no driver, or another one than the GPUs' nodes.
+# node often has no driver, or a different one from the GPU nodes.
 choose_cuda() {
   local driver
   if [[ -n ${LOCKSTEP_CUDA_VERSION:-} ]]; then
@@ -49,17 +49,17 @@ choose_cuda() {
   fi
 }
 
-# pins_name NAME CUDA: what its lists in launch/deps are called.
+# pins_name NAME CUDA: the base name of the package lists in launch/deps.
 pins_name() {
   if [[ $1 == cuda && $2 == 12 ]]; then echo cuda12; else echo "$1"; fi
 }
 
-# is_installed NAME PINS. An installation does not survive a move, so its place has to match too.
+# is_installed NAME PINS. An installation is not relocatable, so its path has to match too.
 is_installed() {
   [[ $(cat "$root/.deps/$1/.installed" 2>/dev/null) == "$root/.deps/$1"$'\n'"$2" ]]
 }
 
-# install_once NAME PINS COMMAND...: unless .deps/NAME has those pins, the command makes it anew.
+# install_once NAME PINS COMMAND...: reinstalls .deps/NAME with COMMAND unless it has those pins.
 install_once() {
   local prefix=$root/.deps/$1
   if is_installed "$1" "$2"; then return; fi

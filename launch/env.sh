@@ -19,11 +19,12 @@ if [[ -x $LOCKSTEP_PREFIX/bin/mpirun ]]; then
   CC=$LOCKSTEP_PREFIX/bin/$(uname -m)-conda-linux-gnu-gcc
   export CC CXX=${CC%gcc}g++
   export CUDAHOSTCXX=$CXX
-elif [[ ! -d $LOCKSTEP_PREFIX/torch ]]; then # Without conda, all but LibTorch is the machine's own.
+elif [[ ! -d $LOCKSTEP_PREFIX/torch ]]; then # Without conda, .deps has only LibTorch.
   echo "launch/env.sh: nothing is installed yet; run launch/setup.sh $flavor" >&2
   exit 2
 fi
 
 # Containers and CI run as root, which mpirun otherwise refuses.
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+if [[ ${1##*/} == @(mpirun|mpiexec) ]]; then set -- "$root/launch/guard_mpirun.sh" "$@"; fi
 exec "$@"

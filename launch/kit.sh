@@ -17,7 +17,7 @@ find_wheel() {
   realpath "${origin%/*}"
 }
 
-# install_libraries CUDA: those of the cuda build, less LibTorch and NCCL.
+# install_libraries CUDA: the cuda build's libraries, except LibTorch and NCCL.
 install_libraries() {
   local pins packages
   pins=$(read_lists "$lists/$(pins_name cuda "$1").txt" "$lists/common.txt" | grep -vE '^(libtorch|nccl)=')
@@ -34,7 +34,7 @@ pack() {
   # conda's libraries come with debugging information. The programs keep their symbols for profilers.
   find "$staging/$name/lib" -type f -name '*.so*' \
     -exec "$root/.deps/kit/bin/$(uname -m)-conda-linux-gnu-strip" --strip-unneeded {} +
-  # The programs share most of their code, which a window as large as several of them stores once.
+  # The programs share most of their code, which a large xz dictionary deduplicates.
   tar --create --owner=0 --group=0 --sort=name --directory "$staging" "$name" |
     xz --x86 --lzma2=preset=6,dict=32MiB >"$staging/packed"
   bytes=$(wc -c <"$staging/packed")

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Runs every linter, and fails if any of them finds something.
 #   launch/lint.sh            All files.
-#   launch/lint.sh FILE...    Only those. clang-tidy checks a header through the files that use it.
+#   launch/lint.sh FILE...    Only those. clang-tidy checks a source file with the rest of its folder,
+#                             and a header through the files that use it.
 set -euo pipefail
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 
@@ -35,14 +36,19 @@ check() {
 # A compile database of its own, as clang cannot read GCC's precompiled headers.
 configure_for_clang() {
   local output
-  output=$(configure "$1" -B "build/lint-$1" --fresh -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON 2>&1) ||
+  output=$(configure "$1" -B "build/lint-$1" -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON 2>&1) ||
     fail "$output"
 }
 
-# tidy FLAVOR FILE...
+# tidy FLAVOR FILE...: a file that the build compiles together with its folder is checked that way.
 tidy() {
+  local file units
+  rm -rf "build/lint-$1"
   configure_for_clang "$1"
-  printf '%s\n' "${@:2}" | xargs --delimiter='\n' --max-args=1 --max-procs="$(count_workers)" \
+  mapfile -t units < <(find "build/lint-$1" -path '*/Unity/*.cxx')
+  for file in "${@:2}"; do
+    grep --files-with-matches --fixed-strings "/$file\"" "${units[@]}" || echo "$file"
+  done | sort --unique | xargs --delimiter='\n' --max-args=1 --max-procs="$(count_workers)" \
     "$tools/clang-tidy" --quiet -p "build/lint-$1"
 }
 

@@ -52,6 +52,5 @@ count_ranks() {
 
 ranks=$(count_ranks "$@")
 launcher=()
-# Without mpirun in between, Ctrl-C reaches train and leaves a checkpoint.
 if ((ranks > 1)); then launcher=(mpirun --oversubscribe -np "$ranks"); fi
 exec "$root/launch/env.sh" "${launcher[@]}" "$root/build/train" "$@"

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # One rank per GPU on several nodes, started by srun over PMIx.
 #   sbatch [--partition=... --nodes=...] slurm/multi_node.sbatch job.yaml [--key value ...]
-# Shortly before the time limit it saves a checkpoint and exits with 75. Submit it again to go on.
+# Shortly before the time limit it saves a checkpoint and exits with 75. Submit it again to resume.
 #SBATCH --job-name=lockstep
 #SBATCH --nodes=2
 #SBATCH --gpus-per-node=4
@@ -12,15 +12,20 @@
 #SBATCH --open-mode=append
 set -euo pipefail
 
-# sbatch runs a copy of this script, so SLURM has to say where the original is.
-original=$(scontrol show job "$SLURM_JOB_ID" | sed -n 's/^ *Command=\(.*\.sbatch\).*/\1/p')
-lockstep=${LOCKSTEP_HOME:-$(dirname "$original")/..}
+job=$SLURM_JOB_ID
+# In a job array, one task's id is also the id of the whole array.
+if [[ $job == "${SLURM_ARRAY_JOB_ID:-}" ]]; then job+=_$SLURM_ARRAY_TASK_ID; fi
+set -- "${@//%a/${SLURM_ARRAY_TASK_ID:-%a}}"
+
+# sbatch runs a copy of this script, so ask SLURM for the path of the original.
+original() { scontrol show job "$job" | sed -n 's/^ *Command=\(.*\.sbatch\).*/\1/p'; }
+lockstep=${LOCKSTEP_HOME:-$(dirname "$(original)")/..}
 if [[ ! -x $lockstep/build/train ]]; then
   echo "$lockstep has no build/train: run launch/setup.sh, or set LOCKSTEP_HOME" >&2
   exit 2
 fi
 
-# --kill-on-bad-exit would kill ranks that are about to exit with 75 too, and hide that code.
-# --wait gives them time, and still ends a job that has lost a rank.
-srun --mpi=pmix --cpus-per-task="$SLURM_CPUS_PER_TASK" --kill-on-bad-exit=0 --wait=30 \
-  "$lockstep/launch/env.sh" "$lockstep/build/train" "$@"
+# --kill-on-bad-exit would kill the other ranks as soon as one exits with 75, and hide that code.
+# --wait gives them time to exit, and still ends a job that has lost a rank.
+srun --mpi=pmix ${SLURM_CPUS_PER_TASK:+"--cpus-per-task=$SLURM_CPUS_PER_TASK"} \
+  --kill-on-bad-exit=0 --wait=30 "$lockstep/launch/env.sh" "$lockstep/build/train" "$@"

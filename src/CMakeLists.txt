@@ -3,17 +3,31 @@ target_compile_options(lockstep_warnings INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-Wno-missing-field-initializers>"
   "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${LOCKSTEP_WERROR}>>:-Werror>")
 
-# One library per folder. Each gets an include root that links to its own headers alone, so
+# Most of a file's compile time goes into headers and templates that its neighbours use too. Names in
+# anonymous namespaces therefore have to be unique within a folder.
+function(lockstep_unity target)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    set_source_files_properties("${source}" PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${LOCKSTEP_UNITY} UNITY_BUILD_MODE GROUP)
+endfunction()
+
+# One library per layer. Each gets an include root that links to its own headers alone, so
 # including a layer that is not listed under USES does not compile.
 function(lockstep_layer name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "TORCH" "" "FOLDERS;USES;PRIVATE")
-  if(NOT arg_FOLDERS)
-    set(arg_FOLDERS ${name})
+  if(arg_FOLDERS)
+    list(TRANSFORM arg_FOLDERS APPEND "/*.cpp")
+    file(GLOB sources CONFIGURE_DEPENDS ${arg_FOLDERS})
+  else()
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
   endif()
-  list(TRANSFORM arg_FOLDERS APPEND "/*.cpp")
-  file(GLOB sources CONFIGURE_DEPENDS ${arg_FOLDERS})
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
   add_library(lockstep_${name} STATIC ${sources})
+  lockstep_unity(lockstep_${name})
   target_link_libraries(lockstep_${name} PUBLIC ${arg_USES} PRIVATE lockstep_warnings ${arg_PRIVATE})
 
   set(headers "${PROJECT_SOURCE_DIR}/include/lockstep/${name}")
@@ -38,19 +52,19 @@ target_precompile_headers(lockstep_precompiled PRIVATE
 
 lockstep_layer(base
   USES fmt::fmt spdlog::spdlog nlohmann_json::nlohmann_json Threads::Threads
-  PRIVATE PkgConfig::xxhash)
+  PRIVATE PkgConfig::xxhash PkgConfig::icu $<$<BOOL:${ICONV_LIBRARY}>:${ICONV_LIBRARY}>)
 lockstep_layer(job USES lockstep_base PRIVATE yaml-cpp::yaml-cpp Boost::program_options)
 lockstep_layer(text USES lockstep_base PRIVATE PkgConfig::pcre2 PkgConfig::utf8proc simdjson::simdjson)
 lockstep_layer(data
   USES lockstep_job lockstep_text
-  PRIVATE simdjson::simdjson ZLIB::ZLIB PkgConfig::utf8proc $<$<BOOL:${ICONV_LIBRARY}>:${ICONV_LIBRARY}>)
-lockstep_layer(hub USES lockstep_base PRIVATE CURL::libcurl OpenSSL::Crypto)
-lockstep_layer(comm USES lockstep_job PRIVATE PkgConfig::mpi ${CMAKE_DL_LIBS})
+  PRIVATE simdjson::simdjson ZLIB::ZLIB PkgConfig::utf8proc)
+lockstep_layer(hub USES lockstep_base PRIVATE CURL::libcurl OpenSSL::Crypto PkgConfig::libzip)
+lockstep_layer(comm FOLDERS comm/mpi comm/placement comm/watchdog
+  USES lockstep_job PRIVATE PkgConfig::mpi ${CMAKE_DL_LIBS})
 lockstep_layer(collectives TORCH FOLDERS comm/device USES lockstep_comm)
 lockstep_layer(ops TORCH FOLDERS ops ops/checks ops/composed ops/gpu ops/reference
   USES lockstep_base)
-lockstep_layer(models TORCH FOLDERS models models/families
-  USES lockstep_job lockstep_text lockstep_hub lockstep_ops)
+lockstep_layer(models TORCH USES lockstep_job lockstep_text lockstep_hub lockstep_ops)
 lockstep_layer(tasks TORCH USES lockstep_data lockstep_models)
 lockstep_layer(optim TORCH USES lockstep_models)
 lockstep_layer(report USES lockstep_base)

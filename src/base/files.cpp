@@ -73,7 +73,7 @@ void File::read_at(std::uint64_t offset, std::span<std::byte> out) const {
     const ssize_t count = ::pread(descriptor_, out.data(), out.size(), static_cast<off_t>(offset));
     if (count < 0 && errno == EINTR) continue;
     if (count < 0) fail<InputError>("read", path_);
-    if (count == 0) throw InputError("{} is cut off at byte {}", path_.string(), offset);
+    if (count == 0) throw InputError("{} is truncated at byte {}", path_.string(), offset);
     out = out.subspan(count);
     offset += count;
   }
@@ -89,8 +89,9 @@ void File::write(std::span<const std::byte> bytes) {
 }
 
 void File::sync() {
-  // EINVAL: this file system has nothing to sync, as some do for folders.
-  if (::fsync(descriptor_) != 0 && errno != EINVAL) fail("sync", path_);
+  // Some file systems have no fsync, at least for folders.
+  if (::fsync(descriptor_) != 0 && errno != EINVAL && errno != ENOSYS && errno != EOPNOTSUPP)
+    fail("sync", path_);
 }
 
 MappedFile::MappedFile(const fs::path& path) {
@@ -119,7 +120,7 @@ std::optional<FileLock> FileLock::try_acquire(const fs::path& path) {
   File file = File::append(path);
   if (::flock(file.descriptor(), LOCK_EX | LOCK_NB) != 0) {
     if (errno == EWOULDBLOCK || errno == EINTR) return std::nullopt;
-    // Some cluster file systems are mounted without locks; refusing to run there helps nobody.
+    // Some cluster file systems are mounted without flock support; continue unlocked there.
     if (errno != ENOSYS && errno != ENOLCK && errno != EOPNOTSUPP) fail("lock", path);
   }
   return FileLock(std::move(file));

@@ -9,16 +9,16 @@
 namespace lockstep {
 namespace {
 
-bool lists(const std::string& names, std::string_view name) {
+bool list_contains(const std::string& names, std::string_view name) {
   return std::ranges::count(split_at(',', names), name) > 0;
 }
 
-/// From lines such as "4:cpu,cpuacct:/jobs/7". Version 2 has no controller's name.
+/// Parses lines such as "4:cpu,cpuacct:/jobs/7". In cgroup v2 the controller field is empty.
 std::optional<fs::path> own_cgroup(std::string_view controller, const fs::path& root) {
   for (const std::string& line : split_at('\n', read_kernel_file(root / "proc/self/cgroup"))) {
     const auto fields = split_at(':', line);
     if (fields.size() < 3) continue;
-    if (controller.empty() ? fields[1].empty() : lists(fields[1], controller)) {
+    if (controller.empty() ? fields[1].empty() : list_contains(fields[1], controller)) {
       return line.substr(fields[0].size() + fields[1].size() + 2);
     }
   }
@@ -61,7 +61,7 @@ std::vector<fs::path> cgroup_folders(std::string_view controller, const fs::path
     const auto fields = split_at(' ', line);
     if (fields.size() < 10) continue;
     const std::string& type = fields[fields.size() - 3];
-    const bool version1 = type == "cgroup" && lists(fields.back(), controller);
+    const bool version1 = type == "cgroup" && list_contains(fields.back(), controller);
     if (!version1 && type != "cgroup2") continue;
     const auto group = own_cgroup(version1 ? controller : "", root);
     if (!group) continue;

@@ -27,19 +27,19 @@ constexpr std::array kCgroupNames = {
     CgroupNames{"memory.limit_in_bytes", "memory.usage_in_bytes", "total_"},
 };
 
-/// Usage counts cached files too, but the kernel drops those before it refuses memory.
-std::int64_t held_bytes(const fs::path& cgroup, const CgroupNames& names) {
-  std::int64_t held = read_kernel_number(cgroup / names.usage).value_or(0);
+/// Usage without the page cache, which the kernel evicts before it runs out of memory.
+std::int64_t non_cache_bytes(const fs::path& cgroup, const CgroupNames& names) {
+  std::int64_t used = read_kernel_number(cgroup / names.usage).value_or(0);
   for (const std::string cache : {"active_file", "inactive_file"}) {
-    held -= read_kernel_number(cgroup / "memory.stat", names.statistic_prefix + cache).value_or(0);
+    used -= read_kernel_number(cgroup / "memory.stat", names.statistic_prefix + cache).value_or(0);
   }
-  return std::max<std::int64_t>(held, 0);
+  return std::max<std::int64_t>(used, 0);
 }
 
 }  // namespace
 
 std::int64_t peak_resident_bytes() {
-  // getrusage comes second: it remembers the peak of the program that ran before exec.
+  // getrusage is only the fallback: its peak includes the program that ran before exec.
   if (const auto peak = read_kernel_number("/proc/self/status", "VmHWM:")) return *peak * kKibibyte;
   rusage usage{};
   ::getrusage(RUSAGE_SELF, &usage);
@@ -53,7 +53,7 @@ std::int64_t available_memory_bytes(const fs::path& root) {
   for (const fs::path& cgroup : cgroup_folders("memory", root)) {
     for (const CgroupNames& names : kCgroupNames) {
       if (const auto limit = read_kernel_number(cgroup / names.limit)) {
-        available = std::min(available, *limit - held_bytes(cgroup, names));
+        available = std::min(available, *limit - non_cache_bytes(cgroup, names));
       }
     }
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <string_view>
 
 #include "lockstep/base/stopwatch.h"
@@ -16,6 +17,10 @@ int run_score(Rank& rank, Job job);
 int run_generate(Rank& rank, Job job);
 int run_tokenize(World& world, const Job& job, const Environment& environment);
 int run_doctor(Rank& rank, Accelerator& accelerator);
+
+/// Ends the job on all ranks with that error's message, and then `afterword`.
+[[noreturn]] void fail(World& world, const std::exception& error,
+                       const std::string& afterword = "");
 
 /// Writes a line to stdout, from rank 0 only.
 void print_result(const World& world, std::string_view line);

@@ -76,7 +76,7 @@ void show_bandwidth(Rank& rank) {
 }
 
 /// The ceiling for a step's speed. All ranks run at once, as in a job, and each takes its median.
-void show_product_rate(Rank& rank) {
+void show_matmul_rate(Rank& rank) {
   const std::int64_t size = rank.device().is_cpu() ? 2048 : 8192;
   const at::Tensor matrices =
       at::rand({3, size, size}, at::device(rank.device()).dtype(at::kFloat)).to(rank.dtype());
@@ -120,6 +120,7 @@ std::vector<OpCheck> check_both_kinds(const Rank& rank, at::ScalarType dtype) {
     OpsTarget target = rank.target(kind);
     target.dtype = dtype;
     for (const OpCheck& check : rank.check_ops_everywhere(target)) {
+      if (check.detail.empty()) continue;  // Nothing was compared.
       const auto listed = std::ranges::find(checks, check.op, &OpCheck::op);
       if (listed == checks.end()) {
         checks.push_back(check);
@@ -132,7 +133,7 @@ std::vector<OpCheck> check_both_kinds(const Rank& rank, at::ScalarType dtype) {
 }
 
 bool show_op_checks(Rank& rank) {
-  print_result(rank.world(), "Fast ops against their plain twins");
+  print_result(rank.world(), "Fast ops against their reference implementations");
   bool all_passed = true;
   for (const auto& [name, dtype] :
        {std::pair{"fp32", at::kFloat}, {"bf16", at::kBFloat16}, {"fp16", at::kHalf}}) {
@@ -157,7 +158,7 @@ int run_doctor(Rank& rank, Accelerator& accelerator) {
   show_nccl_id(rank.world(), accelerator);
   show_bandwidth(rank);
   print_result(rank.world(), "Speed");
-  show_product_rate(rank);
+  show_matmul_rate(rank);
   return show_op_checks(rank) ? kExitDone : kExitFailed;
 }
 

@@ -2,6 +2,8 @@
 
 #include "commands.h"
 #include "lockstep/base/error.h"
+#include "lockstep/tasks/detail/registry.h"
+#include "lockstep/training/detail/memory_advice.h"
 #include "lockstep/training/evaluation.h"
 
 namespace lockstep {
@@ -9,7 +11,7 @@ namespace lockstep {
 int run_eval(Rank& rank, Invocation invocation) {
   Job& job = invocation.job;
   // The training files matter only as the source of a split, or of the classes' names.
-  if (job.task == TaskKind::kCausalLm && !job.data.validation_file.empty())
+  if (!find_task(job).layout(job).labels && !job.data.validation_file.empty())
     job.data.train_file.clear();
   Workload workload =
       open_workload(rank, job, Purpose::kInference, !invocation.given.contains("task"));
@@ -23,7 +25,9 @@ int run_eval(Rank& rank, Invocation invocation) {
   for (const auto& [prefix, dataset] :
        {std::pair{"eval_", workload.corpus.validation}, {"test_", workload.corpus.test}}) {
     if (!dataset) continue;
-    const Metrics metrics = evaluate(rank, workload, *dataset, options).value();
+    Metrics metrics;
+    with_memory_advice(MemoryUse::kEvaluation, job, memory_facts(rank, workload),
+                       [&] { metrics = evaluate(rank, workload, *dataset, options).value(); });
     for (const auto& [name, value] : metrics) result[prefix + name] = value;
     result[std::string(prefix) + "samples"] = dataset->size();
   }

@@ -1,7 +1,9 @@
 #include "lockstep/cli/run.h"
 
 #include <c10/util/Exception.h>
+#include <fcntl.h>
 #include <spdlog/spdlog.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <cstdio>
@@ -9,8 +11,11 @@
 
 #include "commands.h"
 #include "lockstep/base/error.h"
+#include "lockstep/job/detail/command_keys.h"
 #include "lockstep/report/console.h"
-#include "lockstep/training/memory_estimate.h"
+#include "lockstep/tasks/detail/registry.h"
+#include "lockstep/training/detail/agreement.h"
+#include "lockstep/training/detail/memory_advice.h"
 #include "lockstep/training/stop.h"
 
 namespace lockstep {
@@ -31,29 +36,32 @@ void require_same_job(World& world, const Invocation& invocation) {
   }
   std::string all;
   for (const auto& [key, value] : keys) all += fmt::format("{}={}\n", key, value);
-  if (find_dissenter(world, all).empty()) return;
+  if (first_differing_rank(world, all).empty()) return;
   for (const auto& [key, value] : keys) {
-    if (const std::string rank = find_dissenter(world, value); !rank.empty()) {
+    if (const std::string rank = first_differing_rank(world, value); !rank.empty()) {
       throw InputError("{} has a different job than rank 0: {} differs", rank, key);
     }
   }
 }
 
-bool is_out_of_memory(const std::exception& error) {
-  const std::string_view message = error.what();
-  return dynamic_cast<const std::bad_alloc*>(&error) != nullptr ||
-         dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr ||
-         message.find("can't allocate memory") != std::string_view::npos ||
-         message.find("CUDA error: out of memory") != std::string_view::npos ||
-         message.find("CUBLAS_STATUS_ALLOC_FAILED") != std::string_view::npos;
+/// Otherwise the first files that the job opens would take their place, and get its log. They are
+/// read-only, so that writing a result still fails.
+void occupy_closed_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (::fcntl(stream, F_GETFD) < 0) ::open("/dev/null", O_RDONLY);
+  }
 }
 
-[[noreturn]] void fail(World& world, const std::exception& error, const Job& job) {
-  if (dynamic_cast<const InputError*>(&error) != nullptr) world.fail(kExitBadInput, error.what());
-  if (is_out_of_memory(error)) world.fail(kExitFailed, "out of memory. " + memory_advice(job));
-  const auto* from_torch = dynamic_cast<const c10::Error*>(&error);
-  world.fail(kExitFailed,
-             from_torch != nullptr ? from_torch->what_without_backtrace() : error.what());
+void prepare_training_signals() {
+  // SLURM may send its warning signal at any moment, and the default action would kill the process.
+  catch_stop_signal(SIGUSR1);
+  // A log that nobody reads, or a file that is too large, should only fail that write.
+  for (const int number : {SIGPIPE, SIGXFSZ}) static_cast<void>(std::signal(number, SIG_IGN));
+}
+
+std::string help_for(const CommandLine& invocation, TaskList tasks) {
+  if (invocation.command == Command::kVersion) return "Lockstep " LOCKSTEP_VERSION "\n";
+  return invocation.help_topic ? help_text(*invocation.help_topic, tasks) : help_text(tasks);
 }
 
 int run_on(Rank& rank, Accelerator& accelerator, const Invocation& invocation,
@@ -73,27 +81,38 @@ int run_on(Rank& rank, Accelerator& accelerator, const Invocation& invocation,
 }
 
 /// A bad command line is reported here too, so that it is printed once however many ranks run.
-int run_in_world(const Invocation& invocation, const std::string& complaint,
+int run_in_world(const CommandLine& invocation, const std::string& parse_error,
                  Accelerator& accelerator, const Environment& environment, Stopwatch since_start) {
   World world(environment);
-  if (!complaint.empty()) world.fail(kExitBadInput, complaint);
+  if (!parse_error.empty()) world.fail(kExitBadInput, parse_error);
   if (!world.is_root()) log_errors_only();
   // Outside the try block: its collectives wait for the other ranks when they are destroyed.
   std::optional<Rank> rank;
   try {
     world.set_timeout(std::chrono::duration<double>(invocation.job.hardware.ddp_timeout));
     require_same_job(world, invocation);
+    if (const std::string ignored = check_ignored_flags(invocation); !ignored.empty())
+      spdlog::warn(ignored);
     for (const std::string& note : invocation.notes) spdlog::info(note);
     if (invocation.command == Command::kTokenize)
       return run_tokenize(world, invocation.job, environment);
     rank.emplace(world, accelerator, invocation.job.hardware, environment);
     return run_on(*rank, accelerator, invocation, since_start);
   } catch (const std::exception& error) {
-    fail(world, error, invocation.job);
+    fail(world, error);
   }
 }
 
 }  // namespace
+
+void fail(World& world, const std::exception& error, const std::string& afterword) {
+  const auto* from_torch = dynamic_cast<const c10::Error*>(&error);
+  std::string message = from_torch != nullptr ? from_torch->what_without_backtrace() : error.what();
+  if (is_out_of_memory(error)) message = "out of memory";
+  if (!afterword.empty()) message += ". " + afterword;
+  world.fail(dynamic_cast<const InputError*>(&error) != nullptr ? kExitBadInput : kExitFailed,
+             message);
+}
 
 void print_result(const World& world, std::string_view line) {
   if (!world.is_root()) return;
@@ -103,24 +122,24 @@ void print_result(const World& world, std::string_view line) {
 
 int run(std::span<const std::string> arguments, Accelerator& accelerator) {
   const Stopwatch since_start;
+  occupy_closed_streams();
   const Environment environment = Environment::of_this_process();
   start_logging();
-  Invocation invocation;
-  std::string complaint;
+  const std::vector<TaskRules> tasks = registered_task_rules();
+  CommandLine invocation;
+  std::string parse_error;
   try {
-    invocation = parse_command_line(arguments, environment);
+    invocation = parse_command_line(arguments, environment, tasks);
   } catch (const Error& error) {
-    complaint = error.what();
+    parse_error = error.what();
   }
   if (invocation.command == Command::kHelp || invocation.command == Command::kVersion) {
-    fmt::print("{}", invocation.command == Command::kHelp ? help_text()
-                                                          : "Lockstep " LOCKSTEP_VERSION "\n");
+    fmt::print("{}", help_for(invocation, tasks));
     return kExitDone;
   }
-  // A scheduler's warning may come at any moment, and must not kill.
-  if (invocation.command == Command::kTrain) catch_stop_signal(SIGUSR1);
+  if (invocation.command == Command::kTrain) prepare_training_signals();
   try {
-    return run_in_world(invocation, complaint, accelerator, environment, since_start);
+    return run_in_world(invocation, parse_error, accelerator, environment, since_start);
   } catch (const Error& error) {
     spdlog::error(error.what());
     return dynamic_cast<const InputError*>(&error) != nullptr ? kExitBadInput : kExitFailed;

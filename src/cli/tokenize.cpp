@@ -27,7 +27,7 @@ std::optional<std::vector<TokenId>> encode_line(std::string_view line, const Tok
 
 int run_tokenize(World& world, const Job& job, const Environment& environment) {
   if (!world.is_root()) return kExitDone;
-  const Tokenizer tokenizer = open_tokenizer(job.model, environment, world.heartbeat());
+  const Tokenizer tokenizer = open_tokenizer(job.model, job.data, environment, world.heartbeat());
   for_each_line(job.input_file, job.data.encoding, world.heartbeat(),
                 [&](std::int64_t number, std::string_view line) {
                   if (line.find_first_not_of(" \t\r") == std::string_view::npos) return;

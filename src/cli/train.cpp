@@ -1,25 +1,31 @@
 #include <spdlog/spdlog.h>
 
-#include <csignal>
 #include <nlohmann/json.hpp>
 
 #include "commands.h"
 #include "lockstep/base/error.h"
+#include "lockstep/base/rounding.h"
 #include "lockstep/report/format.h"
 #include "lockstep/tasks/generation.h"
 #include "lockstep/training/detail/buckets.h"
-#include "lockstep/training/detail/precision.h"
+#include "lockstep/training/detail/earlier_run.h"
+#include "lockstep/training/detail/memory_advice.h"
 #include "lockstep/training/trainer.h"
 
 namespace lockstep {
 namespace {
 
-Identity identity_of(const Job& job, const Workload& workload) {
-  Identity identity{result_keys(job), workload.corpus.fingerprints,
-                    job.batch.global_batch_size.value_or(0)};
-  identity.data.erase("test_file");
-  if (job.lora.lora_rank > 0) identity.data["the frozen model"] = workload.frozen_checksum;
-  return identity;
+/// As in Trainer, a longer schedule takes over after the first step, whose rate is part of the
+/// optimizer's state, and early stopping starts anew.
+Progress progress_from(const Checkpoint& start, const Job& job, const Identity& identity) {
+  Progress progress = start.progress;
+  if (start.folder.empty() || !extends(start.identity, identity)) return progress;
+  const Schedule shorter(with_length_of(start.identity, job.schedule),
+                         divide_up(identity.examples, start.identity.global_batch_size));
+  if (!progress.carried_learning_rate)
+    progress.carried_learning_rate = shorter.learning_rate(progress.step);
+  progress.evaluations_since_best = 0;
+  return progress;
 }
 
 /// Tells all ranks what rank 0 found in output_dir. Empty if the job is finished already.
@@ -34,7 +40,7 @@ std::optional<Plan> plan_from(const RunFolder* folder, Rank& rank, const Job& jo
     nlohmann::json::to_cbor({{"finished", folder->finished()},
                              {"output_dir", folder->path().string()},
                              {"resume_from", start.folder.string()},
-                             {"progress", start.progress},
+                             {"progress", progress_from(start, job, identity_of(job, workload))},
                              {"global_batch_size", global_batch_size}},
                             text);
   }
@@ -50,18 +56,49 @@ std::optional<Plan> plan_from(const RunFolder* folder, Rank& rank, const Job& jo
 
 void check_evaluation_keys(const Job& job, const Workload& workload) {
   choose_metric(job, workload);
-  if (job.task != TaskKind::kCausalLm) return;
   for (const std::string& prompt : job.evaluation.sample_prompts) {
-    encode_prompt(prompt, job, workload.source.tokenizer, workload.source.architecture);
+    encode_prompt(prompt, generation_options(job), workload.source.tokenizer,
+                  workload.source.architecture);
   }
 }
 
-void report_stop(World& world, const StopWatcher& stop, const Progress& progress) {
+std::string how_to_resume(const RunFolder* folder) {
+  try {
+    return folder != nullptr ? folder->how_to_resume() : "";
+  } catch (const std::runtime_error& error) {
+    return fmt::format("output_dir cannot be searched for a checkpoint: {}", error.what());
+  }
+}
+
+void report_stop(World& world, const StopWatcher& stop, const Progress& progress,
+                 const RunFolder* folder) {
   std::string reason = "its time limit";
   for (const std::string& own : world.all_gather(stop.reason(0)))
     reason = own.empty() ? reason : own;
-  spdlog::info("Stopped by {} after step {}; the same command goes on from the checkpoint", reason,
-               progress.step);
+  spdlog::info("Stopped by {} after step {}. {}", reason, progress.step, how_to_resume(folder));
+}
+
+int carry_out(const Plan& plan, Rank& rank, const Job& job, Workload& workload, RunFolder* folder,
+              Stopwatch since_start) {
+  Identity identity = identity_of(job, workload);
+  identity.global_batch_size = plan.global_batch_size;
+  StopWatcher stop(job.output.max_minutes, rank.environment(), since_start);
+  const MemoryFacts facts = memory_facts(rank, workload);
+  std::optional<Trainer> trainer;
+  with_memory_advice(MemoryUse::kModel, job, facts,
+                     [&] { trainer.emplace(rank, workload, job, plan, identity, folder, stop); });
+  // For a failure on another rank, or a hung one.
+  const auto last_words =
+      rank.world().on_failure([folder] { spdlog::info(how_to_resume(folder)); });
+  bool finished = false;
+  with_memory_advice(MemoryUse::kStep, job, facts, [&] { finished = trainer->run(); });
+  if (!finished) {
+    report_stop(rank.world(), stop, trainer->progress(), folder);
+    return kExitResumable;
+  }
+  spdlog::info("Finished in {}. The model is in {}", format_duration(since_start.seconds()),
+               trainer->output_dir().string());
+  return kExitDone;
 }
 
 }  // namespace
@@ -69,26 +106,24 @@ void report_stop(World& world, const StopWatcher& stop, const Progress& progress
 int run_train(Rank& rank, Job job, Stopwatch since_start) {
   World& world = rank.world();
   rank.connect();
-  const OpenPrecision open_precision(job);
-  Workload workload = open_workload(rank, job, Purpose::kTraining);
-  load_data(workload, rank, job);
+  Workload workload = open_run(rank, job);
   check_evaluation_keys(job, workload);
   workload.task->annotate(workload.source, workload.corpus);
-  keep_earlier_precision(rank, job, workload, open_precision, identity_of(job, workload));
   warm_up_collectives(rank, workload.source.architecture, job);
   load_model(workload, rank, job);
 
   // Until here there was nothing to save, so these ended the job at once.
-  for (const int number : {SIGTERM, SIGINT}) catch_stop_signal(number);
-  Identity identity = identity_of(job, workload);
-  const auto folder =
-      world.is_root() ? std::make_unique<RunFolder>(job, identity, world.heartbeat()) : nullptr;
+  catch_stop_signals();
+  const auto folder = world.is_root() ? std::make_unique<RunFolder>(job, identity_of(job, workload),
+                                                                    world.heartbeat())
+                                      : nullptr;
   std::optional<Plan> plan = plan_from(folder.get(), rank, job, workload);
   if (!plan) {
     if (folder)
       spdlog::info(
-          "This job is already finished, in {}. Set overwrite_output_dir to train it again, or use "
-          "`train eval` to score it",
+          "This job is already finished, in {}. `train eval` scores it. To train on, raise "
+          "num_train_epochs or max_steps and set `resume_from_checkpoint: true`; to train again, "
+          "choose another output_dir",
           folder->path().string());
     return kExitDone;
   }
@@ -98,17 +133,12 @@ int run_train(Rank& rank, Job job, Stopwatch since_start) {
     return kExitDone;
   }
   spdlog::info(plan->description);
-
-  identity.global_batch_size = plan->global_batch_size;
-  StopWatcher stop(job.output.max_minutes, rank.environment(), since_start);
-  Trainer trainer(rank, workload, job, *plan, identity, folder.get(), stop);
-  if (!trainer.run()) {
-    report_stop(world, stop, trainer.progress());
-    return kExitResumable;
+  try {
+    return carry_out(*plan, rank, job, workload, folder.get(), since_start);
+  } catch (const std::exception& error) {
+    // By now a save in the background has ended.
+    fail(world, error, how_to_resume(folder.get()));
   }
-  spdlog::info("Finished in {}. The model is in {}", format_duration(since_start.seconds()),
-               plan->output_dir.string());
-  return kExitDone;
 }
 
 }  // namespace lockstep

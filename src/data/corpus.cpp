@@ -1,134 +1,159 @@
-#include "lockstep/data/corpus.h"
-
 #include <algorithm>
+#include <utility>
 
-#include "labels.h"
+#include "io/byte_source.h"
 #include "lockstep/base/error.h"
-#include "split.h"
-#include "store_builder.h"
-#include "store_cache.h"
-#include "store_dataset.h"
+#include "lockstep/data/detail/loading.h"
+#include "records/labels.h"
+#include "sampling/split.h"
+#include "store/store_builder.h"
+#include "store/store_cache.h"
+#include "store/store_dataset.h"
 
-namespace lockstep {
+namespace lockstep::data {
 namespace {
 
-using data::Examples;
-using data::Recipe;
-using data::Selection;
-using data::Source;
-
-data::CachedStore obtain_store(const Recipe& recipe, const Job& job, const Tokenizer& tokenizer,
-                               const CorpusOptions& options) {
-  const data::FillStore fill = [&](data::StoreWriter& writer) {
-    return data::fill_store(writer, recipe, job, tokenizer, options);
+CachedStore obtain_store(StoreSpec& spec, const Tokenizer& tokenizer,
+                         const CorpusOptions& options) try {
+  hash_files(spec, options.heartbeat);
+  const FillStore fill = [&](StoreWriter& writer) {
+    return fill_store(writer, spec, tokenizer, options);
   };
-  if (options.cache_dir.empty()) return {data::build_store_in_memory(fill, options.heartbeat)};
-  const std::string key = data::store_key(recipe, job, tokenizer, options.heartbeat);
-  return data::find_or_build_store(options.cache_dir, key, fill, options.heartbeat);
+  if (options.cache_dir.empty()) return {build_store_in_memory(fill, options.heartbeat)};
+  return find_or_build_store(options.cache_dir, cache_key(spec, tokenizer), fill,
+                             options.heartbeat);
+} catch (const FileChanged& change) {
+  // Reading it again could train on a file that is still incomplete.
+  throw InputError("{}: {}; start the job again when nothing writes to the file", spec.key,
+                   change.what());
+}
+
+/// Whether the layout leaves a column open, which the job's first file then chooses for all.
+bool chooses_once(const Layout& layout, const DataSettings& settings) {
+  if (settings.rules == DataRules::kVersion1) return false;  // Each file chose its own.
+  return std::ranges::any_of(layout.columns, &std::string::empty, &Column::name);
 }
 
 /// For the keys that are set, the training files first. No file is read in full yet.
-std::vector<Recipe> make_recipes(const Job& job, const Tokenizer& tokenizer,
-                                 std::int64_t model_limit) {
-  std::vector<Recipe> recipes;
-  for (const auto& [key, patterns] : {std::pair("train_file", &job.data.train_file),
-                                      std::pair("validation_file", &job.data.validation_file),
-                                      std::pair("test_file", &job.data.test_file)}) {
+std::vector<StoreSpec> make_store_specs(const DataSettings& settings, const Layout& layout,
+                                        const Tokenizer& tokenizer, std::int64_t model_limit) {
+  std::vector<StoreSpec> specs;
+  for (const auto& [key, patterns] : {std::pair("train_file", &settings.train_file),
+                                      std::pair("validation_file", &settings.validation_file),
+                                      std::pair("test_file", &settings.test_file)}) {
     if (patterns->empty()) continue;
-    recipes.push_back(
-        data::make_recipe(key, *patterns, data::record_kind_of(job), job, tokenizer, model_limit));
+    specs.push_back(make_store_spec(key, *patterns, layout, settings, tokenizer, model_limit));
   }
-  return recipes;
+  return specs;
+}
+
+/// The columns that the job trains on. None if its files are not here to tell.
+Names columns_of_job(const DataSettings& settings, const Layout& layout, const Tokenizer& tokenizer,
+                     const CorpusOptions& options) try {
+  for (const StoreSpec& spec : make_store_specs(settings, layout, tokenizer, options.model_limit)) {
+    if (Names columns = first_columns(spec, options.heartbeat); !columns.empty()) return columns;
+  }
+  return {};
+} catch (const InputError&) {
+  return {};
 }
 
 void require_examples(const Source& source) {
   if (Examples(source, {}).size() > 0) return;
-  const Recipe& recipe = source.recipe;
-  std::string why = recipe.is_stream() ? "it has fewer than two tokens" : "it has no records";
-  if (const std::int64_t skipped = source.store->summary().skipped; skipped > 0) {
-    why = fmt::format("each of its {} record(s) lacks a text", skipped);
-    if (data::is_pair(recipe.kind)) why += " or a label";
-    if (recipe.kind == data::RecordKind::kPromptResponse) {
-      why += " to learn: its response is blank, or its prompt alone fills max_length";
-    }
-  }
-  throw InputError("{} is empty ({}{}): {}", recipe.key, recipe.files[0].path.string(),
-                   recipe.files.size() > 1 ? " and the others" : "", why);
+  const StoreSpec& spec = source.spec;
+  std::string why = spec.is_stream() ? "it has fewer than two tokens" : "it has no records";
+  if (const std::int64_t skipped = source.store->summary().skipped; skipped > 0)
+    why = fmt::format("each of its {} record(s) lacks {}", skipped, spec.layout.required);
+  throw InputError("{} is empty ({}{}): {}", spec.key, spec.files[0].path.string(),
+                   spec.files.size() > 1 ? " and the others" : "", why);
 }
 
-std::vector<std::string> notes_on(const Source& source) {
-  std::vector<std::string> notes;
-  for (const auto& [file, note] : source.store->summary().notes) {
-    notes.push_back(fmt::format("{}: {}", source.recipe.files[file].path.string(), note));
+std::vector<std::string> warnings_of(const Source& source) {
+  const auto& notes = source.store->summary().notes;
+  // A glob may match thousands of files with the same note.
+  std::map<std::string_view, std::int64_t> counts;
+  for (const auto& [file, note] : notes) ++counts[note];
+  std::vector<std::string> warnings;
+  for (const auto& [file, note] : notes) {
+    const std::int64_t count = std::exchange(counts[note], 0);
+    if (count == 0) continue;
+    warnings.push_back(fmt::format("{}{}: {}", source.spec.files[file].path.string(),
+                                   count > 1 ? fmt::format(" and {} more", count - 1) : "", note));
   }
-  return notes;
+  std::ranges::copy(source.spec.encoder.warnings, std::back_inserter(warnings));
+  return warnings;
 }
 
-void add_description(Corpus& corpus, const Source& source, const Job& job) {
-  const Recipe& recipe = source.recipe;
-  const std::int64_t length = recipe.block_size ? *recipe.block_size : *recipe.max_length;
-  corpus.max_length = std::max(corpus.max_length, length);
+void add_description(Corpus& corpus, const Source& source) {
+  corpus.max_length = std::max(corpus.max_length, source.spec.encoder.max_length);
   corpus.skipped += source.store->summary().skipped;
-  corpus.fingerprints[recipe.key] = source.store->summary().fingerprint;
-  std::vector<std::string> warnings = notes_on(source);
-  if (recipe.block_size && job.text.block_size > recipe.block_size) {
-    warnings.push_back(fmt::format("block_size {} is more than the model takes; using {}",
-                                   *job.text.block_size, length));
-  }
-  for (std::string& warning : warnings) {
+  corpus.fingerprints[source.spec.key] = source.store->summary().fingerprint;
+  corpus.read[source.spec.key] = {std::ssize(source.spec.files), source.store->summary().columns};
+  for (std::string& warning : warnings_of(source)) {
     if (std::ranges::find(corpus.warnings, warning) == corpus.warnings.end()) {
       corpus.warnings.push_back(std::move(warning));
     }
   }
 }
 
-void add_datasets(Corpus& corpus, const Source& source, const Job& job,
+void add_datasets(Corpus& corpus, const Source& source, const CorpusSettings& settings,
                   const CorpusOptions& options) {
-  const Examples examples(source, data::is_pair(source.recipe.kind)
-                                      ? data::map_labels(source, corpus.label_names, job, options)
-                                      : data::LabelMap());
+  const Layout& layout = source.spec.layout;
+  const Examples examples(source, layout.labels ? map_labels(source, corpus.label_names,
+                                                             *layout.labels, options.num_labels)
+                                                : LabelMap());
   const auto for_evaluation = [&](Selection selection) {
-    return data::make_dataset(examples, std::move(selection), job.data.max_eval_samples,
-                              options.heartbeat);
+    return make_dataset(examples, std::move(selection), settings.data.max_eval_samples,
+                        options.heartbeat);
   };
-  if (source.recipe.key != "train_file") {
-    (source.recipe.key == "test_file" ? corpus.test : corpus.validation) = for_evaluation({});
+  if (source.spec.key != "train_file") {
+    (source.spec.key == "test_file" ? corpus.test : corpus.validation) = for_evaluation({});
     return;
   }
-  const std::vector<std::int64_t> held = data::choose_held_out(examples, job, corpus.warnings);
+  std::vector<std::int64_t> held;
+  if (settings.evaluates && settings.data.validation_file.empty()) {
+    held = choose_held_out(examples,
+                           {settings.data.validation_split_percentage, settings.data.shuffle_split,
+                            settings.seed, layout.splits_by_group},
+                           corpus.warnings);
+  }
   if (!held.empty()) corpus.validation = for_evaluation({Selection::Mode::kOnly, held});
-  corpus.train = data::make_dataset(examples, {Selection::Mode::kAllBut, held},
-                                    job.data.max_train_samples, options.heartbeat);
+  corpus.train = make_dataset(examples, {Selection::Mode::kAllBut, held},
+                              settings.data.max_train_samples, options.heartbeat);
 }
 
 }  // namespace
 
-Corpus load_corpus(const Job& job, const Tokenizer& tokenizer, const CorpusOptions& options) {
+Corpus load_corpus(const CorpusSettings& settings, const Layout& layout, const Tokenizer& tokenizer,
+                   const CorpusOptions& options) {
   Corpus corpus;
   std::vector<Source> sources;
-  for (Recipe& recipe : make_recipes(job, tokenizer, options.model_limit)) {
-    auto [store, reused] = obtain_store(recipe, job, tokenizer, options);
+  Names chosen;
+  for (StoreSpec& spec : make_store_specs(settings.data, layout, tokenizer, options.model_limit)) {
+    if (chooses_once(layout, settings.data)) spec.chosen_columns = chosen;
+    auto [store, reused] = obtain_store(spec, tokenizer, options);
+    if (chosen.empty()) chosen = store->summary().columns;
     corpus.reused_cache = reused && (sources.empty() || corpus.reused_cache);
-    sources.push_back({std::move(recipe), std::move(store)});
+    sources.push_back({std::move(spec), std::move(store)});
     require_examples(sources.back());
-    add_description(corpus, sources.back(), job);
+    add_description(corpus, sources.back());
   }
-  if (job.task == TaskKind::kCrossEncoder) {
-    corpus.label_names = data::choose_class_names(sources, options);
-  }
-  for (const Source& source : sources) add_datasets(corpus, source, job, options);
+  if (layout.labels) corpus.label_names = choose_class_names(sources, options);
+  for (const Source& source : sources) add_datasets(corpus, source, settings, options);
   return corpus;
 }
 
-std::shared_ptr<const Dataset> load_pairs_to_score(const Job& job, const Tokenizer& tokenizer,
-                                                   const CorpusOptions& options,
-                                                   std::vector<std::string>* warnings) {
-  Source source{data::make_recipe("input_file", {job.input_file.string()},
-                                  data::RecordKind::kPairToScore, job, tokenizer,
-                                  options.model_limit)};
-  source.store = obtain_store(source.recipe, job, tokenizer, options).store;
-  if (warnings != nullptr) *warnings = notes_on(source);
-  return data::make_dataset(Examples(source, {}), {}, std::nullopt, options.heartbeat);
+InputFile load_input_file(const fs::path& input_file, const DataSettings& settings,
+                          const Layout& layout, const Tokenizer& tokenizer,
+                          const CorpusOptions& options) {
+  Source source{make_store_spec("input_file", {input_file.string()}, layout, settings, tokenizer,
+                                options.model_limit)};
+  if (chooses_once(layout, settings)) {
+    source.spec.chosen_columns = columns_of_job(settings, layout, tokenizer, options);
+  }
+  source.store = obtain_store(source.spec, tokenizer, options).store;
+  return {make_dataset(Examples(source, {}), {}, std::nullopt, options.heartbeat),
+          warnings_of(source)};
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::data

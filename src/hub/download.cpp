@@ -5,14 +5,15 @@
 #include <algorithm>
 #include <cctype>
 #include <optional>
+#include <vector>
 
-#include "snapshot.h"
-#include "weight_files.h"
+#include "cache/snapshot.h"
+#include "weights/weight_files.h"
 
 namespace lockstep {
 namespace {
 
-/// Letters, digits and `_-./`, in parts that cannot lead out of a folder.
+/// True for a relative path of letters, digits and `_-./` that cannot escape its folder.
 bool is_plain_path(const std::string& text, std::string_view also_allowed = "") {
   const auto is_allowed = [&](char c) {
     return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_' || c == '-' || c == '.' ||
@@ -43,7 +44,9 @@ std::optional<fs::path> find_locally(const ModelRequest& request) {
       request.key, request.name, error.message());
 }
 
-/// The weight file or the shard that is missing; empty when all are there.
+constexpr const char* kAnyWeights = "model.safetensors or pytorch_model.bin";
+
+/// Fetches the weights. Returns the name of a missing file or shard; empty when none is missing.
 std::string obtain_weights(Snapshot& snapshot) {
   for (const std::string_view name : kWeightFiles) {
     if (!snapshot.obtain(std::string(name))) continue;
@@ -53,65 +56,109 @@ std::string obtain_weights(Snapshot& snapshot) {
     }
     return "";
   }
-  return "model.safetensors or pytorch_model.bin";
+  return kAnyWeights;
 }
 
 bool obtain_tokenizer(Snapshot& snapshot) {
-  // The settings come first, so that a cache with a vocabulary never lacks them.
+  // Fetch these first, so that a cached vocabulary always has them beside it. The SentencePiece
+  // models are never read, only saved again for tools such as llama.cpp's converter.
   for (const char* file : {"tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
-                           "chat_template.jinja"}) {
+                           "chat_template.jinja", "sentencepiece.bpe.model", "spiece.model"}) {
     snapshot.obtain(file);
   }
+  const bool has_sentencepiece = snapshot.obtain("tokenizer.model");
   return snapshot.obtain("tokenizer.json") ||
          (snapshot.obtain("vocab.json") && snapshot.obtain("merges.txt")) ||
          snapshot.obtain("vocab.txt") ||
-         // Not read, but the tokenizer's loader says how to convert it.
-         snapshot.obtain("tokenizer.model");
+         // Not enough by itself, but the tokenizer's loader explains how to convert it.
+         has_sentencepiece;
+}
+
+/// An adapter's repository may leave any other part to its base model. Offline, a part that was
+/// never fetched would look like such a one, so the adapter's own weights come last.
+std::string obtain_adapter(const ModelRequest& request, Snapshot& snapshot) {
+  obtain_tokenizer(snapshot);
+  if (!request.weights) return "";
+  if (std::string missing = obtain_weights(snapshot); !missing.empty() && missing != kAnyWeights) {
+    return missing;
+  }
+  const bool found =
+      snapshot.obtain("adapter_model.safetensors") || snapshot.obtain("adapter_model.bin");
+  return found ? "" : "adapter_model.safetensors or adapter_model.bin";
 }
 
 /// Gets the files that the request needs, and names the first that is missing, if any.
 std::string obtain_parts(const ModelRequest& request, Snapshot& snapshot) {
-  // It also tells which family a tokenizer belongs to.
-  if (!snapshot.obtain("config.json") && request.config) return "config.json";
-  if (request.config) {
+  // Always fetch config.json: it also identifies the tokenizer's class.
+  const bool has_config = snapshot.obtain("config.json");
+  const bool is_adapter = snapshot.obtain("adapter_config.json");
+  if (request.config && !has_config && !is_adapter) return "config.json";
+  if (request.config || is_adapter) {
     snapshot.obtain("generation_config.json");
     snapshot.obtain("config_sentence_transformers.json");
   }
+  if (is_adapter) return obtain_adapter(request, snapshot);
   if (request.tokenizer && !obtain_tokenizer(snapshot)) {
     return "tokenizer.json, vocab.json with merges.txt, or vocab.txt";
   }
   return request.weights ? obtain_weights(snapshot) : "";
 }
 
-fs::path fetch_online(const ModelRequest& request, const HubCache& cache, HubClient hub, bool retry,
-                      const Heartbeat& heartbeat) {
-  Snapshot snapshot(cache, request.revision, hub, retry, heartbeat);
+struct CachedModel {
+  fs::path folder;
+  /// Empty when the folder has all that was requested.
+  std::string missing;
+};
+
+/// The first cache that knows the revision decides its commit, so that separate requests for the
+/// config and the weights never get two versions of a model.
+CachedModel find_cached(const ModelRequest& request, const std::vector<HubCache>& caches) {
+  std::string commit;
+  for (const HubCache& cache : caches) {
+    if (commit.empty()) commit = cache.commit_of(request.revision);
+  }
+  CachedModel found;
+  for (const HubCache& cache : caches) {
+    Snapshot snapshot(cache, commit);
+    std::string missing = obtain_parts(request, snapshot);
+    if (missing.empty()) return {snapshot.folder(), ""};
+    if (found.missing.empty() || found.missing == "config.json") found.missing = std::move(missing);
+  }
+  return found;
+}
+
+fs::path fetch_online(const ModelRequest& request, const std::vector<HubCache>& caches,
+                      HubClient hub, bool retry, const Heartbeat& heartbeat) {
+  Snapshot snapshot(caches, request.revision, hub, retry, heartbeat);
   const std::string missing = obtain_parts(request, snapshot);
   if (snapshot.commit().empty()) throw HubError("the Hub has no such model; check the spelling");
   if (!missing.empty()) throw HubError("it has no {}", missing);
-  // Last, so that an update which breaks off leaves the older snapshot in use.
-  cache.record_commit(request.revision, snapshot.commit(), heartbeat);
+  // Update the ref last, so that an interrupted download leaves the older snapshot in use.
+  caches.front().record_commit(request.revision, snapshot.commit(), heartbeat);
+  caches.front().remove_abandoned_downloads();
   return snapshot.folder();
 }
 
 fs::path fetch_from_hub(const ModelRequest& request, const Environment& environment,
                         const Heartbeat& heartbeat) {
-  const HubSettings settings(environment);
-  const HubCache cache(settings.cache, request.name);
-  Snapshot cached(cache, request.revision);
-  const std::string missing = obtain_parts(request, cached);
+  const HubSettings settings(environment, request.token);
+  std::vector<HubCache> caches;
+  if (!request.cache_dir.empty()) caches.emplace_back(request.cache_dir, "cache_dir", request.name);
+  caches.emplace_back(settings.cache, "HF_HOME", request.name);
+  const CachedModel cached = find_cached(request, caches);
   if (settings.offline) {
-    if (missing.empty()) return cached.folder();
-    throw HubError("HF_HUB_OFFLINE is set, and the cache in {} lacks its {}",
-                   settings.cache.string(), missing);
+    if (cached.missing.empty()) return cached.folder;
+    throw HubError("HF_HUB_OFFLINE is set, and the cache in {}{} lacks its {}",
+                   request.cache_dir.empty() ? "" : request.cache_dir.string() + " and ",
+                   settings.cache.string(), cached.missing);
   }
   try {
-    return fetch_online(request, cache, HubClient(request.name, environment, heartbeat),
-                        /*retry=*/!missing.empty(), heartbeat);
-  } catch (const HubError& error) {
-    if (!missing.empty()) throw;
+    return fetch_online(request, caches, HubClient(request.name, settings, environment, heartbeat),
+                        /*retry=*/!cached.missing.empty(), heartbeat);
+  } catch (const Error& error) {  // Not only the Hub's: the cache may be read-only, or full.
+    if (!cached.missing.empty()) throw;
     spdlog::warn("using the cached {}, which may be out of date: {}", request.name, error.what());
-    return cached.folder();
+    return cached.folder;
   }
 }
 

@@ -12,7 +12,7 @@ else()
   include("${here}/library.cmake")
 endif()
 
-# A program is installed as it was linked, with the folders of its libraries in its run path.
+# Programs are installed without relinking, so they keep their build RPATH.
 list(TRANSFORM programs REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE program_files)
 install(PROGRAMS ${program_files} DESTINATION bin)
 set(mpi_bundled OFF)
@@ -26,11 +26,12 @@ if(LOCKSTEP_BUNDLE)
   install(SCRIPT "${generated}/bundle.cmake")
 endif()
 
-# The scripts, laid out as in a built checkout so that they serve both.
+# The scripts, laid out as in a built checkout so that they work unchanged.
 configure_file("${here}/env.sh.in" "${generated}/env.sh" @ONLY)
 file(MAKE_DIRECTORY "${generated}/build")
 file(CREATE_LINK ../../../bin/train "${generated}/build/train" SYMBOLIC)
-install(PROGRAMS "${generated}/env.sh" launch/local.sh launch/quickstart.sh DESTINATION ${home}/launch)
+install(PROGRAMS "${generated}/env.sh" launch/guard_mpirun.sh launch/local.sh launch/quickstart.sh
+  DESTINATION ${home}/launch)
 install(FILES launch/common.sh launch/dependencies.sh DESTINATION ${home}/launch)
 install(FILES README.md DESTINATION ${home})
 install(DIRECTORY "${generated}/build" configs docs slurm DESTINATION ${home} USE_SOURCE_PERMISSIONS)

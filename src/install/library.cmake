@@ -15,6 +15,6 @@ install(DIRECTORY include/lockstep DESTINATION include)
 install(EXPORT lockstep NAMESPACE lockstep:: FILE lockstep-targets.cmake DESTINATION ${package})
 configure_file("${here}/lockstep-config.cmake.in" "${generated}/lockstep-config.cmake" @ONLY)
 write_basic_package_version_file("${generated}/lockstep-config-version.cmake"
-  COMPATIBILITY SameMinorVersion)
+  COMPATIBILITY AnyNewerVersion)
 install(FILES "${generated}/lockstep-config.cmake" "${generated}/lockstep-config-version.cmake"
   src/dependencies.cmake src/torch.cmake DESTINATION ${package})

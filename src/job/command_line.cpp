@@ -4,29 +4,42 @@
 #include <array>
 #include <filesystem>
 
-#include "apply.h"
-#include "flags.h"
 #include "lockstep/base/error.h"
-#include "rules.h"
-#include "yaml.h"
+#include "lockstep/job/detail/command_keys.h"
+#include "parse/apply.h"
+#include "parse/flags.h"
+#include "parse/suggestion.h"
+#include "parse/yaml.h"
+#include "validate/rules.h"
 
 namespace lockstep {
 namespace {
 
-// In the order of the enumerators.
-constexpr auto kCommands = std::to_array<std::string_view>(
-    {"train", "eval", "score", "generate", "tokenize", "doctor", "help", "version"});
+constexpr std::array kCommands = {Command::kTrain,    Command::kEval,     Command::kScore,
+                                  Command::kGenerate, Command::kTokenize, Command::kDoctor,
+                                  Command::kHelp,     Command::kVersion};
+
+std::optional<Command> find_command(std::string_view word) {
+  const auto* found = std::ranges::find(kCommands, word, command_name);
+  return found != kCommands.end() ? std::optional(*found) : std::nullopt;
+}
+
+CommandLine help_for(std::string_view word) {
+  const std::optional<Command> topic = find_command(word);
+  return {{.command = Command::kHelp}, {}, topic < Command::kHelp ? topic : std::nullopt};
+}
 
 /// Takes the command off the front of `words`, if it is there.
 Command take_command(Words& words) {
   if (words.empty()) return Command::kTrain;
-  const auto* found = std::ranges::find(kCommands, words.front());
-  if (found != kCommands.end()) {
+  if (const auto command = find_command(words.front())) {
     words.erase(words.begin());
-    return static_cast<Command>(found - kCommands.begin());
+    return *command;
   }
+  std::vector<std::string_view> names;
+  std::ranges::transform(kCommands, std::back_inserter(names), command_name);
   std::error_code ignored;
-  const auto guess = nearest(words.front() == "evaluate" ? "eval" : words.front(), kCommands);
+  const auto guess = nearest(words.front() == "evaluate" ? "eval" : words.front(), names);
   if (guess && !std::filesystem::is_regular_file(words.front(), ignored)) {
     throw InputError("'{}' is neither a command nor a job file; did you mean `train {}`?",
                      words.front(), *guess);
@@ -50,20 +63,27 @@ std::vector<Setting> read_optional_job_file(const Words& words, const Environmen
 
 Invocation parse_command_line(std::span<const std::string> arguments,
                               const Environment& environment) {
+  const CommandLine parsed = parse_command_line(arguments, environment, task_kind_rules());
+  return {parsed.command, parsed.job, parsed.given, parsed.notes};
+}
+
+CommandLine parse_command_line(std::span<const std::string> arguments,
+                               const Environment& environment, TaskList tasks) {
   if (arguments.empty()) throw InputError("give a job file or flags; `train --help` explains");
   const auto has = [&](std::string_view word) { return std::ranges::count(arguments, word) > 0; };
-  if (has("--help") || has("-h")) return {.command = Command::kHelp};
-  if (has("--version")) return {.command = Command::kVersion};
+  if (has("--help") || has("-h")) return help_for(arguments.front());
+  if (has("--version")) return {{.command = Command::kVersion}};
 
-  Invocation invocation;
+  CommandLine invocation;
   auto [positional, flags] = read_arguments(arguments, key_list(invocation.job));
   invocation.command = take_command(positional);
-  if (invocation.command == Command::kHelp) return invocation;
+  if (invocation.command == Command::kHelp)
+    return help_for(positional.empty() ? "" : positional.front());
   std::vector<Setting> settings = read_optional_job_file(positional, environment);
   settings.insert(settings.end(), flags.begin(), flags.end());
-  apply_settings(std::move(settings), environment, invocation);
-  derive_implied_keys(invocation);
-  check_job(invocation);
+  apply_settings(std::move(settings), environment, tasks, invocation);
+  derive_implied_keys(invocation, tasks);
+  check_job(invocation, tasks);
   return invocation;
 }
 

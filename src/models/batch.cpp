@@ -16,6 +16,12 @@ struct HostRows {
   }
 };
 
+RotaryAngles rope_angles(const at::Tensor& positions, const std::vector<float>& frequencies) {
+  const at::Tensor angles =
+      positions.to(at::kFloat).unsqueeze(1).mul(upload(frequencies, positions.device()));
+  return {angles.cos(), angles.sin()};
+}
+
 }  // namespace
 
 Batch pack(std::span<const SequenceInput> inputs, const Architecture& model, at::Device device) {
@@ -27,9 +33,12 @@ Batch pack(std::span<const SequenceInput> inputs, const Architecture& model, at:
   std::vector<std::int64_t> output_index;
   for (const SequenceInput& input : inputs) {
     std::int64_t position = model.first_position() + input.cached;
+    const TokenSpan only{input.first_output, input.first_output + input.outputs};
+    std::span spans = input.output_spans.empty() ? std::span(&only, 1) : input.output_spans;
     for (std::int32_t i = 0; i < std::ssize(input.tokens); ++i) {
       const auto key = static_cast<std::int32_t>(mix(input.dropout_key, i));
-      if (i >= input.first_output && i < input.first_output + input.outputs) {
+      while (!spans.empty() && spans.front().end <= i) spans = spans.subspan(1);
+      if (!spans.empty() && spans.front().begin <= i) {
         output_index.push_back(std::ssize(tokens));
         outputs.keys.push_back(key);
       }
@@ -45,11 +54,10 @@ Batch pack(std::span<const SequenceInput> inputs, const Architecture& model, at:
   }
   Batch batch{rows.to(device),       upload(tokens, device), upload(positions, device),
               upload(types, device), outputs.to(device),     upload(output_index, device)};
-  if (!model.rotary_frequencies.empty()) {
-    const at::Tensor angles =
-        batch.positions.to(at::kFloat).unsqueeze(1).mul(upload(model.rotary_frequencies, device));
-    batch.angles = {angles.cos(), angles.sin()};
-  }
+  if (!model.rotary_frequencies.empty())
+    batch.angles = rope_angles(batch.positions, model.rotary_frequencies);
+  for (const std::vector<float>& frequencies : model.more_rotary_frequencies)
+    batch.more_angles.push_back(rope_angles(batch.positions, frequencies));
   return batch;
 }
 

@@ -4,94 +4,97 @@ namespace lockstep {
 
 Block::Block(Parameters& parameters, const Architecture& model, std::int64_t layer,
              bool outputs_only)
-    : Block(parameters, model, layer, outputs_only, model.layer_prefix(layer),
+    : Block(parameters, model, model.layer_spec(layer), layer, outputs_only,
             kFirstBlockSite + (3 * static_cast<std::uint32_t>(layer))) {}
 
-Block::Block(Parameters& parameters, const Architecture& model, std::int64_t layer,
-             bool outputs_only, const std::string& prefix, std::uint32_t first_site)
-    : offset_(parameters.end_offset()),
-      attention_(parameters, model, prefix, layer, first_site, outputs_only),
-      attention_norm_(parameters, model, prefix + model.names.attention_norm, model.hidden),
-      mlp_(parameters, model, prefix),
-      mlp_norm_(parameters, model, prefix + model.names.mlp_norm, model.hidden),
-      attention_dropout_{first_site + 1, model.dropout.attention_output},
-      mlp_dropout_{first_site + 2, model.dropout.mlp_output},
-      norm_first_(model.decoder),
+Block::Block(Parameters& parameters, const Architecture& model, const LayerSpec& spec,
+             std::int64_t layer, bool outputs_only, std::uint32_t first_site)
+    : weights_(&parameters.begin_group()),
+      attention_(parameters, model, spec.attention, layer, first_site, outputs_only),
+      attention_norm_(parameters, spec.attention_norm),
+      mlp_(parameters, model, spec.mlp),
+      mlp_norm_(parameters, spec.mlp_norm),
+      attention_dropout_{first_site + 1, spec.attention.output_dropout},
+      mlp_dropout_{first_site + 2, spec.mlp.output_dropout},
+      pre_norm_(spec.residual == ResidualForm::kPreNorm),
       outputs_only_(outputs_only) {}
 
 at::Tensor Block::forward(const at::Tensor& x, Pass& pass) const {
   Hidden hidden{x};
-  advance(hidden, pass);
-  return hidden.settled(pass);
+  forward_fused(hidden, pass);
+  return hidden.combined(pass);
 }
 
 at::Tensor Block::backward(const at::Tensor& dy, Pass& pass) const {
-  return retreat(unsettle(dy, pass), {}, pass).settled();
+  return backward_fused(combined_backward(dy, pass), {}, pass).combined();
 }
 
 std::optional<Branch> Block::pending_branch() const {
-  return norm_first_ ? std::optional(mlp_branch()) : std::nullopt;
+  return pre_norm_ ? std::optional(mlp_branch()) : std::nullopt;
 }
 
-HiddenGradient Block::unsettle(const at::Tensor& dy, const Pass& pass) const {
-  if (!norm_first_) return {{dy}};
+HiddenGradient Block::combined_backward(const at::Tensor& dy, const Pass& pass) const {
+  if (!pre_norm_) return {{dy}};
   const at::Tensor d_branch = mlp_dropout_.apply(dy, pass.rows_of(dy), pass, mlp_.dtype());
   claim_slot(mlp_.output_bias()).write_row_sum(d_branch);
   return {{dy, d_branch}};
 }
 
-void Block::advance(Hidden& x, Pass& pass) const {
+void Block::forward_fused(Hidden& x, Pass& pass) const {
+  const AcquiredWeights acquired(*weights_);
   if (!pass.training || !pass.recompute) {
-    run(x, pass, /*replay=*/false);
+    run(x, pass, /*recomputing=*/false);
     return;
   }
   pass.keeping = false;
-  const at::Tensor input = run(x, pass, /*replay=*/false);
+  const at::Tensor input = run(x, pass, /*recomputing=*/false);
   pass.keeping = true;
   pass.keep(input);
 }
 
-HiddenGradient Block::retreat(const HiddenGradient& d, const Entry& entry, Pass& pass) const {
+HiddenGradient Block::backward_fused(const HiddenGradient& d, const Input& input,
+                                     Pass& pass) const {
+  const AcquiredWeights acquired(*weights_);
   if (pass.recompute) {
     // Dropout is keyed, so running again gives the same activations, bit for bit.
     Hidden x{pass.take()};
-    run(x, pass, /*replay=*/true);
+    run(x, pass, /*recomputing=*/true);
   }
-  return norm_first_ ? pre_norm_backward(d, entry, pass) : post_norm_backward(d, entry, pass);
+  return pre_norm_ ? pre_norm_backward(d, input, pass) : post_norm_backward(d, input, pass);
 }
 
-at::Tensor Block::run(Hidden& x, Pass& pass, bool replay) const {
-  return norm_first_ ? pre_norm(x, pass, replay) : post_norm(x, pass);
+at::Tensor Block::run(Hidden& x, Pass& pass, bool recomputing) const {
+  return pre_norm_ ? pre_norm(x, pass, recomputing) : post_norm(x, pass);
 }
 
 at::Tensor Block::selected(const at::Tensor& x, const Pass& pass) const {
   return outputs_only_ ? select_outputs(x, *pass.batch) : x;
 }
 
-at::Tensor Block::pre_norm(Hidden& x, Pass& pass, bool replay) const {
+at::Tensor Block::pre_norm(Hidden& x, Pass& pass, bool recomputing) const {
   const ResidualNormResult first = attention_norm_.add_and_normalize(x, pass);
   x = {selected(first.sum, pass), attention_.forward(first.y, pass), attention_dropout_};
   const ResidualNormResult second = mlp_norm_.add_and_normalize(x, pass);
-  if (replay) {
-    mlp_.replay(second.y, pass);
+  if (recomputing) {
+    mlp_.recompute(second.y, pass);
   } else {
     x = {second.sum, mlp_.forward(second.y, pass), mlp_dropout_};
   }
   return first.sum;
 }
 
-HiddenGradient Block::pre_norm_backward(const HiddenGradient& d, const Entry& entry,
+HiddenGradient Block::pre_norm_backward(const HiddenGradient& d, const Input& input,
                                         Pass& pass) const {
   const ResidualGradient middle = mlp_norm_.add_and_normalize_backward(
       {.dy = mlp_.branch_backward(d.stream.branch, pass), .later = d.stream, .may_split = true},
       attention_branch(), pass);
-  const at::Tensor dy = attention_.branch_backward(middle.branch, pass, entry.needs_gradient);
-  if (!entry.needs_gradient) {
+  const at::Tensor dy = attention_.branch_backward(middle.branch, pass, input.needs_gradient);
+  if (!input.needs_gradient) {
     Norm::skip_backward(pass);
     return {};
   }
   return {attention_norm_.add_and_normalize_backward(
-      {.dy = dy, .later = spread_outputs(middle, *pass.batch), .may_split = true}, entry.pending,
+      {.dy = dy, .later = spread_outputs(middle, *pass.batch), .may_split = true}, input.pending,
       pass)};
 }
 
@@ -99,22 +102,22 @@ at::Tensor Block::post_norm(Hidden& x, Pass& pass) const {
   at::Tensor input = x.residual;
   const at::Tensor attended = attention_.forward(x.operand.defined() ? x.operand : input, pass);
   const ResidualNormResult first = attention_norm_.add_and_normalize(
-      {selected(input, pass), attended, attention_dropout_}, pass, /*wide_y=*/true);
+      {selected(input, pass), attended, attention_dropout_}, pass, /*y_fp32=*/true);
   const ResidualNormResult second = mlp_norm_.add_and_normalize(
-      {first.wide_y, mlp_.forward(first.y, pass), mlp_dropout_}, pass, /*wide_y=*/true);
-  x = {.residual = second.wide_y, .operand = second.y};
+      {first.y_fp32, mlp_.forward(first.y, pass), mlp_dropout_}, pass, /*y_fp32=*/true);
+  x = {.residual = second.y_fp32, .operand = second.y};
   return input;
 }
 
-HiddenGradient Block::post_norm_backward(const HiddenGradient& d, const Entry& entry,
+HiddenGradient Block::post_norm_backward(const HiddenGradient& d, const Input& input,
                                          Pass& pass) const {
   const ResidualGradient second = mlp_norm_.add_and_normalize_backward(
-      {.dy = d.operand, .wide_dy = d.stream.residual}, mlp_branch(), pass);
+      {.dy = d.operand, .dy_fp32 = d.stream.residual}, mlp_branch(), pass);
   const ResidualGradient first = attention_norm_.add_and_normalize_backward(
-      {.dy = mlp_.branch_backward(second.branch, pass), .wide_dy = second.residual},
+      {.dy = mlp_.branch_backward(second.branch, pass), .dy_fp32 = second.residual},
       attention_branch(), pass);
   return {{spread_outputs(first.residual, *pass.batch)},
-          attention_.branch_backward(first.branch, pass, entry.needs_gradient)};
+          attention_.branch_backward(first.branch, pass, input.needs_gradient)};
 }
 
 }  // namespace lockstep

@@ -6,47 +6,46 @@ namespace lockstep {
 
 FeedForward::FeedForward(Parameters& parameters, const Architecture& model,
                          const std::string& prefix)
-    : wide_{Linear(parameters, model, prefix + model.names.mlp_up, model.hidden, model.intermediate,
-                   {model.init_std, model.mlp_bias})},
-      down_(parameters, model, prefix + model.names.mlp_down, model.intermediate, model.hidden,
-            {model.residual_init_std, model.mlp_bias}),
-      activation_(model.activation) {
-  if (model.names.mlp_gate.empty()) return;
-  wide_.emplace_back(parameters, model, prefix + model.names.mlp_gate, model.hidden,
-                     model.intermediate, LinearOptions{model.init_std, model.mlp_bias});
-  StackedLinear(wide_).place_together(parameters);
+    : FeedForward(parameters, model, default_mlp_spec(model, prefix)) {}
+
+FeedForward::FeedForward(Parameters& parameters, const Architecture& model, const MlpSpec& spec)
+    : up_and_gate_{Linear(parameters, model, spec.up)},
+      down_(parameters, model, spec.down),
+      activation_(spec.activation) {
+  if (!spec.gate) return;
+  up_and_gate_.emplace_back(parameters, model, *spec.gate);
+  StackedLinear(up_and_gate_).place_together(parameters);
 }
 
-MlpActivation FeedForward::activation_of(const at::Tensor& wide) const {
-  const auto bias_of = [](const Linear& layer) {
-    return layer.bias() != nullptr ? layer.bias()->value : at::Tensor();
-  };
-  if (wide_.size() == 1) return {activation_, wide, {}, bias_of(wide_[0])};
-  const std::vector<at::Tensor> halves = wide.chunk(2, 1);
-  return {activation_, halves[1], halves[0], bias_of(wide_[1]), bias_of(wide_[0])};
+MlpActivation FeedForward::activation_of(const at::Tensor& projected) const {
+  const at::Tensor up_bias = value_of(up_and_gate_[0].bias());
+  if (up_and_gate_.size() == 1) return {activation_, projected, {}, up_bias};
+  const std::vector<at::Tensor> halves = projected.chunk(2, 1);
+  return {activation_, halves[1], halves[0], value_of(up_and_gate_[1].bias()), up_bias};
 }
 
-at::Tensor FeedForward::widen(const at::Tensor& x, Pass& pass) const {
-  const StackedLinear stack(wide_);
+at::Tensor FeedForward::project_up(const at::Tensor& x, Pass& pass) const {
+  const StackedLinear stack(up_and_gate_);
   const at::Tensor input = x.to(dtype());
   pass.keep(stack.trained() ? input : at::Tensor());
-  at::Tensor wide = stack.forward(input, pass, /*add_bias=*/false);
-  pass.keep(wide);
-  return wide;
+  at::Tensor projected = stack.forward(input, pass, /*add_bias=*/false);
+  pass.keep(projected);
+  return projected;
 }
 
-at::Tensor FeedForward::activate(const at::Tensor& wide, const Pass& pass) const {
-  return pass.ops->fused_in_use().mlp_activation.forward(*pass.ops, activation_of(wide));
+at::Tensor FeedForward::activate(const at::Tensor& projected, const Pass& pass) const {
+  return pass.ops->fused_in_use().mlp_activation.forward(*pass.ops, activation_of(projected));
 }
 
-// The activation's output is not kept: its backward kernel writes it again, in passing.
+// The activation's output is not kept: the backward kernel recomputes it at no extra cost.
 at::Tensor FeedForward::forward(const at::Tensor& x, Pass& pass) const {
-  return StackedLinear(down_).forward(activate(widen(x, pass), pass), pass);
+  return StackedLinear(down_).forward(activate(project_up(x, pass), pass), pass);
 }
 
-void FeedForward::replay(const at::Tensor& x, Pass& pass) const {
-  const at::Tensor wide = widen(x, pass);
-  if (const StackedLinear down(down_); down.adapted()) down.replay(activate(wide, pass), pass);
+void FeedForward::recompute(const at::Tensor& x, Pass& pass) const {
+  const at::Tensor projected = project_up(x, pass);
+  if (const StackedLinear down(down_); down.adapted())
+    down.recompute(activate(projected, pass), pass);
 }
 
 at::Tensor FeedForward::backward(const at::Tensor& dy, Pass& pass) const {
@@ -56,19 +55,20 @@ at::Tensor FeedForward::backward(const at::Tensor& dy, Pass& pass) const {
 
 at::Tensor FeedForward::branch_backward(const at::Tensor& dy, Pass& pass) const {
   const StackedLinear down(down_);
-  const StackedLinear stack(wide_);
-  // In place: `activated` goes from a gradient to the activation's output, and `wide` the other
-  // way.
+  const StackedLinear stack(up_and_gate_);
+  // The kernel works in place. It replaces the gradient in `activated` with the activation's
+  // output, and the activation's input in `projected` with its gradient.
   const at::Tensor activated = down.input_gradient(dy, pass);
-  const at::Tensor wide = pass.take();
-  const MlpActivation problem = activation_of(wide);
-  const MlpActivationGradients gradients{problem.x, problem.factor, claim_slot(wide_.back().bias()),
-                                         claim_slot(wide_.size() > 1 ? wide_[0].bias() : nullptr)};
+  const at::Tensor projected = pass.take();
+  const MlpActivation problem = activation_of(projected);
+  const MlpActivationGradients gradients{
+      problem.x, problem.factor, claim_slot(up_and_gate_.back().bias()),
+      claim_slot(up_and_gate_.size() > 1 ? up_and_gate_[0].bias() : nullptr)};
   pass.ops->fused_in_use().mlp_activation.backward(*pass.ops, problem, activated, gradients,
                                                    down.trained());
   down.weight_gradient(activated, dy, pass);
-  at::Tensor dx = stack.input_gradient(wide, pass);
-  stack.weight_gradient(pass.take(), wide, pass);
+  at::Tensor dx = stack.input_gradient(projected, pass);
+  stack.weight_gradient(pass.take(), projected, pass);
   return dx;
 }
 

@@ -6,61 +6,88 @@
 
 #include "lockstep/base/rounding.h"
 #include "lockstep/models/block.h"
+#include "token_rows.h"
+#include "weight_gradient.h"
 
 namespace lockstep {
 
 std::int64_t TokenHead::logit_budget(at::Device device) {
-  // Each chunk reads the whole head and its gradient again, which a GPU's faster products feel
-  // more.
+  // Each chunk reads the whole head and its gradient again, which costs a GPU relatively more.
   return device.is_cpu() ? 128 << 20 : 512 << 20;
 }
 
 at::Tensor TokenHead::logits(const at::Tensor& hidden, const Pass& pass) const {
-  const at::Tensor& weight = weight_->operand;
+  const AcquiredWeights acquired(*weight_->group);
+  place_token_rows(*weight_);
+  const at::Tensor weight = operand_of(weight_);
   const at::Tensor input = hidden.to(weight_->product_dtype);
   const at::Tensor padded = input.new_empty({hidden.size(0), weight.size(0)});
   pass.ops->matmul(padded, input, weight.t(), {});
   return padded.narrow(1, 0, weight_->shape[0]);
 }
 
-TokenHead::Loss TokenHead::loss(const at::Tensor& hidden, const Pass& pass,
-                                const at::Tensor& gradient_scale) const {
-  RECORD_USER_SCOPE("lockstep::head");
-  // [padded vocabulary, hidden]. A GPU would convert a frozen one again for every product.
-  const at::Tensor weight =
-      hidden.is_cpu() ? weight_->operand : weight_->operand.to(weight_->product_dtype);
+template <class Take>
+at::Tensor TokenHead::run_chunks(const at::Tensor& hidden, const Pass& pass,
+                                 const at::Tensor& gradient_scale, const Take& take) const {
+  const AcquiredWeights acquired(*weight_->group);
+  place_token_rows(*weight_);
+  // [padded vocabulary, hidden]. A GPU would cast a frozen one again for every matmul.
+  const at::Tensor stored = operand_of(weight_);
+  const at::Tensor weight = hidden.is_cpu() ? stored : stored.to(weight_->product_dtype);
   const at::Tensor input = hidden.to(weight_->product_dtype);
   const std::int64_t rows = input.size(0);
   const std::int64_t most_rows = std::max<std::int64_t>(
       1, logit_budget(input.device()) / (weight.size(0) * input.element_size()));
   const std::int64_t chunks = divide_up(rows, most_rows);
   const std::int64_t chunk_rows = divide_up(rows, chunks);
-
   const at::Tensor buffer = input.new_empty({chunk_rows, weight.size(0)});
-  Loss result{hidden.new_zeros({}, at::kFloat),
-              gradient_scale.defined() ? input.new_empty(input.sizes()) : at::Tensor()};
+
+  const bool backward = gradient_scale.defined();
+  const bool per_row = backward && gradient_scale.numel() > 1;
+  TORCH_CHECK(!per_row || gradient_scale.numel() == rows, "expected one weight for each row");
+  at::Tensor d_hidden = backward ? input.new_empty(input.sizes()) : at::Tensor();
   for (std::int64_t first = 0; first < rows; first += chunk_rows) {
     const std::int64_t count = std::min(chunk_rows, rows - first);
     const at::Tensor x = input.narrow(0, first, count);
     const at::Tensor chunk = buffer.narrow(0, 0, count);
     const at::Tensor targets = pass.batch->targets.narrow(0, first, count);
+    const at::Tensor scale =
+        per_row ? gradient_scale.narrow(0, first, count).contiguous() : gradient_scale;
     if (first > 0) pass.turned(/*backward=*/false);
     pass.ops->matmul(chunk, x, weight.t(), {});
-    result.sum.add_(
-        pass.ops->cross_entropy(chunk, targets, weight_->shape[0], gradient_scale).sum());
-    if (!gradient_scale.defined()) continue;
+    take(first, pass.ops->cross_entropy(chunk, targets, weight_->shape[0], scale));
+    if (!backward) continue;
     pass.turned(/*backward=*/true);
-    // The chunk now holds the gradient by the logits.
-    pass.ops->matmul(result.d_hidden.narrow(0, first, count), chunk, weight, {});
-    if (weight_->frozen) continue;
-    pass.ops->matmul(weight_->gradient, chunk.t(), x,
-                     weight_->claim_gradient() ? weight_->gradient : at::Tensor());
+    // The chunk now holds the gradient with respect to the logits.
+    pass.ops->matmul(d_hidden.narrow(0, first, count), chunk, weight, {});
+    write_weight_gradient(pass, claim_slot(weight_), chunk, x);
+    token_rows_head_backward(*weight_, chunk, x, pass);
   }
-  return result;
+  return d_hidden;
+}
+
+at::Tensor TokenHead::log_probabilities(const at::Tensor& hidden, const Pass& pass) const {
+  RECORD_USER_SCOPE("lockstep::head");
+  const at::Tensor all = hidden.new_empty({hidden.size(0)}, at::kFloat);
+  run_chunks(hidden, pass, {}, [&](std::int64_t first, const at::Tensor& losses) {
+    all.narrow(0, first, losses.size(0)).copy_(losses);
+  });
+  return all.neg_();
+}
+
+TokenHead::Loss TokenHead::loss(const at::Tensor& hidden, const Pass& pass,
+                                const at::Tensor& gradient_scale) const {
+  RECORD_USER_SCOPE("lockstep::head");
+  const at::Tensor sum = hidden.new_zeros({}, at::kFloat);
+  const auto add = [&](std::int64_t /*first*/, const at::Tensor& losses) {
+    sum.add_(losses.sum());
+  };
+  return {sum, run_chunks(hidden, pass, gradient_scale, add)};
 }
 
 ClassifierHead::ClassifierHead(Parameters& parameters, const Architecture& model)
-    : dense_(parameters, model, model.names.head_dense, model.hidden, model.hidden,
+    : weights_(&parameters.begin_group()),
+      dense_(parameters, model, model.names.head_dense, model.hidden, model.hidden,
              {model.init_std}),
       output_(parameters, model, model.names.head_output, model.hidden, model.labels,
               {model.init_std}),
@@ -70,6 +97,7 @@ ClassifierHead::ClassifierHead(Parameters& parameters, const Architecture& model
 
 at::Tensor ClassifierHead::forward(const at::Tensor& hidden, Pass& pass) const {
   RECORD_USER_SCOPE("lockstep::head");
+  const AcquiredWeights acquired(*weights_);
   const Rows& rows = pass.batch->outputs;
   at::Tensor x = dense_.forward(input_dropout_.apply(hidden, rows, pass, dense_.dtype()), pass);
   x = output_dropout_.apply(nonlinearity_.forward(x, pass), rows, pass, dense_.dtype());
@@ -79,6 +107,7 @@ at::Tensor ClassifierHead::forward(const at::Tensor& hidden, Pass& pass) const {
 at::Tensor ClassifierHead::backward(const at::Tensor& d_logits, Pass& pass) const {
   pass.turned(/*backward=*/true);
   RECORD_USER_SCOPE("lockstep::head");
+  const AcquiredWeights acquired(*weights_);
   const Rows& rows = pass.batch->outputs;
   at::Tensor d =
       output_dropout_.apply(output_.backward(d_logits, pass), rows, pass, dense_.dtype());

@@ -1,19 +1,22 @@
 #include "lockstep/models/layers.h"
 
 #include "lockstep/models/detail/hidden.h"
+#include "token_rows.h"
 
 namespace lockstep {
 
 Norm::Norm(Parameters& parameters, const Architecture& model, const std::string& name,
            std::int64_t size)
-    : weight_(&parameters.add(name + ".weight", {size}, ParameterRole::kNormScale)),
-      bias_(model.rms_norm ? nullptr
-                           : &parameters.add(name + ".bias", {size}, ParameterRole::kBias)),
-      epsilon_(model.norm_epsilon) {}
+    : Norm(parameters, default_norm_spec(model, name, size)) {}
+
+Norm::Norm(Parameters& parameters, const NormSpec& spec)
+    : weight_(&parameters.add(spec.name + ".weight", {spec.size}, ParameterRole::kNormScale)),
+      bias_(spec.rms ? nullptr
+                     : &parameters.add(spec.name + ".bias", {spec.size}, ParameterRole::kBias)),
+      epsilon_(spec.epsilon) {}
 
 NormProblem Norm::problem(const at::Tensor& x) const {
-  return {x.to(at::kFloat).contiguous(), weight_->value,
-          bias_ != nullptr ? bias_->value : at::Tensor(), epsilon_};
+  return {x.to(at::kFloat).contiguous(), value_of(weight_), value_of(bias_), epsilon_};
 }
 
 ResidualNormResult Norm::run(const ResidualNormProblem& problem, Pass& pass) const {
@@ -39,13 +42,13 @@ at::Tensor Norm::forward(const at::Tensor& x, Pass& pass) const {
 }
 
 at::Tensor Norm::backward(const at::Tensor& dy, Pass& pass, const at::Tensor& addend) const {
-  ResidualNormBackward d{.wide_dy = dy.to(at::kFloat).contiguous(), .later = {addend}};
+  ResidualNormBackward d{.dy_fp32 = dy.to(at::kFloat).contiguous(), .later = {addend}};
   return run_backward(d, pass).residual;
 }
 
-ResidualNormResult Norm::add_and_normalize(const Hidden& x, Pass& pass, bool wide_y) const {
+ResidualNormResult Norm::add_and_normalize(const Hidden& x, Pass& pass, bool y_fp32) const {
   return run({problem(x.residual), x.pending, x.dropout.mask(pass.rows_of(x.residual), pass),
-              weight_->product_dtype, wide_y},
+              weight_->product_dtype, y_fp32},
              pass);
 }
 
@@ -55,21 +58,27 @@ ResidualGradient Norm::add_and_normalize_backward(ResidualNormBackward d,
   d.dtype = weight_->product_dtype;
   if (pending) {
     d.has_branch = true;
-    d.mask = pending->dropout.mask(pass.rows_of(d.dy.defined() ? d.dy : d.wide_dy), pass);
+    d.mask = pending->dropout.mask(pass.rows_of(d.dy.defined() ? d.dy : d.dy_fp32), pass);
     d.branch_bias = claim_slot(pending->bias);
   }
   return run_backward(d, pass);
 }
 
 at::Tensor Embedding::forward(const at::Tensor& ids) const {
-  return table_->value.index_select(0, ids).to(at::kFloat);
+  place_token_rows(*table_);
+  return value_of(table_).index_select(0, ids).to(at::kFloat);
 }
 
 void Embedding::backward(const at::Tensor& ids, const at::Tensor& dy) const {
-  if (!table_->claim_gradient()) table_->gradient.zero_();
-  // Not by clearing the row: a tied head has written its own gradient there.
-  table_->gradient.index_add_(
-      0, ids, padding_ < 0 ? dy : dy.mul(ids.ne(padding_).to(at::kFloat).unsqueeze(1)));
+  const GradientSlot slot = claim_slot(table_);
+  if (!slot.wanted() && !table_->token_rows) return;
+  // The padding row is masked, not cleared: a tied head has written its own gradient there.
+  const at::Tensor masked =
+      padding_ < 0 ? dy : dy.mul(ids.ne(padding_).to(at::kFloat).unsqueeze(1));
+  token_rows_lookup_backward(*table_, ids, masked);
+  if (!slot.wanted()) return;
+  if (!slot.accumulate) slot.sum.zero_();
+  slot.sum.index_add_(0, ids, masked);
 }
 
 at::Tensor Dropout::apply(const at::Tensor& x, const Rows& rows, const Pass& pass,

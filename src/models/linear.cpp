@@ -2,22 +2,17 @@
 
 #include "lockstep/base/hash.h"
 #include "stacked_linear.h"
+#include "weight_gradient.h"
 
 namespace lockstep {
 namespace {
 
-/// a b, added to `sum` in place where that is given.
-at::Tensor product(const Pass& pass, const at::Tensor& a, const at::Tensor& b,
-                   const at::Tensor& sum = {}) {
+/// a @ b, added to `sum` in place where that is given.
+at::Tensor matmul(const Pass& pass, const at::Tensor& a, const at::Tensor& b,
+                  const at::Tensor& sum = {}) {
   at::Tensor out = sum.defined() ? sum : a.new_empty({a.size(0), b.size(1)});
   pass.ops->matmul(out, a, b, sum);
   return out;
-}
-
-/// Adds the transpose of `a` times `b` to a matrix's gradient.
-void write_gradient(const Pass& pass, Parameter& matrix, const at::Tensor& a, const at::Tensor& b) {
-  pass.ops->matmul(matrix.gradient, a.t(), b,
-                   matrix.claim_gradient() ? matrix.gradient : at::Tensor());
 }
 
 }  // namespace
@@ -57,24 +52,24 @@ at::Tensor Linear::backward(const at::Tensor& dy, Pass& pass, const at::Tensor& 
 void Linear::add_adapter(const at::Tensor& x, const at::Tensor& y, Pass& pass) const {
   const Adaptation& adapter = *weight_->adaptation;
   const at::Tensor input = adapter_dropout_.apply(x, pass.rows_of(x), pass, dtype());
-  const at::Tensor narrow = product(pass, input, adapter.down->operand.t()).mul_(adapter.scale);
-  if (y.defined()) product(pass, narrow, adapter.up->operand.t(), y);
+  const at::Tensor low_rank = matmul(pass, input, operand_of(adapter.down).t()).mul_(adapter.scale);
+  if (y.defined()) matmul(pass, low_rank, operand_of(adapter.up).t(), y);
   pass.keep(input);
-  pass.keep(narrow);
+  pass.keep(low_rank);
 }
 
 void Linear::add_adapter_backward(const at::Tensor& dy, const at::Tensor& dx, Pass& pass) const {
   const Adaptation& adapter = *weight_->adaptation;
-  write_gradient(pass, *adapter.up, dy, pass.take());
-  const at::Tensor d_narrow = product(pass, dy, adapter.up->operand).mul_(adapter.scale);
-  write_gradient(pass, *adapter.down, d_narrow, pass.take());
+  write_weight_gradient(pass, claim_slot(adapter.up), dy, pass.take());
+  const at::Tensor d_low_rank = matmul(pass, dy, operand_of(adapter.up)).mul_(adapter.scale);
+  write_weight_gradient(pass, claim_slot(adapter.down), d_low_rank, pass.take());
   if (!dx.defined()) return;
   if (adapter_dropout_.rate == 0) {
-    product(pass, d_narrow, adapter.down->operand, dx);
+    matmul(pass, d_low_rank, operand_of(adapter.down), dx);
     return;
   }
-  dx.add_(adapter_dropout_.apply(product(pass, d_narrow, adapter.down->operand), pass.rows_of(dx),
-                                 pass, dtype()));
+  dx.add_(adapter_dropout_.apply(matmul(pass, d_low_rank, operand_of(adapter.down)),
+                                 pass.rows_of(dx), pass, dtype()));
 }
 
 }  // namespace lockstep

@@ -13,36 +13,13 @@
 
 #include "lockstep/base/error.h"
 #include "lockstep/base/hash.h"
+#include "lockstep/models/detail/adapter.h"
+#include "stored_weights.h"
 
 namespace lockstep {
 namespace {
 
 constexpr std::int64_t kChunkElements = 1 << 21;
-
-/// The stored tensor for a parameter's name, which older checkpoints spell in other ways.
-const TensorInfo* find_stored(const ModelSource& source, const std::string& name) {
-  std::vector<std::string> spellings = {name};
-  const std::string module = name.substr(0, name.rfind('.'));
-  if (module.ends_with("LayerNorm"))
-    spellings.push_back(module + (name.ends_with("bias") ? ".beta" : ".gamma"));
-  const std::string& prefix = source.architecture.names.prefix;
-  const auto& stored = source.weights->tensors();
-  for (const std::string& spelling : spellings) {
-    auto found = stored.find(spelling);
-    if (found == stored.end() && spelling.starts_with(prefix))
-      found = stored.find(spelling.substr(prefix.size()));
-    if (found != stored.end()) return &found->second;
-  }
-  return nullptr;
-}
-
-std::string token_table_name(const Architecture& model) {
-  return model.names.prefix + model.names.token_embedding + ".weight";
-}
-
-const TensorInfo* find_stored_head(const ModelSource& source) {
-  return find_stored(source, source.architecture.names.head_output + ".weight");
-}
 
 void initialize(const Parameter& parameter, std::uint64_t seed) {
   if (parameter.role == ParameterRole::kBias || parameter.role == ParameterRole::kAdapterUp) return;
@@ -58,7 +35,7 @@ void initialize(const Parameter& parameter, std::uint64_t seed) {
                                                : drawn.normal_(0, parameter.init_std, generator));
 }
 
-/// Threads share the reading, and with it the first touch of the pages.
+/// Reads on several threads, which also spreads the page faults.
 void read_rows(const at::Tensor& rows, const Weights& weights, const TensorInfo& stored,
                std::int64_t first_row) {
   const std::span values(rows.data_ptr<float>(), rows.numel());
@@ -68,7 +45,7 @@ void read_rows(const at::Tensor& rows, const Weights& weights, const TensorInfo&
   });
 }
 
-/// Copies a stored tensor a chunk at a time. Rows that it lacks get the mean of its own.
+/// Copies a stored tensor a chunk at a time. New vocabulary rows get the mean of the stored rows.
 void copy_stored(const Parameter& parameter, const Weights& weights, const TensorInfo& stored) {
   const std::int64_t width = parameter.shape.back();
   const std::int64_t rows = stored.elements() / width;
@@ -85,20 +62,31 @@ void copy_stored(const Parameter& parameter, const Weights& weights, const Tenso
   }
   if (!std::isfinite(sums.sum().item<double>()))
     spdlog::warn("{}: {} holds values that are not finite", weights.source().string(), stored.name);
-  if (destination.size(0) > rows) destination.slice(0, rows).copy_(sums.div(rows).to(at::kFloat));
+  if (parameter.role == ParameterRole::kVocabulary && destination.size(0) > rows)
+    destination.slice(0, rows).copy_(sums.div(rows).to(at::kFloat));
 }
 
-void check_shape(const Parameter& parameter, const ModelSource& source, const TensorInfo& stored) {
+void load_tensor(const Parameter& parameter, const ModelSource& source,
+                 const StoredTensor& stored) {
+  const bool in_base = stored.file == &*source.weights;
+  const std::vector<std::int64_t>& shape = stored.info->shape;
   std::vector<std::int64_t> expected = parameter.shape;
-  if (parameter.role == ParameterRole::kVocabulary) expected[0] = source.stored_vocabulary;
-  if (stored.shape != expected) {
-    throw InputError("{}: tensor {} has shape {}, but {} calls for {}",
-                     source.weights->source().string(), stored.name, stored.shape,
-                     source.config.source(), expected);
+  // The job may have added rows.
+  if (parameter.role == ParameterRole::kVocabulary || parameter.role == ParameterRole::kTokenRows) {
+    const std::int64_t rows = in_base || shape.empty() ? source.stored_vocabulary : shape[0];
+    expected[0] = std::clamp<std::int64_t>(rows, 1, expected[0]);
   }
+  if (shape != expected) {
+    throw InputError(
+        "{}: tensor {} has shape {}, but {} calls for {}", stored.file->source().string(),
+        stored.info->name, shape,
+        (in_base || !parameter.is_adapter() ? source.config : source.adapter->config).source(),
+        expected);
+  }
+  copy_stored(parameter, *stored.file, *stored.info);
 }
 
-/// Weights of layers that the config leaves out would otherwise vanish without a word.
+/// Weights of layers that the config leaves out would otherwise be dropped silently.
 void warn_of_unused_layers(const ModelSource& source, const std::set<std::string>& used) {
   const ModuleNames& names = source.architecture.names;
   std::vector<std::string> unused;
@@ -120,29 +108,51 @@ void load_stored(const Model& model, const ModelSource& source, std::uint64_t se
   std::vector<std::string> seeded;
   for (const Parameter* weight : model.parameters.model_weights()) {
     const Parameter& parameter = *weight;
-    const TensorInfo* stored = find_stored(source, parameter.name);
-    if (stored == nullptr && model.architecture.tied_head &&
-        parameter.name == token_table_name(model.architecture)) {
-      stored = find_stored_head(source);
-    }
+    const StoredTensor stored = find_stored(source, parameter.name);
     const bool is_new = parameter.name.starts_with(names.head_output + ".") ||
-                        (stored == nullptr && parameter.name.starts_with(names.head_dense + "."));
+                        (!stored && parameter.name.starts_with(names.head_dense + "."));
     if (source.new_head && is_new) {
       initialize(parameter, seed);
       seeded.push_back(parameter.name);
       continue;
     }
-    if (stored == nullptr) {
+    if (!stored) {
       throw InputError("{}: tensor {} is missing", source.weights->source().string(),
                        parameter.name);
     }
-    check_shape(parameter, source, *stored);
-    copy_stored(parameter, *source.weights, *stored);
-    used.insert(stored->name);
+    load_tensor(parameter, source, stored);
+    if (const TensorInfo* own = find_in_base(source, parameter.name)) used.insert(own->name);
     heartbeat();
   }
   if (!seeded.empty()) spdlog::info("A new head starts from the seed: {}", fmt::join(seeded, ", "));
   warn_of_unused_layers(source, used);
+}
+
+/// An adapter with a tensor that has no place would give another model than in PEFT.
+void load_adapter(const Model& model, const ModelSource& source) {
+  const StoredAdapter& adapter = *source.adapter;
+  std::map<std::string, std::string> unused = adapter.names;
+  for (const Parameter* weight : model.parameters.model_weights()) unused.erase(weight->name);
+  for (const Parameter& parameter : model.parameters) {
+    if (!parameter.is_adapter()) continue;
+    if (const TensorInfo* stored = adapter.find(parameter.name)) {
+      load_tensor(parameter, source, {&adapter.weights, stored});
+      unused.erase(parameter.name);
+    } else if (parameter.role != ParameterRole::kTokenRows) {
+      throw InputError("{}: tensor {} is missing", adapter.weights.source().string(),
+                       parameter.name);
+    }
+  }
+  const Architecture& shape = model.architecture;
+  for (const auto& [name, stored] : unused) {
+    const bool repeats_table = shape.tied_head && name.starts_with(shape.names.head_output + ".") &&
+                               name.find(".lora_") == std::string::npos;
+    if (repeats_table) continue;
+    throw InputError(
+        "{}: tensor {} has no place in the model. LoRA is supported on the linear layers of the "
+        "blocks; to use this adapter, merge it with PEFT first",
+        adapter.weights.source().string(), stored);
+  }
 }
 
 }  // namespace
@@ -151,32 +161,17 @@ void load_parameters(const Model& model, const ModelSource& source, std::uint64_
                      const Heartbeat& heartbeat) {
   if (source.weights) load_stored(model, source, seed, heartbeat);
   for (const Parameter& parameter : model.parameters) {
-    if (source.weights && !parameter.is_adapter()) continue;
+    if (source.weights && (!parameter.is_adapter() || parameter.role == ParameterRole::kTokenRows))
+      continue;
     initialize(parameter, seed);
     heartbeat();
   }
-  model.parameters.refresh_operands();
-}
-
-bool stores_separate_head(const ModelSource& source) {
-  const TensorInfo* head = find_stored_head(source);
-  const TensorInfo* table = find_stored(source, token_table_name(source.architecture));
-  if (head == nullptr || table == nullptr) return false;
-  if (head->shape != table->shape) return true;
-  for (std::int64_t first = 0; first < head->elements(); first += kChunkElements) {
-    std::vector<float> of_head(std::min(kChunkElements, head->elements() - first));
-    std::vector<float> of_table(of_head.size());
-    source.weights->read_floats(head->name, first, of_head);
-    source.weights->read_floats(table->name, first, of_table);
-    if (of_head != of_table) return true;
+  for (const Parameter& matrix : model.parameters.frozen()) {
+    if (const auto& trained = matrix.token_rows)
+      trained->rows->value.copy_(matrix.value.index_select(0, trained->indices));
   }
-  return false;
-}
-
-std::optional<std::int64_t> stored_labels(const ModelSource& source) {
-  const TensorInfo* head = source.weights ? find_stored_head(source) : nullptr;
-  if (head == nullptr || head->shape.empty()) return std::nullopt;
-  return head->shape[0];
+  if (source.adapter && model.architecture.lora) load_adapter(model, source);
+  model.parameters.refresh_operands();
 }
 
 }  // namespace lockstep

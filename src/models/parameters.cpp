@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lockstep/ops/transfer.h"
 #include "lockstep/ops/zeroed.h"
 
 namespace lockstep {
@@ -25,7 +26,12 @@ std::vector<std::int64_t> Parameter::padded_shape() const {
 }
 
 at::Tensor Parameter::merged_rows(std::int64_t first, std::int64_t count) const {
-  at::Tensor rows = value.narrow(0, first, count).to(at::kFloat);
+  at::Tensor rows = value.narrow(0, first, count)
+                        .to(at::kFloat, /*non_blocking=*/false, /*copy=*/token_rows.has_value());
+  for (std::int64_t i = 0; token_rows && i < std::ssize(token_rows->tokens); ++i) {
+    const std::int64_t row = token_rows->tokens[i] - first;
+    if (row >= 0 && row < count) rows[row].copy_(token_rows->rows->value[i]);
+  }
   if (!adaptation) return rows;
   const auto& [down, up, scale, transposed] = *adaptation;
   // In fp64, so that neither tf32 nor the order of a sum reaches the saved model.
@@ -38,15 +44,23 @@ at::Tensor Parameter::merged_rows(std::int64_t first, std::int64_t count) const 
 
 void Parameter::add_gradient(const at::Tensor& part) { claim_slot(this).write(part); }
 
-GradientSlot claim_slot(Parameter* parameter) {
-  if (parameter == nullptr || parameter->frozen) return {};
-  return {parameter->gradient, parameter->claim_gradient()};
+const WeightGroup& Parameters::begin_group() {
+  const WeightGroup& last = *groups_.back();
+  if (trained_.empty() && frozen_.empty()) return last;
+  return *groups_.emplace_back(
+      std::make_shared<WeightGroup>(WeightGroup{last.index + 1, end_offset_, last.store}));
+}
+
+void Parameters::set_store(WeightStore& store) {
+  for (const auto& group : groups_) group->store = &store;
 }
 
 Parameter& Parameters::add(std::string name, std::vector<std::int64_t> shape, ParameterRole role,
                            double init_std) {
   Parameter parameter{std::move(name), std::move(shape), role, init_std};
-  parameter.frozen = freezing_ && !parameter.is_adapter();
+  parameter.group = groups_.back();
+  const std::string module = parameter.name.substr(0, parameter.name.rfind('.'));
+  parameter.frozen = freezing_ && !parameter.is_adapter() && !trained_modules_.contains(module);
   std::int64_t& frozen_end = parameter.is_matrix() ? frozen_matrices_end_ : frozen_vectors_end_;
   std::int64_t& end = parameter.frozen ? frozen_end : end_offset_;
   parameter.offset = end;
@@ -85,6 +99,7 @@ void Parameters::allocate(at::Device device, at::ScalarType dtype, int shards) {
   for (Parameter& parameter : frozen_) {
     const at::Tensor& buffer = parameter.is_matrix() ? matrices : vectors;
     place(parameter, buffer, buffer);
+    if (auto& rows = parameter.token_rows) rows->indices = upload(rows->tokens, device);
   }
 }
 

@@ -8,17 +8,10 @@ namespace lockstep {
 namespace {
 
 std::vector<Linear> make_projections(Parameters& parameters, const Architecture& model,
-                                     const std::string& prefix) {
-  const std::vector<std::string>& names = model.names.qkv;
+                                     const AttentionSpec& spec) {
   std::vector<Linear> projections;
-  projections.reserve(names.size());
-  for (const std::string& name : names) {
-    const std::int64_t own_heads = projections.empty() ? model.heads : model.key_heads;
-    const std::int64_t heads = names.size() == 1 ? model.heads + (2 * model.key_heads) : own_heads;
-    projections.emplace_back(parameters, model, prefix + name, model.hidden,
-                             heads * model.head_size,
-                             LinearOptions{model.init_std, model.qkv_bias});
-  }
+  projections.reserve(spec.qkv.size());
+  for (const LinearSpec& linear : spec.qkv) projections.emplace_back(parameters, model, linear);
   StackedLinear(projections).place_together(parameters);
   return projections;
 }
@@ -29,7 +22,7 @@ at::Tensor extend(const at::Tensor& cached, const at::Tensor& rows, std::int64_t
   return cached.narrow(0, 0, length);
 }
 
-/// Keeps a list whose length the backward pass does not know, behind an undefined tensor.
+/// The backward pass does not know the list's length, so an undefined tensor marks its start.
 void keep_list(Pass& pass, const std::vector<at::Tensor>& tensors) {
   pass.keep({});
   for (const at::Tensor& tensor : tensors) pass.keep(tensor);
@@ -46,7 +39,7 @@ std::vector<at::Tensor> take_list(Pass& pass) {
 
 HeadNorm head_norm(const std::optional<Norm>& norm) {
   if (!norm) return {};
-  return {norm->weight()->value, norm->bias() != nullptr ? norm->bias()->value : at::Tensor()};
+  return {value_of(norm->weight()), value_of(norm->bias())};
 }
 
 }  // namespace
@@ -54,23 +47,24 @@ HeadNorm head_norm(const std::optional<Norm>& norm) {
 SelfAttention::SelfAttention(Parameters& parameters, const Architecture& model,
                              const std::string& prefix, std::int64_t layer,
                              std::uint32_t dropout_site, bool outputs_only)
-    : projections_(make_projections(parameters, model, prefix)),
-      output_(parameters, model, prefix + model.names.attention_output,
-              model.heads * model.head_size, model.hidden,
-              {model.residual_init_std, model.attention_output_bias}),
-      dropout_{dropout_site, model.dropout.attention},
-      settings_(model.layers[layer]),
+    : SelfAttention(parameters, model, default_attention_spec(model, prefix, layer), layer,
+                    dropout_site, outputs_only) {}
+
+SelfAttention::SelfAttention(Parameters& parameters, const Architecture& model,
+                             const AttentionSpec& spec, std::int64_t layer,
+                             std::uint32_t dropout_site, bool outputs_only)
+    : projections_(make_projections(parameters, model, spec)),
+      output_(parameters, model, spec.output),
+      dropout_{dropout_site, spec.dropout},
+      spec_(spec),
       layer_(layer),
-      heads_(model.heads),
-      key_heads_(model.key_heads),
-      head_size_(model.head_size),
-      causal_(model.decoder),
-      rotary_(!model.rotary_frequencies.empty()),
       outputs_only_(outputs_only) {
   TORCH_CHECK(!outputs_only || projections_.size() > 1, "a fused projection computes every query");
-  if (model.names.query_norm.empty()) return;
-  query_norm_.emplace(parameters, model, prefix + model.names.query_norm, head_size_);
-  key_norm_.emplace(parameters, model, prefix + model.names.key_norm, head_size_);
+  TORCH_CHECK(spec.causal || spec.window == 0, "a sliding window needs causal attention");
+  if (!spec.qk_norm) return;
+  TORCH_CHECK(spec.rope_table, "QK-norm needs RoPE, as one kernel does both");
+  query_norm_.emplace(parameters, spec.qk_norm->query);
+  key_norm_.emplace(parameters, spec.qk_norm->key);
 }
 
 std::vector<StackedLinear> SelfAttention::stacks() const {
@@ -80,25 +74,25 @@ std::vector<StackedLinear> SelfAttention::stacks() const {
 }
 
 Qkv SelfAttention::split(const std::vector<at::Tensor>& projected) const {
-  const at::Tensor first = projected.front().unflatten(1, {-1, head_size_});
-  const at::Tensor last = projected.back().unflatten(1, {-1, head_size_});
-  return {first.narrow(1, 0, heads_), last.narrow(1, -2 * key_heads_, key_heads_),
-          last.narrow(1, -key_heads_, key_heads_)};
+  const at::Tensor first = projected.front().unflatten(1, {-1, spec_.head_size});
+  const at::Tensor last = projected.back().unflatten(1, {-1, spec_.head_size});
+  return {first.narrow(1, 0, spec_.heads), last.narrow(1, -2 * spec_.key_heads, spec_.key_heads),
+          last.narrow(1, -spec_.key_heads, spec_.key_heads)};
 }
 
 QkvProblem SelfAttention::qkv_problem(const std::vector<at::Tensor>& projected,
                                       const Pass& pass) const {
-  if (!rotary_) return {split(projected)};
-  return {split(projected), pass.batch->angles, head_norm(query_norm_), head_norm(key_norm_),
-          query_norm_ ? query_norm_->epsilon() : 0};
+  if (!spec_.rope_table) return {split(projected)};
+  return {split(projected), pass.batch->angles_of(*spec_.rope_table), head_norm(query_norm_),
+          head_norm(key_norm_), query_norm_ ? query_norm_->epsilon() : 0};
 }
 
 QkvSlots SelfAttention::claim_slots() const {
   QkvSlots slots;
   if (projections_.size() == 1) {
     const GradientSlot bias = claim_slot(projections_[0].bias());
-    const std::int64_t queries = heads_ * head_size_;
-    const std::int64_t keys = key_heads_ * head_size_;
+    const std::int64_t queries = spec_.heads * spec_.head_size;
+    const std::int64_t keys = spec_.key_heads * spec_.head_size;
     slots = {
         {bias.part(0, queries)}, {bias.part(queries, keys)}, {bias.part(queries + keys, keys)}};
   } else {
@@ -106,7 +100,7 @@ QkvSlots SelfAttention::claim_slots() const {
              {claim_slot(projections_[1].bias())},
              {claim_slot(projections_[2].bias())}};
   }
-  if (rotary_ && query_norm_) {
+  if (spec_.rope_table && query_norm_) {
     slots.q = {slots.q.bias, claim_slot(query_norm_->weight()), claim_slot(query_norm_->bias())};
     slots.k = {slots.k.bias, claim_slot(key_norm_->weight()), claim_slot(key_norm_->bias())};
   }
@@ -120,9 +114,9 @@ AttentionProblem SelfAttention::attention_problem(const Qkv& qkv, const Pass& pa
           qkv.v,
           &queries.sequences,
           &pass.batch->rows.sequences,
-          settings_.scale,
-          causal_,
-          settings_.window,
+          spec_.scale,
+          spec_.causal,
+          spec_.window,
           dropout_.mask(queries, pass),
           pass.fused_dropout_seed};
 }
@@ -159,7 +153,7 @@ at::Tensor SelfAttention::backward(const at::Tensor& dy, Pass& pass) const {
 
 std::vector<at::Tensor> SelfAttention::attention_backward(const at::Tensor& dy, Pass& pass) const {
   const StackedLinear output(output_);
-  const at::Tensor d_attended = output.input_gradient(dy, pass).unflatten(1, {-1, head_size_});
+  const at::Tensor d_attended = output.input_gradient(dy, pass).unflatten(1, {-1, spec_.head_size});
   const AttentionResult result{pass.take(), take_list(pass)};
   output.weight_gradient(result.output.flatten(1), dy, pass);
   const std::vector<at::Tensor> qkv = take_list(pass);

@@ -4,9 +4,10 @@
 
 #include <array>
 
-#include "lockstep/base/files.h"
-#include "lockstep/hub/download.h"
+#include "config_fields.h"
+#include "lockstep/models/detail/adapter.h"
 #include "lockstep/models/loading.h"
+#include "model_folders.h"
 
 namespace lockstep {
 namespace {
@@ -23,23 +24,27 @@ constexpr std::array kRoles = {
     RoleKey{TokenRole::kPad, "pad_token_id", &ModelSettings::pad_token},
 };
 
-/// A revision belongs to the model, not to a config or tokenizer from elsewhere.
-std::string revision_of(const std::string& name, const ModelSettings& settings) {
-  const bool is_the_model =
-      settings.model_name_or_path.empty() || name == settings.model_name_or_path;
-  return is_the_model ? settings.model_revision : "main";
+Tokenizer load_tokenizer(const ModelSettings& settings, const ModelFolders& folders) {
+  return settings.tokenizer_name == "bytes" ? Tokenizer::bytes()
+                                            : Tokenizer::load(folders.tokenizer());
 }
 
-ModelConfig read_config(const ModelSettings& settings, const fs::path& model_folder,
-                        const Environment& environment, const Heartbeat& heartbeat) {
-  if (const std::string& name = settings.config_name; !name.empty()) {
-    const fs::path place =
-        fetch_model({name, revision_of(name, settings), "config_name", true, false, false},
-                    environment, heartbeat);
-    return ModelConfig::read(fs::is_directory(place) ? place / "config.json" : place);
+/// Returns the tokens that are new, or new in their role.
+std::set<TokenId> add_job_tokens(Tokenizer& tokenizer, const ModelSettings& settings) {
+  const std::int64_t known = tokenizer.size();
+  std::set<TokenId> added;
+  for (const RoleKey& key : kRoles) {
+    const std::string& token = settings.*key.job_key;
+    if (token.empty()) continue;
+    const std::optional<TokenId> before = tokenizer.token(key.role);
+    const TokenId id = tokenizer.set_token(key.role, token);
+    if (id != before && key.role != TokenRole::kPad) added.insert(id);
   }
-  if (!model_folder.empty()) return ModelConfig::read(model_folder / "config.json");
-  return {{{"model_type", settings.model_type}}, "the job"};
+  for (const std::string& token : settings.additional_special_tokens) {
+    if (const TokenId id = tokenizer.add_special_token(token); id >= known) added.insert(id);
+  }
+  if (!settings.bos_token.empty()) tokenizer.start_with_bos();
+  return added;
 }
 
 void write_token_ids(nlohmann::json& config, const Tokenizer& tokenizer) {
@@ -56,102 +61,156 @@ void write_token_ids(nlohmann::json& config, const Tokenizer& tokenizer) {
   }
 }
 
+bool names_a_classifier(const ModelConfig& config) {
+  return config.has("architectures") && config.values()["architectures"].dump().find(
+                                            "ForSequenceClassification") != std::string::npos;
+}
+
+/// The rows that the weights have for tokens.
+std::int64_t token_rows_of(const ModelSource& source, const Architecture& model) {
+  const TensorInfo* table =
+      source.adapter ? source.adapter->find(model.token_table_module() + ".weight") : nullptr;
+  return table != nullptr && table->shape.size() == 2 ? table->shape[0] : source.stored_vocabulary;
+}
+
 /// Makes the config fit the tokenizer, and returns the architecture.
 Architecture fit_to_tokenizer(ModelSource& source, const Family& family) {
   ModelConfig& config = source.config;
   const std::int64_t tokens = source.tokenizer.size();
   source.stored_vocabulary = config.integer("vocab_size");
-  if (tokens > source.stored_vocabulary) {
-    config.values()["vocab_size"] = tokens;
-    if (source.weights) {
-      spdlog::info(
-          "The embeddings grow from {} to {} rows to hold every token; new rows start at their "
-          "mean",
-          source.stored_vocabulary, tokens);
+  const std::int64_t rows = token_rows_of(source, family.describe(config));
+  config.values()["vocab_size"] = std::max(rows, tokens);
+  if (rows > std::max(tokens, source.stored_vocabulary)) {
+    spdlog::warn(
+        "the adapter has rows for {} tokens, and the tokenizer has {}. If it was trained with "
+        "added tokens, give that tokenizer as tokenizer_name",
+        rows, tokens);
+  }
+  if (tokens > rows && source.weights) {
+    spdlog::info(
+        "The embeddings grow from {} to {} rows to hold every token; new rows start at their mean",
+        rows, tokens);
+    // No example holds a token that only pads.
+    for (auto id = static_cast<TokenId>(rows); id < tokens; ++id) {
+      if (id != source.tokenizer.token(TokenRole::kPad)) source.new_tokens.insert(id);
     }
   }
-  // A trained encoder's pad_token_id numbers its positions, so it must stay. A decoder's is saved
-  // for other tools, and must not stop that token's embedding from learning here.
+  // A pretrained encoder derives position ids from pad_token_id, so that key must not change. A
+  // decoder's is saved for other tools only, and must not freeze that token's embedding.
   Architecture as_given = family.describe(config);
   if (source.weights && !as_given.decoder) return as_given;
   write_token_ids(config.values(), source.tokenizer);
   return as_given.decoder ? as_given : family.describe(config);
 }
 
-bool names_a_classifier(const ModelConfig& config) {
-  return config.has("architectures") && config.values()["architectures"].dump().find(
-                                            "ForSequenceClassification") != std::string::npos;
+void untie_if_needed(ModelSource& source) {
+  if (!source.weights || !source.architecture.tied_head) return;
+  if (!stores_separate_head(source) &&
+      !(source.adapter && source.adapter->unties(source.architecture)))
+    return;
+  spdlog::info("The stored head differs from the embeddings, so the two stay untied");
+  source.config.values()["tie_word_embeddings"] = source.architecture.tied_head = false;
+}
+
+/// An adapter's classifier has labels and an activation that its base knows nothing of.
+void copy_head_fields(const ModelConfig& from, ModelConfig& to) {
+  for (const char* key : {"id2label", "label2id", "problem_type", "sentence_transformers",
+                          "sbert_ce_default_activation_function"}) {
+    to.values().erase(key);
+    if (from.has(key)) to.values()[key] = from.values()[key];
+  }
+}
+
+void read_generation_config(ModelSource& source, const fs::path& file, bool own_tokenizer) {
+  source.generation_config = ModelConfig::read(file).values();
+  // The model may still end a text with its old token, unless that id has another meaning now.
+  const nlohmann::json old = source.generation_config.value("eos_token_id", nlohmann::json());
+  const Tokenizer& tokenizer = source.tokenizer;
+  const std::optional<TokenId> eos = tokenizer.token(TokenRole::kEos);
+  if (eos && old.is_number_unsigned() && old != *eos && old < tokenizer.size() &&
+      (own_tokenizer ||
+       tokenizer.decode(std::vector{old.get<TokenId>()}, /*skip_special=*/true).empty())) {
+    source.generation_config["eos_token_id"] = nlohmann::json::array({old});
+  }
+  write_token_ids(source.generation_config, tokenizer);
+}
+
+/// Reads the files that describe a pretrained model's use. An adapter's come before its base's.
+void read_usage_files(ModelSource& source, const fs::path& beside_adapter, bool own_tokenizer) {
+  for (const fs::path& folder : {beside_adapter, source.folder}) {
+    const fs::path file = folder / "generation_config.json";
+    if (!folder.empty() && source.generation_config.is_null() && fs::exists(file))
+      read_generation_config(source, file, own_tokenizer);
+  }
+  if (beside_adapter.empty()) return;
+  source.folder = beside_adapter;
+  copy_head_fields(ModelConfig::read(beside_adapter / "config.json"), source.config);
 }
 
 }  // namespace
 
+Tokenizer open_tokenizer(const ModelSettings& settings, const DataSettings& data,
+                         const Environment& environment, const Heartbeat& heartbeat) {
+  Tokenizer tokenizer = load_tokenizer(settings, {settings, data, environment, heartbeat});
+  add_job_tokens(tokenizer, settings);
+  return tokenizer;
+}
+
 Tokenizer open_tokenizer(const ModelSettings& settings, const Environment& environment,
                          const Heartbeat& heartbeat) {
-  const auto load = [&](const std::string& name, const std::string& key) {
-    return Tokenizer::load(fetch_model({name, revision_of(name, settings), key, false, true, false},
-                                       environment, heartbeat));
-  };
-  const auto open = [&] {
-    if (settings.tokenizer_name == "bytes") return Tokenizer::bytes();
-    if (!settings.tokenizer_name.empty()) return load(settings.tokenizer_name, "tokenizer_name");
+  return open_tokenizer(settings, {}, environment, heartbeat);
+}
 
-    return load(settings.model_name_or_path, "model_name_or_path");
-  };
-  Tokenizer tokenizer = open();
-  for (const RoleKey& key : kRoles) {
-    if (const std::string& token = settings.*key.job_key; !token.empty())
-      tokenizer.set_token(key.role, token);
+ModelSource open_model_source(const ModelSettings& settings, const DataSettings& data,
+                              const Environment& environment, const Heartbeat& heartbeat) {
+  const ModelFolders folders(settings, data, environment, heartbeat);
+  // The config comes first, so that an unsupported model is refused before its weights download.
+  ModelConfig config = folders.config();
+  const Family family = find_family(config);
+  const bool pretrained = !settings.model_name_or_path.empty();
+  const fs::path folder = pretrained ? folders.weights() : "";
+  ModelSource source{
+      .folder = folder,
+      .weights = pretrained ? std::optional(Weights::open_folder(folder)) : std::nullopt,
+      .config = std::move(config),
+      .tokenizer = load_tokenizer(settings, folders),
+      .adapter = folders.adapter(),
+      .rules = data.rules};
+  source.new_tokens = add_job_tokens(source.tokenizer, settings);
+  if (data.rules != DataRules::kVersion1)
+    source.tokenizer.fit_to_model_type(source.config.text("model_type"));
+
+  nlohmann::json& values = source.config.values();
+  if (!pretrained && settings.config_name.empty()) values["vocab_size"] = source.tokenizer.size();
+  source.config.fill_defaults(family.defaults);
+  source.config.override(settings.config_overrides);
+  if (settings.dropout) {
+    for (const std::string& key : family.dropout_keys) values[key] = *settings.dropout;
   }
-  for (const std::string& token : settings.additional_special_tokens)
-    tokenizer.add_special_token(token);
-  return tokenizer;
+  source.architecture = fit_to_tokenizer(source, family);
+  if (data.rules == DataRules::kVersion1) {
+    values.erase("is_causal");  // The run has not followed it.
+  } else {
+    check_common_fields(source.config, source.architecture, settings.trust_remote_code);
+  }
+  source.was_classifier = pretrained && names_a_classifier(source.config);
+  untie_if_needed(source);
+  if (source.adapter) {
+    source.architecture.lora = source.adapter->describe(source.architecture);
+    source.architecture.lora->trained_modules->clear();  // Until `apply_lora` prepares training.
+  }
+  read_usage_files(source, folders.beside_adapter(), settings.tokenizer_name.empty());
+
+  values["architectures"] = {family.class_name};
+  // transformers 5 reads the first, and 4 the second.
+  values["dtype"] = values["torch_dtype"] = "float32";
+  drop_file_references(source.config);
+  return source;
 }
 
 ModelSource open_model_source(const ModelSettings& settings, const Environment& environment,
                               const Heartbeat& heartbeat) {
-  // The config comes first, so that an unsupported model is refused before its weights download.
-  ModelRequest request{.name = settings.model_name_or_path,
-                       .revision = settings.model_revision,
-                       .config = settings.config_name.empty(),
-                       .tokenizer = false,
-                       .weights = false};
-  const bool pretrained = !request.name.empty();
-  fs::path folder =
-      pretrained && request.config ? fetch_model(request, environment, heartbeat) : "";
-  ModelConfig config = read_config(settings, folder, environment, heartbeat);
-  const Family family = find_family(config);
-  std::optional<Weights> weights;
-  if (pretrained) {
-    request.weights = true;
-    folder = fetch_model(request, environment, heartbeat);
-    weights = Weights::open_folder(folder);
-  }
-  Tokenizer tokenizer = open_tokenizer(settings, environment, heartbeat);
-
-  if (!pretrained && settings.config_name.empty()) config.values()["vocab_size"] = tokenizer.size();
-  config.fill_defaults(family.defaults);
-  config.override(settings.config_overrides);
-  if (settings.dropout) {
-    for (const std::string& key : family.dropout_keys) config.values()[key] = *settings.dropout;
-  }
-
-  ModelSource source{folder, std::move(weights), std::move(config), std::move(tokenizer)};
-  source.architecture = fit_to_tokenizer(source, family);
-  source.was_classifier = pretrained && names_a_classifier(source.config);
-  if (source.weights && source.architecture.tied_head && stores_separate_head(source)) {
-    spdlog::info("The stored head differs from the embeddings, so the two stay untied");
-    source.config.values()["tie_word_embeddings"] = source.architecture.tied_head = false;
-  }
-  if (const fs::path file = folder / "generation_config.json"; pretrained && fs::exists(file)) {
-    source.generation_config = ModelConfig::read(file).values();
-    write_token_ids(source.generation_config, source.tokenizer);
-  }
-  nlohmann::json& values = source.config.values();
-  values["architectures"] = {family.class_name};
-  // transformers 5 reads the first, and 4 the second.
-  values["dtype"] = values["torch_dtype"] = "float32";
-  values.erase("_name_or_path");
-  return source;
+  return open_model_source(settings, {}, environment, heartbeat);
 }
 
 std::set<TokenId> ModelSource::end_tokens() const {

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "weight_gradient.h"
+
 namespace lockstep {
 
 void StackedLinear::place_together(Parameters& parameters) const {
@@ -30,17 +32,20 @@ bool StackedLinear::end_to_end() const {
   return std::ranges::adjacent_find(parts_, is_gap) == parts_.end();
 }
 
-at::Tensor StackedLinear::stacked(at::Tensor Parameter::* buffer) const {
-  const at::Tensor& first = parts_[0].weight_->*buffer;
-  if (parts_[0].transposed_) return first.t();
-  return first.as_strided({width(), first.size(1)}, first.strides());
+at::Tensor StackedLinear::extended(const at::Tensor& first) const {
+  return parts_.size() == 1 ? first : first.as_strided({width(), first.size(1)}, first.strides());
+}
+
+at::Tensor StackedLinear::stacked_weight() const {
+  const at::Tensor weight = extended(operand_of(parts_[0].weight_));
+  return parts_[0].transposed_ ? weight.t() : weight;
 }
 
 at::Tensor StackedLinear::stacked_bias() const {
   if (parts_[0].bias_ == nullptr) return {};
   // Each is padded in the flat buffer, so they are copied together.
   std::vector<at::Tensor> biases;
-  for (const Linear& part : parts_) biases.push_back(part.bias_->operand);
+  for (const Linear& part : parts_) biases.push_back(operand_of(part.bias_));
   return (biases.size() == 1 ? biases[0] : at::cat(biases)).to(parts_[0].dtype());
 }
 
@@ -49,15 +54,15 @@ at::Tensor StackedLinear::columns(const at::Tensor& y, std::size_t part) const {
 }
 
 template <class Work>
-void StackedLinear::for_each_product(const at::Tensor& y, const Work& work) const {
+void StackedLinear::for_each_matmul(const at::Tensor& y, const Work& work) const {
   if (end_to_end()) return work(*this, y);
   for (std::size_t i = 0; i < parts_.size(); ++i) work(StackedLinear(parts_[i]), columns(y, i));
 }
 
 at::Tensor StackedLinear::forward(const at::Tensor& x, Pass& pass, bool add_bias) const {
   at::Tensor y = x.new_empty({x.size(0), width()});
-  for_each_product(y, [&](const StackedLinear& stack, const at::Tensor& own) {
-    pass.ops->matmul(own, x, stack.stacked(&Parameter::operand).t(),
+  for_each_matmul(y, [&](const StackedLinear& stack, const at::Tensor& own) {
+    pass.ops->matmul(own, x, stack.stacked_weight().t(),
                      add_bias ? stack.stacked_bias() : at::Tensor());
   });
   for (std::size_t i = 0; i < parts_.size(); ++i) {
@@ -66,7 +71,7 @@ at::Tensor StackedLinear::forward(const at::Tensor& x, Pass& pass, bool add_bias
   return y;
 }
 
-void StackedLinear::replay(const at::Tensor& x, Pass& pass) const {
+void StackedLinear::recompute(const at::Tensor& x, Pass& pass) const {
   for (const Linear& part : parts_) {
     if (part.weight_->adaptation) part.add_adapter(x, {}, pass);
   }
@@ -75,9 +80,9 @@ void StackedLinear::replay(const at::Tensor& x, Pass& pass) const {
 at::Tensor StackedLinear::input_gradient(const at::Tensor& dy, Pass& pass, bool wanted,
                                          const at::Tensor& sum) const {
   at::Tensor dx = sum;
-  for_each_product(dy, [&](const StackedLinear& stack, const at::Tensor& own) {
+  for_each_matmul(dy, [&](const StackedLinear& stack, const at::Tensor& own) {
     if (!wanted) return;
-    const at::Tensor weight = stack.stacked(&Parameter::operand);
+    const at::Tensor weight = stack.stacked_weight();
     const at::Tensor so_far = dx;
     if (!dx.defined()) dx = dy.new_empty({dy.size(0), weight.size(1)});
     pass.ops->matmul(dx, own, weight, so_far);
@@ -91,14 +96,12 @@ at::Tensor StackedLinear::input_gradient(const at::Tensor& dy, Pass& pass, bool 
 void StackedLinear::weight_gradient(const at::Tensor& x, const at::Tensor& dy,
                                     const Pass& pass) const {
   if (!trained()) return;
-  for_each_product(dy, [&](const StackedLinear& stack, const at::Tensor& own) {
-    bool accumulate = false;
-    for (const Linear& part : stack.parts_) accumulate = part.weight_->claim_gradient();
+  for_each_matmul(dy, [&](const StackedLinear& stack, const at::Tensor& own) {
+    GradientSlot slot = claim_slot(stack.parts_[0].weight_);
+    for (const Linear& part : stack.parts_.subspan(1)) claim_slot(part.weight_);
+    slot.sum = stack.extended(slot.sum);
     const bool transposed = stack.parts_[0].transposed_;
-    const at::Tensor gradient =
-        transposed ? stack.parts_[0].weight_->gradient : stack.stacked(&Parameter::gradient);
-    pass.ops->matmul(gradient, (transposed ? x : own).t(), transposed ? own : x,
-                     accumulate ? gradient : at::Tensor());
+    write_weight_gradient(pass, slot, transposed ? x : own, transposed ? own : x);
   });
 }
 

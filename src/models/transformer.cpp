@@ -2,6 +2,8 @@
 
 #include <ATen/record_function.h>
 
+#include "token_rows.h"
+
 namespace lockstep {
 namespace {
 
@@ -11,12 +13,39 @@ Parameter& add_table(Parameters& parameters, const Architecture& model, const st
                         model.init_std);
 }
 
+Parameter& add_token_table(Parameters& parameters, const Architecture& model) {
+  parameters.begin_group();
+  Parameter& table = add_table(parameters, model, model.names.token_embedding, model.vocabulary,
+                               ParameterRole::kVocabulary);
+  if (model.lora) add_token_rows(parameters, table, model.lora->embedding_tokens);
+  return table;
+}
+
+bool has_trained_rows(const Parameter& table) { return !table.frozen || table.token_rows; }
+
+/// What has to be the same in all layers.
+void check_layer(const Architecture& model, const LayerSpec& layer) {
+  const LayerSpec first = model.layer_spec(0);
+  TORCH_CHECK(layer.residual == first.residual, "a model cannot mix pre-norm and post-norm layers");
+  // The KV cache and the choice of an attention kernel are per model.
+  TORCH_CHECK(layer.attention.causal == first.attention.causal &&
+                  layer.attention.key_heads == model.key_heads &&
+                  layer.attention.head_size == model.head_size,
+              "layers cannot differ in causality, key heads or head size");
+}
+
+void prefetch(const WeightGroup* group) {
+  if (group != nullptr) group->store->prefetch(*group);
+}
+
+void finish_gradients(const WeightGroup& group, const Pass& pass) {
+  group.store->finish_gradients(group, pass);
+}
+
 }  // namespace
 
 Transformer::Transformer(Parameters& parameters, const Architecture& model)
-    : tokens_(add_table(parameters, model, model.names.token_embedding, model.vocabulary,
-                        ParameterRole::kVocabulary),
-              model.padding_token),
+    : tokens_(add_token_table(parameters, model), model.padding_token),
       embedding_dropout_{kEmbeddingSite, model.dropout.embedding} {
   const ModuleNames& names = model.names;
   if (!names.position_embedding.empty()) {
@@ -35,13 +64,20 @@ Transformer::Transformer(Parameters& parameters, const Architecture& model)
                                   model.embedding_size, model.hidden,
                                   LinearOptions{model.init_std});
   }
-  const std::int64_t layers = std::ssize(model.layers);
-  for (std::int64_t layer = 0; layer < layers; ++layer) {
-    blocks_.emplace_back(parameters, model, layer, !model.decoder && layer == layers - 1);
+  for (std::int64_t layer = 0; layer < std::ssize(model.layers); ++layer) {
+    check_layer(model, model.layer_spec(layer));
+    blocks_.emplace_back(parameters, model, layer, model.computes_outputs_only(layer));
   }
   if (!names.final_norm.empty()) {
+    parameters.begin_group();
     final_norm_.emplace(parameters, model, names.prefix + names.final_norm, model.hidden);
   }
+}
+
+const WeightGroup* Transformer::group_at(std::int64_t block) const {
+  if (block < 0) return token_table().group.get();
+  if (block < std::ssize(blocks_)) return &blocks_[block].weights();
+  return final_norm_ ? final_norm_->weight()->group.get() : nullptr;
 }
 
 at::Tensor Transformer::forward(Pass& pass) const { return run(pass, at::kFloat); }
@@ -51,44 +87,54 @@ at::Tensor Transformer::forward_operand(Pass& pass) const {
 }
 
 at::Tensor Transformer::run(Pass& pass, at::ScalarType dtype) const {
+  prefetch(group_at(0));
   Hidden x{embed(pass)};
   RECORD_USER_SCOPE("lockstep::blocks");
-  for (const Block& block : blocks_) block.advance(x, pass);
+  for (std::int64_t i = 0; i < std::ssize(blocks_); ++i) {
+    prefetch(group_at(i + 1));
+    blocks_[i].forward_fused(x, pass);
+  }
   x = {select_outputs(x.residual, *pass.batch), select_outputs(x.pending, *pass.batch), x.dropout};
-  if (!final_norm_) return x.settled(pass).to(dtype);
-  const bool wide = dtype == at::kFloat;
-  const ResidualNormResult result = final_norm_->add_and_normalize(x, pass, wide);
-  return wide ? result.wide_y : result.y;
+  if (!final_norm_) return x.combined(pass).to(dtype);
+  const AcquiredWeights acquired(*final_norm_->weight()->group);
+  const bool fp32 = dtype == at::kFloat;
+  const ResidualNormResult result = final_norm_->add_and_normalize(x, pass, fp32);
+  return fp32 ? result.y_fp32 : result.y;
 }
 
 void Transformer::backward(const at::Tensor& d_outputs, Pass& pass) const {
   const HiddenGradient d = blocks_backward(d_outputs.contiguous(), pass);
-  if (!token_table().frozen) embed_backward(d.settled(), pass);
+  if (has_trained_rows(token_table())) embed_backward(d.combined(), pass);
+  finish_gradients(*token_table().group, pass);
+}
+
+HiddenGradient Transformer::final_norm_backward(const at::Tensor& d_outputs, Pass& pass) const {
+  if (!final_norm_) return blocks_.back().combined_backward(d_outputs.to(at::kFloat), pass);
+  const AcquiredWeights acquired(*final_norm_->weight()->group);
+  ResidualNormBackward incoming{.may_split = true};
+  (d_outputs.scalar_type() == at::kFloat ? incoming.dy_fp32 : incoming.dy) = d_outputs;
+  return {final_norm_->add_and_normalize_backward(incoming, blocks_.back().pending_branch(), pass)};
 }
 
 HiddenGradient Transformer::blocks_backward(const at::Tensor& d_outputs, Pass& pass) const {
   RECORD_USER_SCOPE("lockstep::blocks");
-  const auto pending_before = [&](std::size_t block) {
-    return block > 0 ? blocks_[block - 1].pending_branch() : std::nullopt;
-  };
-  HiddenGradient d;
-  if (final_norm_) {
-    ResidualNormBackward by_output{.may_split = true};
-    (d_outputs.scalar_type() == at::kFloat ? by_output.wide_dy : by_output.dy) = d_outputs;
-    d = {final_norm_->add_and_normalize_backward(by_output, pending_before(blocks_.size()), pass)};
-  } else {
-    d = blocks_.back().unsettle(d_outputs.to(at::kFloat), pass);
-  }
+  const bool trains_embeddings = has_trained_rows(token_table());
+  prefetch(&blocks_.back().weights());
+  HiddenGradient d = final_norm_backward(d_outputs, pass);
   if (!blocks_.back().outputs_only()) d.stream = spread_outputs(d.stream, *pass.batch);
-  for (std::size_t i = blocks_.size(); i-- > 0;) {
-    d = blocks_[i].retreat(d, {pending_before(i), i > 0 || !token_table().frozen}, pass);
-    if (pass.gradients_final_from) pass.gradients_final_from(blocks_[i].offset());
+  for (std::int64_t i = std::ssize(blocks_) - 1; i >= 0; --i) {
+    const Block::Input input{i > 0 ? blocks_[i - 1].pending_branch() : std::nullopt,
+                             i > 0 || trains_embeddings};
+    if (input.needs_gradient) prefetch(group_at(i - 1));
+    d = blocks_[i].backward_fused(d, input, pass);
+    finish_gradients(blocks_[i].weights(), pass);
   }
   return d;
 }
 
 at::Tensor Transformer::embed(Pass& pass) const {
   RECORD_USER_SCOPE("lockstep::embedding");
+  const AcquiredWeights acquired(*token_table().group);
   const Batch& batch = *pass.batch;
   at::Tensor x = tokens_.forward(batch.tokens);
   if (types_) x.add_(types_->forward(batch.types));
@@ -100,6 +146,7 @@ at::Tensor Transformer::embed(Pass& pass) const {
 
 void Transformer::embed_backward(at::Tensor dy, Pass& pass) const {
   RECORD_USER_SCOPE("lockstep::embedding");
+  const AcquiredWeights acquired(*token_table().group);
   const Batch& batch = *pass.batch;
   if (embedding_projection_) dy = embedding_projection_->backward(dy, pass);
   dy = embedding_dropout_.apply(dy, batch.rows, pass, at::kFloat);

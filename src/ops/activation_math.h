@@ -6,11 +6,11 @@
 
 namespace lockstep::arithmetic {
 
-/// `Activation` again, for code that cannot include LibTorch.
+/// A copy of `Activation`, for code that cannot include LibTorch.
 enum class Function { kGelu, kGeluTanh, kRelu, kSilu, kTanh };
 
-/// A GPU has an instruction for each of these two, without which its kernels would be bound by
-/// arithmetic rather than by memory.
+/// fast_exp and fast_reciprocal use GPU intrinsics, without which the kernels would be
+/// compute-bound rather than memory-bound.
 LOCKSTEP_SHARED float fast_exp(float x) {
 #ifdef __CUDA_ARCH__
   return __expf(x);
@@ -37,12 +37,12 @@ LOCKSTEP_SHARED Gate tanh_gate(float x) {
   constexpr float kLinear = 2 * 0.7978845608F;
   constexpr float kCubic = kLinear * 0.044715F;
   const float sigmoid = fast_reciprocal(1.0F + fast_exp(-x * (kLinear + (kCubic * x * x))));
-  // An exact zero far out keeps denormal numbers from the next product.
+  // An exact zero for very negative x keeps denormal numbers out of the next matmul.
   const float value = x < -8.0F ? 0.0F : sigmoid;
   return {value, value * (1.0F - value) * (kLinear + (3 * kCubic * x * x))};
 }
 
-/// The normal distribution function, by Abramowitz and Stegun's formula 7.1.26 (error 1.5e-7).
+/// The standard normal CDF, by Abramowitz and Stegun's formula 7.1.26 (error 1.5e-7).
 LOCKSTEP_SHARED Gate normal_gate(float x) {
   const float t = fast_reciprocal(1.0F + (0.3275911F * 0.70710678F * fabsf(x)));
   float series = 1.061405429F;

@@ -60,7 +60,7 @@ Ops reference_ops() {
 }
 
 bool suits_flash_attention(const OpsTarget& target) {
-  // Larger heads need more shared memory than consumer cards have.
+  // Larger heads need more shared memory than consumer GPUs have.
   return target.dtype != at::kFloat && target.compute_capability >= 80 && target.head_size <= 192;
 }
 

@@ -37,7 +37,7 @@ class AdamW final : public Optimizer {
     std::vector<std::uint32_t> rounding_keys;
     rounding_keys.reserve(origins_.size());
     for (const auto& [name_hash, first_element] : origins_) {
-      // Keyed by the element's place in its tensor, so rounding does not depend on the shards.
+      // Keyed by the element's index in its tensor, so rounding does not depend on the sharding.
       const auto key = static_cast<std::uint32_t>(mix(name_hash, update.step));
       rounding_keys.push_back(arithmetic::advance_key(key, first_element));
     }
@@ -66,7 +66,7 @@ class AdamW final : public Optimizer {
   }
 
  private:
-  /// Where a piece lies in its Hugging Face tensor.
+  /// A piece's position in its Hugging Face tensor.
   struct Origin {
     std::uint64_t name_hash;
     std::int64_t first_element;

@@ -12,7 +12,7 @@ void AppendLog::append(std::string_view record) {
   try {
     write_pending();
   } catch (const Error& error) {
-    if (!was_failing) spdlog::warn("{}; training goes on", error.what());
+    if (!was_failing) spdlog::warn("{}; training continues", error.what());
   }
 }
 

@@ -27,9 +27,9 @@ class LogSink final : public spdlog::sinks::base_sink<std::mutex> {
   std::vector<std::string> warnings() {
     const std::scoped_lock lock(mutex_);
     std::vector<std::string> all = warnings_;
-    if (warnings_left_out_ > 0) {
+    if (warnings_omitted_ > 0) {
       all.insert(all.begin() + kWarningsAtEachEnd,
-                 fmt::format("({} in the log)", format_count(warnings_left_out_, "more warning")));
+                 fmt::format("({} in the log)", format_count(warnings_omitted_, "more warning")));
     }
     return all;
   }
@@ -53,7 +53,7 @@ class LogSink final : public spdlog::sinks::base_sink<std::mutex> {
     warnings_.emplace_back(text.data(), text.size());
     if (std::ssize(warnings_) <= 2 * kWarningsAtEachEnd) return;
     warnings_.erase(warnings_.begin() + kWarningsAtEachEnd);
-    ++warnings_left_out_;
+    ++warnings_omitted_;
   }
 
   void flush_() override { std::fflush(stderr); }
@@ -70,7 +70,7 @@ class LogSink final : public spdlog::sinks::base_sink<std::mutex> {
   std::optional<File> file_;
   std::string backlog_;
   std::vector<std::string> warnings_;
-  std::int64_t warnings_left_out_ = 0;
+  std::int64_t warnings_omitted_ = 0;
 };
 
 /// Null before start_logging.

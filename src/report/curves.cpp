@@ -10,7 +10,7 @@ namespace lockstep {
 namespace {
 
 /// About one for each pixel of the widest plot.
-constexpr std::size_t kMostStretches = 1024;
+constexpr std::size_t kMaxBuckets = 1024;
 
 /// Reads a flat object of numbers and nulls, which is all that the log holds. The whole log is read
 /// at each evaluation, so no tree is built.
@@ -56,7 +56,7 @@ class RowScanner {
 
 using Fields = std::vector<std::pair<std::string_view, double>>;
 
-/// False if the row is cut off.
+/// False if the row is truncated.
 bool read_fields(RowScanner& row, Fields& fields) {
   fields.clear();
   while (row.take(",")) {
@@ -70,7 +70,7 @@ bool read_fields(RowScanner& row, Fields& fields) {
 
 }  // namespace
 
-void Stretch::absorb(const Stretch& later) {
+void Bucket::merge(const Bucket& later) {
   if (later.finite > 0) {
     if (finite == 0 || later.low.value < low.value) low = later.low;
     if (finite == 0 || later.high.value > high.value) high = later.high;
@@ -81,44 +81,44 @@ void Stretch::absorb(const Stretch& later) {
   if (!gap) gap = later.gap;
 }
 
-Point Stretch::mean() const {
+Point Bucket::mean() const {
   const auto count = static_cast<double>(finite);
   return {sum.step / count, std::clamp(sum.value / count, low.value, high.value)};
 }
 
 void Curve::add(Point point) {
   last_ = point;
-  Stretch row = {.rows = 1, .gap = point.step};
+  Bucket row = {.rows = 1, .gap = point.step};
   if (std::isfinite(point.value)) {
     // Leaves room for sums, differences and round axis limits.
     point.value = std::clamp(point.value, -1e290, 1e290);
     row = {.rows = 1, .finite = 1, .low = point, .high = point, .sum = point};
   }
-  if (!stretches_.empty() && stretches_.back().rows < rows_per_stretch_) {
-    stretches_.back().absorb(row);
+  if (!buckets_.empty() && buckets_.back().rows < rows_per_bucket_) {
+    buckets_.back().merge(row);
     return;
   }
-  if (stretches_.size() == kMostStretches) {
-    for (std::size_t i = 0; i < kMostStretches / 2; ++i) {
-      stretches_[i] = stretches_[2 * i];
-      stretches_[i].absorb(stretches_[(2 * i) + 1]);
+  if (buckets_.size() == kMaxBuckets) {
+    for (std::size_t i = 0; i < kMaxBuckets / 2; ++i) {
+      buckets_[i] = buckets_[2 * i];
+      buckets_[i].merge(buckets_[(2 * i) + 1]);
     }
-    stretches_.resize(kMostStretches / 2);
-    rows_per_stretch_ *= 2;
+    buckets_.resize(kMaxBuckets / 2);
+    rows_per_bucket_ *= 2;
   }
-  stretches_.push_back(row);
+  buckets_.push_back(row);
 }
 
-Stretch Curve::whole() const {
-  Stretch all;
-  for (const Stretch& stretch : stretches_) all.absorb(stretch);
+Bucket Curve::whole() const {
+  Bucket all;
+  for (const Bucket& bucket : buckets_) all.merge(bucket);
   return all;
 }
 
 Curves read_curves(const std::filesystem::path& file, std::optional<std::int64_t> best_step) {
   Curves curves;
   Fields fields;
-  // Not mapped: the pages of a long log would count towards the run's peak memory.
+  // Not mmap: the pages of a long log would count towards the run's peak RSS.
   std::ifstream lines(file);
   for (std::string line; std::getline(lines, line);) {
     RowScanner row(line);

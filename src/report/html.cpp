@@ -34,7 +34,7 @@ std::string Html::escaped(std::string_view text) {
   return result;
 }
 
-std::string format_figure(double value) {
+std::string format_metric(double value) {
   if (std::isnan(value)) return "undefined";
   if (std::abs(value) >= 1e4 && std::abs(value) < 1e12)
     return (value < 0 ? "-" : "") + format_count(std::llround(std::abs(value)));

@@ -10,8 +10,8 @@
 
 namespace lockstep {
 
-/// Markup under construction. Only a format string can add tags: any text among its arguments is
-/// escaped, so that none can be forgotten.
+/// Markup under construction. Only a format string can add tags: string arguments are always
+/// escaped, so escaping cannot be forgotten.
 class Html {
  public:
   template <class... Args>
@@ -39,6 +39,6 @@ class Html {
 };
 
 /// "2.7183", "6.00e-05", "199,433"
-std::string format_figure(double value);
+std::string format_metric(double value);
 
 }  // namespace lockstep

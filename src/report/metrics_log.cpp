@@ -14,8 +14,8 @@
 namespace lockstep {
 namespace {
 
-/// Drops the rows beyond `start`, and a last row that a crash cut off. The rows that an evaluation
-/// wrote are those with `evaluation_key`.
+/// Drops the rows beyond `start`, and a last row that a crash truncated. The rows that an
+/// evaluation wrote are those with `evaluation_key`.
 void drop_lost_rows(const fs::path& file, LogPosition start, const char* evaluation_key) {
   std::istringstream lines(read_file(file));
   std::string kept;
@@ -33,7 +33,7 @@ AppendLog rewind(const fs::path& file, LogPosition start) {
   return AppendLog(file);
 }
 
-/// The name is a likely one for a data set, which must not be cut or added to.
+/// The user may have a data set named samples.jsonl, which must not be truncated or appended to.
 bool holds_own_samples(const fs::path& file) {
   constexpr std::string_view kRowStart = R"({"step":)";
   return fs::is_regular_file(file) &&
@@ -69,14 +69,14 @@ void MetricsLog::add_sample(std::int64_t step, const std::string& prompt, const 
   try {
     if (!samples_) {
       if (fs::exists(samples_file_) && !holds_own_samples(samples_file_))
-        throw Error("{} holds something other than a run's samples", samples_file_.string());
+        throw Error("{} exists and was not written by Lockstep", samples_file_.string());
       samples_.emplace(samples_file_);
     }
   } catch (const Error& error) {
     spdlog::warn("{}; the report will lack a sample of step {}", error.what(), step);
     return;
   }
-  // A model's bytes may end in the middle of a character.
+  // Generated text may end in the middle of a character.
   const nlohmann::ordered_json row = {{"step", step}, {"prompt", prompt}, {"text", text}};
   samples_->append(row.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
 }

@@ -5,7 +5,7 @@
 
 namespace lockstep {
 
-/// The classes `a0` and on, one for each activity.
+/// The number of CSS classes `a0`, `a1`, ..., one for each activity.
 inline constexpr std::size_t kActivityColours = 9;
 
 /// Holds no quote or angle bracket, so escaping leaves it as it is.

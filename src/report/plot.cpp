@@ -10,9 +10,9 @@ namespace lockstep {
 namespace {
 
 /// Keeps a rounding error from adding or dropping a tick at the end of an axis.
-constexpr double kSlack = 1e-6;
+constexpr double kEpsilon = 1e-6;
 
-/// The least of 1, 2 or 5 times a power of ten that is no less than `least`.
+/// Rounds `least` up to 1, 2 or 5 times a power of ten.
 double round_spacing(double least) {
   const double power = std::pow(10.0, std::floor(std::log10(least)));
   for (const double factor : {1, 2, 5}) {
@@ -47,8 +47,8 @@ struct Axis {
 
 Axis linear_axis(double low, double high, double spacing) {
   Axis axis = {low, high};
-  const auto last = std::llround(std::floor((high / spacing) + kSlack));
-  for (auto i = std::llround(std::ceil((low / spacing) - kSlack)); i <= last; ++i) {
+  const auto last = std::llround(std::floor((high / spacing) + kEpsilon));
+  for (auto i = std::llround(std::ceil((low / spacing) - kEpsilon)); i <= last; ++i) {
     const double value = static_cast<double>(i) * spacing;
     axis.ticks.emplace_back(value, tick_label(value, std::max(-low, high)));
   }
@@ -70,7 +70,7 @@ Axis logarithmic_axis(double low, double high) {
   return axis;
 }
 
-Axis value_axis(const Stretch& values, bool from_zero) {
+Axis value_axis(const Bucket& values, bool from_zero) {
   if (values.finite == 0) return {};
   double low = from_zero ? std::min(values.low.value, 0.0) : values.low.value;
   double high = values.high.value;
@@ -84,8 +84,8 @@ Axis value_axis(const Stretch& values, bool from_zero) {
     high += size / 100;
   }
   const double spacing = round_spacing((high - low) / 5.5);
-  return linear_axis(std::floor((low / spacing) + kSlack) * spacing,
-                     std::ceil((high / spacing) - kSlack) * spacing, spacing);
+  return linear_axis(std::floor((low / spacing) + kEpsilon) * spacing,
+                     std::ceil((high / spacing) - kEpsilon) * spacing, spacing);
 }
 
 /// Labels and dots are placed in percent and lines in a stretched box, so only the lines scale.
@@ -123,16 +123,16 @@ class Canvas {
     html_->add(R"(<g class="{}" data-key="{}">)", line.is_validation() ? "validation" : "training",
                line.key);
     html_->add(R"(<svg viewBox="0 0 10000 10000" preserveAspectRatio="none">)");
-    if (curve.rows_per_stretch() > 1) draw_path(curve, /*extremes=*/true);
+    if (curve.rows_per_bucket() > 1) draw_path(curve, /*extremes=*/true);
     draw_path(curve, /*extremes=*/false);
     html_->add("</svg>");
-    const std::size_t most_dots = line.is_validation() ? 40 : 10;
-    for (const Stretch& stretch : curve.stretches()) {
-      if (stretch.gap) {
+    const std::size_t max_dots = line.is_validation() ? 40 : 10;
+    for (const Bucket& bucket : curve.buckets()) {
+      if (bucket.gap) {
         html_->add(R"(<line class="gap" x1="{0:.2f}%" x2="{0:.2f}%" y1="94%" y2="100%"/>)",
-                   x(*stretch.gap));
-      } else if (curve.stretches().size() <= most_dots) {
-        draw_dot(stretch.low, "dot", 3);
+                   x(*bucket.gap));
+      } else if (curve.buckets().size() <= max_dots) {
+        draw_dot(bucket.low, "dot", 3);
       }
     }
     if (line.is_validation() && curve.best && std::isfinite(curve.best->value))
@@ -153,15 +153,15 @@ class Canvas {
                  joined ? "" : "h0");
       joined = true;
     };
-    for (const Stretch& stretch : curve.stretches()) {
-      if (stretch.finite == 0) {
+    for (const Bucket& bucket : curve.buckets()) {
+      if (bucket.finite == 0) {
         joined = false;
       } else if (extremes) {
-        const bool rises = stretch.low.step < stretch.high.step;
-        go_to(rises ? stretch.low : stretch.high);
-        go_to(rises ? stretch.high : stretch.low);
+        const bool rises = bucket.low.step < bucket.high.step;
+        go_to(rises ? bucket.low : bucket.high);
+        go_to(rises ? bucket.high : bucket.low);
       } else {
-        go_to(stretch.mean());
+        go_to(bucket.mean());
       }
     }
     html_->add(R"("/>)");
@@ -171,7 +171,7 @@ class Canvas {
     html_->add(R"(<circle class="{}" cx="{:.2f}%" cy="{:.2f}%" r="{}">)"
                "<title>step {}: {}</title></circle>",
                kind, x(point.step), y(point.value), radius, format_count(std::llround(point.step)),
-               format_figure(point.value));
+               format_metric(point.value));
   }
 
   Html* html_;
@@ -183,18 +183,20 @@ void add_caption(Html& html, const Plot& plot) {
   for (const Line& line : plot.lines) {
     const char* kind = line.is_validation() ? "validation" : "training";
     html.add(R"(<span class="{}"><i></i>{} <b>{}</b></span>)", kind,
-             plot.lines.size() > 1 ? kind : "latest", format_figure(line.curve->last().value));
+             plot.lines.size() > 1 ? kind : "latest", format_metric(line.curve->last().value));
   }
   html.add("</div></figcaption>");
 }
 
-void add_notes(Html& html, const Plot& plot, const Stretch& values, bool logarithmic) {
+void add_notes(Html& html, const Plot& plot, const Bucket& values, bool logarithmic) {
   html.add(R"(<p class="note">)");
   if (plot.selects_best) html.add("Selects the best model. ");
   if (logarithmic) html.add("Logarithmic axis. ");
   std::int64_t merged = 1;
-  for (const Line& line : plot.lines) merged = std::max(merged, line.curve->rows_per_stretch());
-  if (merged > 1) html.add("Means of {}; their extremes are paler. ", format_count(merged, "row"));
+  for (const Line& line : plot.lines) merged = std::max(merged, line.curve->rows_per_bucket());
+  if (merged > 1)
+    html.add("Each point is the mean of {}; the pale line shows their range. ",
+             format_count(merged, "row"));
   if (values.gap)
     html.add("Red marks: {} undefined or infinite.",
              format_count(values.rows - values.finite, "value"));
@@ -204,8 +206,8 @@ void add_notes(Html& html, const Plot& plot, const Stretch& values, bool logarit
 }  // namespace
 
 void add_plot(Html& html, const Plot& plot, const Timeline& timeline) {
-  Stretch values;
-  for (const Line& line : plot.lines) values.absorb(line.curve->whole());
+  Bucket values;
+  for (const Line& line : plot.lines) values.merge(line.curve->whole());
   const Axis axis = value_axis(values, plot.from_zero);
   const double steps = std::max(timeline.last_step, 1.0);
   std::size_t longest_label = 5;

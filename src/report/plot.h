@@ -11,7 +11,7 @@
 namespace lockstep {
 
 struct Line {
-  /// Its key in the log.
+  /// The metric's key in `metrics.jsonl`.
   std::string key;
   const Curve* curve;
 

@@ -11,8 +11,8 @@
 namespace lockstep {
 namespace {
 
-/// With more ranks than this, most of the bars are folded away.
-constexpr std::size_t kMostBars = 16;
+/// With more ranks than this, most of the bars are collapsed.
+constexpr std::size_t kMaxBars = 16;
 
 double percent(double part, double whole) { return whole > 0 ? 100 * part / whole : 0; }
 
@@ -42,8 +42,8 @@ class RankTimes {
   }
 
   void add_bars() {
-    const bool folded = ranks_->size() > kMostBars;
-    if (folded) {
+    const bool collapsed = ranks_->size() > kMaxBars;
+    if (collapsed) {
       html_->add(R"(<p class="note">Rank 0, and the ranks with the most or the least of an )"
                  R"(activity:</p><div id="outliers">)");
       for (const std::size_t rank : outliers()) add_bar(rank);
@@ -51,7 +51,7 @@ class RankTimes {
                  format_count(std::ssize(*ranks_), "rank"));
     }
     for (std::size_t rank = 0; rank < ranks_->size(); ++rank) add_bar(rank);
-    if (folded) html_->add("</div></details>");
+    if (collapsed) html_->add("</div></details>");
   }
 
   void add_table() {
@@ -100,7 +100,7 @@ class RankTimes {
       const double width = percent(own, longest_);
       html_->add(R"(<span class="a{}" style="width:{:.2f}%" title="{}: {}">)", i % kActivityColours,
                  width, names_[i], format_duration(own));
-      // A narrower part has no room for its figure on a phone.
+      // A narrower part has no room for its percentage on a phone.
       if (width >= 9) html_->add("{:.0f}%", percent(own, totals_[rank]));
       html_->add("</span>");
     }

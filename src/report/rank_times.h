@@ -7,7 +7,7 @@
 
 namespace lockstep {
 
-/// The section on where the time went: a legend with the means, stacked bars and a table.
+/// Adds the per-rank time breakdown: a legend with the means, stacked bars and a table.
 void add_rank_times(Html& html, const std::vector<RankTime>& ranks);
 
 }  // namespace lockstep

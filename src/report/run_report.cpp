@@ -42,18 +42,18 @@ void add_overview(Html& html, const RunReport& report, const Curves& curves) {
   if (report.best_step) tile("Best step", format_count(*report.best_step));
   const auto metric = curves.find(std::string(kEval) + report.metric);
   if (metric != curves.end() && metric->second.best)
-    tile("Best " + metric->first, format_figure(metric->second.best->value));
+    tile("Best " + metric->first, format_metric(metric->second.best->value));
   for (const auto& [key, name] :
        {std::pair{"loss", "Training loss"}, {"epoch", "Epochs"}, {"tokens_seen", "Tokens seen"}}) {
     if (const auto found = curves.find(key); found != curves.end())
-      tile(name, format_figure(found->second.last().value));
+      tile(name, format_metric(found->second.last().value));
   }
   if (const auto mfu = curves.find("mfu"); mfu != curves.end())
     tile("Share of peak FLOP/s", fmt::format("{:.1f}%", 100 * mfu->second.last().value));
   html.add("</dl>\n");
   if (report.final_metrics.empty()) return;
   html.add(R"(<section id="scores"><h2>The saved model</h2><dl>)");
-  for (const auto& [name, value] : report.final_metrics) tile(name, format_figure(value));
+  for (const auto& [name, value] : report.final_metrics) tile(name, format_metric(value));
   html.add("</dl></section>\n");
 }
 
@@ -81,19 +81,20 @@ void add_plots(Html& html, const RunReport& report, const Curves& curves) {
   }
   add({.title = "Learning rate", .from_zero = true}, {"learning_rate"});
   add({.title = "Tokens per second", .from_zero = true}, {"tokens_per_second"});
-  add({.title = "Share of the card's peak FLOP/s (MFU)", .from_zero = true}, {"mfu"});
+  add({.title = "Share of the GPU's peak FLOP/s (MFU)", .from_zero = true}, {"mfu"});
   add({.title = "Gradient norm"}, {"grad_norm"});
   add({.title = "Loss scale"}, {"loss_scale"});
   html.add("</div></section>\n");
 }
 
 /// The first, the last and others evenly between them, so that a long run's page stays small.
-std::set<std::int64_t> spread_over(const std::set<std::int64_t>& steps) {
-  constexpr std::size_t kMost = 40;
-  if (steps.size() <= kMost) return steps;
+std::set<std::int64_t> subsample_steps(const std::set<std::int64_t>& steps) {
+  constexpr std::size_t kMaxSteps = 40;
+  if (steps.size() <= kMaxSteps) return steps;
   const std::vector<std::int64_t> all(steps.begin(), steps.end());
   std::set<std::int64_t> chosen;
-  for (std::size_t i = 0; i < kMost; ++i) chosen.insert(all[i * (all.size() - 1) / (kMost - 1)]);
+  for (std::size_t i = 0; i < kMaxSteps; ++i)
+    chosen.insert(all[i * (all.size() - 1) / (kMaxSteps - 1)]);
   return chosen;
 }
 
@@ -108,7 +109,7 @@ void for_each_sample(const fs::path& file, Visit visit) {
 void add_samples(Html& html, const fs::path& file, std::optional<std::int64_t> best_step) {
   std::set<std::int64_t> steps;
   for_each_sample(file, [&](std::int64_t step, const std::string&) { steps.insert(step); });
-  const std::set<std::int64_t> chosen = spread_over(steps);
+  const std::set<std::int64_t> chosen = subsample_steps(steps);
   std::map<std::int64_t, std::vector<std::pair<std::string, std::string>>, std::greater<>> shown;
   for_each_sample(file, [&](std::int64_t step, const std::string& line) {
     if (!chosen.contains(step) && step != best_step) return;

@@ -10,7 +10,7 @@
 namespace lockstep::tensorboard {
 
 std::string file_start();
-/// Has TensorBoard forget what earlier files say of this step and later ones.
+/// A SessionLog.START event, which makes TensorBoard purge earlier events from `step` onwards.
 std::string restart(std::int64_t step);
 std::string scalars(std::int64_t step, const Figures& figures);
 

@@ -3,25 +3,24 @@
 #include <cmath>
 #include <numeric>
 
-#include "lockstep/ops/transfer.h"
+#include "lockstep/data/detail/layouts.h"
+#include "lockstep/tasks/detail/collate.h"
+#include "lockstep/tasks/detail/registry.h"
 
 namespace lockstep {
 
+TaskEntry causal_lm_task() {
+  return {
+      .rules = rules_of(TaskKind::kCausalLm),
+      .head = HeadKind::kToken,
+      .layout =
+          [](const Job& job) { return data::text_layout(job.text, !job.model.bos_token.empty()); },
+      .make = [](const Job& /*job*/, ModelSource& source, Purpose /*purpose*/)
+          -> std::unique_ptr<Task> { return std::make_unique<CausalLm>(source); }};
+}
+
 Batch CausalLm::collate(std::span<const KeyedExample> examples, const Model& model) const {
-  std::vector<SequenceInput> inputs;
-  std::vector<std::int64_t> targets;
-  for (const auto& [example, key] : examples) {
-    // The last token predicts nothing, so it is a target only.
-    inputs.push_back({.tokens = example.tokens.first(example.tokens.size() - 1),
-                      .first_output = example.first_target - 1,
-                      .outputs = example.targets,
-                      .dropout_key = key});
-    targets.insert(targets.end(), example.tokens.begin() + example.first_target,
-                   example.tokens.end());
-  }
-  Batch batch = pack(inputs, model.architecture, model.device());
-  batch.targets = upload(targets, model.device());
-  return batch;
+  return collate_next_tokens(examples, model);
 }
 
 at::Tensor CausalLm::train(const Model& model, Pass& pass, const at::Tensor& gradient_scale) const {

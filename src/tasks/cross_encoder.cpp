@@ -1,38 +1,20 @@
 #include "lockstep/tasks/cross_encoder.h"
 
-#include <ATen/ops/softplus.h>
-
 #include <algorithm>
 #include <cmath>
 
 #include "lockstep/base/error.h"
+#include "lockstep/data/detail/layouts.h"
 #include "lockstep/models/loading.h"
 #include "lockstep/ops/transfer.h"
+#include "lockstep/tasks/detail/collate.h"
+#include "lockstep/tasks/detail/registry.h"
 #include "lockstep/tasks/metrics.h"
+#include "pair_losses.h"
 #include "scorer_config.h"
 
 namespace lockstep {
 namespace {
-
-struct PairLosses {
-  at::Tensor each;      // [pairs]
-  at::Tensor gradient;  // [pairs, labels]: of their sum, by the logits
-};
-
-PairLosses pair_losses(PairLoss kind, const at::Tensor& logits, const at::Tensor& labels) {
-  const at::Tensor column = labels.unsqueeze(1);
-  if (kind == PairLoss::kCrossEntropy) {
-    const at::Tensor gradient = logits.clone();
-    return {reference::cross_entropy(gradient, labels.to(at::kLong), logits.size(1),
-                                     logits.new_ones({})),
-            gradient};
-  }
-  if (kind == PairLoss::kMse) {
-    const at::Tensor error = logits.sub(column);
-    return {error.square().squeeze(1), error.mul(2)};
-  }
-  return {at::softplus(logits).sub(logits.mul(column)).squeeze(1), logits.sigmoid().sub(column)};
-}
 
 void add_class_metrics(Metrics& metrics, const at::Tensor& logits,
                        const std::vector<float>& labels) {
@@ -61,15 +43,32 @@ void add_ranking_metrics(Metrics& metrics, const Dataset& dataset, std::span<con
 
 }  // namespace
 
-CrossEncoder::CrossEncoder(const Job& job, ModelSource& source, Purpose purpose)
+TaskEntry cross_encoder_task() {
+  return {
+      .rules = rules_of(TaskKind::kCrossEncoder),
+      .head = HeadKind::kClassifier,
+      .layout =
+          [](const Job& job) { return data::labelled_pair_layout(job.pairs, job.text.max_length); },
+      .scoring_layout =
+          [](const Job& job) {
+            return data::unlabelled_pair_layout(job.pairs, job.text.max_length);
+          },
+      .make = [](const Job& job, ModelSource& source, Purpose purpose) -> std::unique_ptr<Task> {
+        return std::make_unique<CrossEncoder>(job, source, purpose);
+      },
+      .scores_training_data = true};
+}
+
+CrossEncoder::CrossEncoder(const PairSettings& settings, std::optional<std::int64_t> max_length,
+                           ModelSource& source, Purpose purpose)
     : model_limit_(std::min(source.architecture.max_length(),
                             source.tokenizer.model_max_length().value_or(INT64_MAX))),
-      ranks_groups_(!job.pairs.group_column.empty()) {
+      ranks_groups_(!settings.group_column.empty()) {
   // The tokenizer's limit is a default that the job may raise up to the model's own.
-  if (job.text.max_length) model_limit_ = source.architecture.max_length();
+  if (max_length) model_limit_ = source.architecture.max_length();
   const std::optional<std::int64_t> stored = stored_labels(source);
-  labels_ = source.architecture.labels = job.pairs.num_labels.value_or(stored.value_or(1));
-  // A classifier that lost its head is a damaged one, which loading reports.
+  labels_ = source.architecture.labels = settings.num_labels.value_or(stored.value_or(1));
+  // A classifier whose head is missing is corrupt. It gets no new one, so that loading reports it.
   source.new_head = stored ? *stored != labels_ : !source.was_classifier;
   if (source.new_head && purpose == Purpose::kInference) {
     throw InputError("{} has no trained head for num_labels {}; train it first",
@@ -79,16 +78,15 @@ CrossEncoder::CrossEncoder(const Job& job, ModelSource& source, Purpose purpose)
 
   const bool was_regression = purpose == Purpose::kInference && is_regression(source.config);
   const PairLoss one_label_loss = was_regression ? PairLoss::kMse : PairLoss::kBce;
-  loss_ = job.pairs.loss.value_or(labels_ > 1 ? PairLoss::kCrossEntropy : one_label_loss);
-  if ((loss_ == PairLoss::kCrossEntropy) != (labels_ > 1)) {
-    throw InputError(
-        "loss: cross_entropy needs several labels, and bce and mse need one; num_labels is {}",
-        labels_);
+  loss_ = settings.loss.value_or(labels_ > 1 ? PairLoss::kCrossEntropy : one_label_loss);
+  if (spec_of(loss_).needs_classes != (labels_ > 1)) {
+    throw InputError("loss: this loss needs {}, but num_labels is {}",
+                     labels_ > 1 ? "one label" : "several labels", labels_);
   }
   if (ranks_groups_ && labels_ > 1) {
     throw InputError("group_column ranks pairs by one score, but num_labels is {}", labels_);
   }
-  sigmoid_ = purpose == Purpose::kTraining ? loss_ == PairLoss::kBce
+  sigmoid_ = purpose == Purpose::kTraining ? spec_of(loss_).scores_with_sigmoid
                                            : scores_with_sigmoid(source, labels_);
 }
 
@@ -99,28 +97,18 @@ CorpusOptions CrossEncoder::corpus_options() const {
 void CrossEncoder::annotate(ModelSource& source, const Corpus& corpus) const {
   write_label_names(source.config, labels_,
                     corpus.label_names.empty() ? stored_label_names_ : corpus.label_names);
-  write_scoring(source.config, loss_);
+  write_scoring(source.config, spec_of(loss_));
   source.tokenizer.set_model_max_length(corpus.max_length);
 }
 
 Batch CrossEncoder::collate(std::span<const KeyedExample> examples, const Model& model) const {
-  std::vector<SequenceInput> inputs;
-  std::vector<float> labels;
-  for (const auto& [example, key] : examples) {
-    inputs.push_back({.tokens = example.tokens,
-                      .second_type_start = example.second_type_start,
-                      .dropout_key = key});
-    labels.push_back(example.label);
-  }
-  Batch batch = pack(inputs, model.architecture, model.device());
-  batch.targets = upload(labels, model.device());
-  return batch;
+  return collate_labels(examples, model);
 }
 
 at::Tensor CrossEncoder::train(const Model& model, Pass& pass,
                                const at::Tensor& gradient_scale) const {
   const at::Tensor logits = model.classifier->forward(model.body.forward(pass), pass);
-  const PairLosses losses = pair_losses(loss_, logits, pass.batch->targets);
+  const PairLosses losses = spec_of(loss_).compute(logits, pass.batch->targets);
   model.body.backward(model.classifier->backward(losses.gradient.mul(gradient_scale), pass), pass);
   return losses.each.sum();
 }
@@ -134,7 +122,7 @@ Metrics CrossEncoder::metrics(const Dataset& dataset, std::span<const float> pre
   for (std::int64_t i = 0; i < dataset.size(); ++i) labels[i] = dataset.at(i).label;
   const at::Tensor logits =
       upload_bytes(std::as_bytes(predictions), at::kFloat, at::kCPU).view({-1, labels_});
-  const at::Tensor losses = pair_losses(loss_, logits, upload(labels, at::kCPU)).each;
+  const at::Tensor losses = spec_of(loss_).compute(logits, upload(labels, at::kCPU)).each;
   Metrics metrics{{"loss", losses.mean(at::kDouble).item<double>()}};
   if (labels_ > 1) {
     add_class_metrics(metrics, logits, labels);
@@ -154,6 +142,16 @@ std::vector<std::string> CrossEncoder::metric_names() const {
   if (!ranks_groups_) return {"spearman", "pearson", "loss"};
   return {"spearman", "pearson",  "loss",     "mrr@10",   "ndcg@10",
           "map",      "recall@1", "recall@5", "recall@10"};
+}
+
+std::string CrossEncoder::score_line(std::span<const float> logits) const {
+  if (logits.size() == 1) return nlohmann::json{{"score", score(logits[0])}}.dump();
+  nlohmann::ordered_json line;
+  for (const float logit : logits) line["score"].push_back(score(logit));
+  const auto best = std::ranges::max_element(logits) - logits.begin();
+  line["label"] = stored_label_names_.empty() ? nlohmann::ordered_json(best)
+                                              : nlohmann::ordered_json(stored_label_names_[best]);
+  return line.dump();
 }
 
 double CrossEncoder::score(float logit) const {

@@ -7,6 +7,7 @@
 #include "lockstep/base/error.h"
 #include "lockstep/base/hash.h"
 #include "lockstep/ops/transfer.h"
+#include "lockstep/text/detail/special_tokens.h"
 
 namespace lockstep {
 
@@ -35,15 +36,9 @@ TokenId choose_token(std::span<const float> logits, const GenerationSettings& se
   return order[std::ranges::lower_bound(cumulative, uniform * nucleus) - cumulative.begin()];
 }
 
-std::vector<TokenId> encode_prompt(const std::string& prompt, const Job& job,
+std::vector<TokenId> encode_prompt(const std::string& prompt, const GenerationOptions& options,
                                    const Tokenizer& tokenizer, const Architecture& model) {
-  std::vector<TokenId> ids = tokenizer.encode(prompt);
-  const auto bos = tokenizer.token(TokenRole::kBos);
-  const bool wants_bos = tokenizer.adds_bos() || !job.model.bos_token.empty() || ids.empty();
-  if (const auto start = bos ? bos : tokenizer.token(TokenRole::kEos);
-      wants_bos && start && (ids.empty() || ids.front() != *start)) {
-    ids.insert(ids.begin(), *start);
-  }
+  std::vector<TokenId> ids = prompt_tokens(tokenizer, prompt, options.force_bos);
   if (ids.empty())
     throw InputError("prompt: it is empty, and the tokenizer has no token to start with");
   if (std::ssize(ids) >= model.max_length()) {
@@ -53,15 +48,16 @@ std::vector<TokenId> encode_prompt(const std::string& prompt, const Job& job,
   return ids;
 }
 
-std::string generate(const Model& model, const Ops& ops, const ModelSource& source, const Job& job,
-                     const std::string& prompt, const Heartbeat& heartbeat) {
+std::string generate(const Model& model, const Ops& ops, const ModelSource& source,
+                     const GenerationOptions& options, const std::string& prompt,
+                     const Heartbeat& heartbeat) {
   const Architecture& shape = model.architecture;
   const Tokenizer& tokenizer = source.tokenizer;
   const std::set<TokenId> end_tokens = source.end_tokens();
-  std::vector<TokenId> ids = encode_prompt(prompt, job, tokenizer, shape);
+  std::vector<TokenId> ids = encode_prompt(prompt, options, tokenizer, shape);
   const std::int64_t prompt_length = std::ssize(ids);
   const std::int64_t capacity =
-      prompt_length + std::min(job.generation.max_new_tokens, shape.max_length() - prompt_length);
+      prompt_length + std::min(options.settings.max_new_tokens, shape.max_length() - prompt_length);
   KeyValueCache cache{model.parameters.values().new_empty(
       {std::ssize(shape.layers), 2, capacity, shape.key_heads, shape.head_size},
       model.body.token_table().product_dtype)};
@@ -78,9 +74,8 @@ std::string generate(const Model& model, const Ops& ops, const ModelSource& sour
         download_floats(model.token_head->logits(model.body.forward_operand(pass), pass));
     // An embedding may have more rows than there are tokens.
     logits.resize(tokenizer.size());
-    const double uniform =
-        std::ldexp(static_cast<double>(mix(job.schedule.seed, length) >> 11U), -53);
-    const TokenId next = choose_token(logits, job.generation, uniform);
+    const double uniform = std::ldexp(static_cast<double>(mix(options.seed, length) >> 11U), -53);
+    const TokenId next = choose_token(logits, options.settings, uniform);
     if (end_tokens.contains(next)) break;
     ids.push_back(next);
     cached = length;

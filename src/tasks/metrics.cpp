@@ -147,10 +147,10 @@ RankingMetrics ranking_metrics(std::span<const Candidate> candidates) {
         const Ranked ranked = Ranked(sorted).subspan(begin, end - begin);
         if (std::ranges::any_of(ranked, is_relevant)) queries.push_back(ranked);
       });
-  const auto over_queries = [&](const auto& figure) {
-    std::vector<double> figures(queries.size());
-    std::ranges::transform(queries, figures.begin(), figure);
-    return mean(figures);
+  const auto over_queries = [&](const auto& metric) {
+    std::vector<double> values(queries.size());
+    std::ranges::transform(queries, values.begin(), metric);
+    return mean(values);
   };
   const auto recall = [&](std::size_t count) {
     return over_queries([count](Ranked ranked) {

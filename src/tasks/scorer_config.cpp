@@ -17,7 +17,7 @@ std::string text_at(const json& values, const std::string& pointer) {
   return values.contains(path) && values[path].is_string() ? values[path].get<std::string>() : "";
 }
 
-/// The places where sentence-transformers has kept it, newest first.
+/// Looks where sentence-transformers' versions store it, the newest first.
 std::string activation_name(const ModelSource& source) {
   std::string name;
   if (const auto file = source.folder / "config_sentence_transformers.json";
@@ -67,14 +67,14 @@ bool scores_with_sigmoid(const ModelSource& source, std::int64_t labels) {
                    source.folder.string(), name);
 }
 
-void write_scoring(ModelConfig& config, PairLoss loss) {
-  const char* activation = loss == PairLoss::kBce ? "torch.nn.modules.activation.Sigmoid"
-                                                  : "torch.nn.modules.linear.Identity";
+void write_scoring(ModelConfig& config, const PairLossSpec& loss) {
+  const char* activation = loss.scores_with_sigmoid ? "torch.nn.modules.activation.Sigmoid"
+                                                    : "torch.nn.modules.linear.Identity";
   json& values = config.values();
   values["sentence_transformers"] = {{"activation_fn", activation}};
   values[kLegacyActivationKey] = activation;
   values.erase("problem_type");
-  if (loss == PairLoss::kMse) values["problem_type"] = "regression";
+  if (loss.is_regression) values["problem_type"] = "regression";
 }
 
 }  // namespace lockstep

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "lockstep/job/job.h"
 #include "lockstep/models/source.h"
+#include "pair_losses.h"
 
 // What a cross-encoder's config tells transformers and sentence-transformers about its outputs.
 
@@ -19,6 +19,6 @@ bool is_regression(const ModelConfig& config);
 /// Whether sentence-transformers puts this model's logits through a sigmoid.
 bool scores_with_sigmoid(const ModelSource& source, std::int64_t labels);
 /// Replaces whatever the base model said with what suits the loss.
-void write_scoring(ModelConfig& config, PairLoss loss);
+void write_scoring(ModelConfig& config, const PairLossSpec& loss);
 
 }  // namespace lockstep

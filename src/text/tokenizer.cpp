@@ -3,12 +3,14 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
-#include "decoder.h"
-#include "definition.h"
+#include "files/definition.h"
+#include "files/qwen2_steps.h"
 #include "lockstep/base/error.h"
-#include "splitter.h"
-#include "templates.h"
+#include "pipeline/decoder.h"
+#include "pipeline/post_processor.h"
+#include "pipeline/splitter.h"
 
 namespace lockstep {
 namespace {
@@ -25,16 +27,32 @@ struct Tokenizer::Parts {
       : definition(std::move(source)),
         splitter(definition),
         model(text::make_model(definition.model)),
-        templates(text::read_templates(definition.post_processor)) {}
+        post_processor(text::read_post_processor(definition.post_processor)) {}
+
+  /// Carries a change of `post_processor` into the definition, which is what is saved.
+  void store_post_processor() {
+    const text::Spec written = text::write_post_processor(
+        post_processor, [this](TokenId id) { return definition.text_of(id); });
+    // A ByteLevel step stays: it trims the offsets that `tokenizers` reports.
+    nlohmann::json steps = nlohmann::json::array();
+    for (const text::Spec& step : definition.post_processor.steps("processors")) {
+      if (step["type"].text() == "ByteLevel") steps.push_back(step.json());
+    }
+    steps.push_back(written.json());
+    definition.post_processor =
+        steps.size() == 1 ? written
+                          : text::Spec::built_in({{"type", "Sequence"}, {"processors", steps}});
+  }
 
   text::Definition definition;
   text::Splitter splitter;
   text::Model model;
-  text::Templates templates;
+  text::PostProcessor post_processor;
 };
 
 Tokenizer::Tokenizer(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {
-  for (const text::Template* items : {&parts_->templates.single, &parts_->templates.pair}) {
+  for (const text::Template* items :
+       {&parts_->post_processor.single, &parts_->post_processor.pair}) {
     const TokenId highest = std::ranges::max(*items, {}, &text::TemplateItem::id).id;
     if (highest < size()) continue;
     parts_->definition.post_processor.fail(fmt::format("no token has the id {}", highest));
@@ -70,12 +88,28 @@ std::vector<TokenId> Tokenizer::encode(std::string_view text) const {
 }
 
 std::vector<TokenId> Tokenizer::encode_with_template(std::string_view text) const {
-  return text::fill_template(parts_->templates.single, encode(text), {}, std::nullopt).ids;
+  return text::post_process(parts_->post_processor.single, encode(text), {}, std::nullopt).ids;
+}
+
+JoinedEncoding Tokenizer::encode_joined(std::string_view first, std::string_view second) const {
+  JoinedEncoding joined{.ids = encode(std::string(first).append(second))};
+  const std::vector<TokenId> alone = encode(first);
+  auto [next, differing] = std::ranges::mismatch(joined.ids, alone);
+  // The second text can also change how the first one's end is split, as GPT-2 does with "\n\n".
+  std::string spelled;
+  for (; differing != alone.end(); ++differing) spelled += parts_->definition.text_of(*differing);
+  for (std::string_view rest = spelled; next != joined.ids.end(); ++next) {
+    const std::string& piece = parts_->definition.text_of(*next);
+    if (!rest.starts_with(piece)) break;
+    rest.remove_prefix(piece.size());
+  }
+  joined.first_size = static_cast<std::int32_t>(next - joined.ids.begin());
+  return joined;
 }
 
 PairEncoding Tokenizer::encode_pair(std::string_view first, std::string_view second,
                                     std::optional<std::int64_t> max_length) const {
-  return text::fill_template(parts_->templates.pair, encode(first), encode(second), max_length);
+  return text::post_process(parts_->post_processor.pair, encode(first), encode(second), max_length);
 }
 
 std::string Tokenizer::decode(std::span<const TokenId> ids, bool skip_special) const {
@@ -95,22 +129,52 @@ TokenId Tokenizer::add_special_token(const std::string& content) {
 }
 
 TokenId Tokenizer::set_token(TokenRole role, const std::string& content) {
+  const auto old_id = token(role);
   const TokenId id = add_special_token(content);
   parts_->definition.named_tokens[key_of(role)] = content;
+  if (role != TokenRole::kEos || id == old_id) return id;
+  const TemplateTokens tokens = template_tokens();
+  if (!tokens.cls_style && !tokens.after.empty() && tokens.after.back() == old_id) {
+    parts_->post_processor.single.back().id = id;
+    parts_->store_post_processor();
+  }
   return id;
 }
 
 std::optional<TokenId> Tokenizer::token(TokenRole role) const {
-  const text::Definition& definition = parts_->definition;
-  const auto named = definition.named_tokens.find(key_of(role));
-  if (named == definition.named_tokens.end()) return std::nullopt;
-  return definition.added_tokens.find(named->second);
+  return parts_->definition.named_token(key_of(role));
 }
 
 bool Tokenizer::adds_bos() const {
-  const text::TemplateItem& first = parts_->templates.single.front();
+  const text::TemplateItem& first = parts_->post_processor.single.front();
   return first.kind == text::TemplateItem::Kind::kToken && first.id == token(TokenRole::kBos);
 }
+
+TemplateTokens Tokenizer::template_tokens() const {
+  return text::template_tokens_of(parts_->definition);
+}
+
+void Tokenizer::start_with_bos() {
+  const auto bos = token(TokenRole::kBos);
+  if (!bos || adds_bos() || template_tokens().cls_style) return;
+  text::Template& single = parts_->post_processor.single;
+  if (single.front().kind == text::TemplateItem::Kind::kToken) {
+    single.front().id = *bos;
+  } else {
+    single.insert(single.begin(), {.id = *bos});
+  }
+  parts_->store_post_processor();
+}
+
+void Tokenizer::fit_to_model_type(std::string_view model_type) {
+  if (model_type == "qwen2" && text::impose_qwen2_steps(parts_->definition)) {
+    parts_ = std::make_unique<Parts>(std::move(parts_->definition));
+  }
+}
+
+bool Tokenizer::passes_type_ids() const { return parts_->definition.passes_type_ids; }
+
+void Tokenizer::set_passes_type_ids(bool passes) { parts_->definition.passes_type_ids = passes; }
 
 std::int64_t Tokenizer::size() const {
   const text::Definition& definition = parts_->definition;

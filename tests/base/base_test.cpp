@@ -51,7 +51,7 @@ TEST(Hash, DigestsAreXxh3) {
   EXPECT_EQ(hash64("abc"), 0x78af5f94892f3950ULL);
 }
 
-TEST(Hash, FieldsDoNotRunTogether) {
+TEST(Hash, FieldBoundariesChangeTheDigest) {
   EXPECT_NE(Hasher().add_field("ab").add_field("c").hex(),
             Hasher().add_field("a").add_field("bc").hex());
 }
@@ -78,12 +78,12 @@ TEST(Files, ErrorsNameThePathAndTheCause) {
   EXPECT_THAT([&] { read_file(scratch.path()); }, ThrowsMessage<InputError>(HasSubstr("folder")));
   std::array<std::byte, 4> four{};
   EXPECT_THAT([&] { File::open(scratch.write("short", "abc")).read_at(0, four); },
-              ThrowsMessage<InputError>(HasSubstr("short is cut off at byte 3")));
+              ThrowsMessage<InputError>(HasSubstr("short is truncated at byte 3")));
   EXPECT_THAT([] { File::append("/dev/full").write("x"); },
               ThrowsMessage<Error>(HasSubstr("No space left")));
 }
 
-TEST(Files, AnAtomicWriteLeavesOpenReadersTheOldContentAndNoLitter) {
+TEST(Files, AnAtomicWriteKeepsOpenReadersOnTheOldContentAndLeavesNoTempFile) {
   const Scratch scratch;
   const fs::path path = scratch.write("file", "old");
   const MappedFile reader(path);
@@ -108,7 +108,7 @@ TEST(Files, ALockHasOneHolderAndItsWaiterSendsHeartbeats) {
   EXPECT_FALSE(FileLock::try_acquire(path));
 }
 
-TEST(Memory, ThePeakOutlastsTheAllocation) {
+TEST(Memory, PeakRssIncludesFreedMemory) {
   const std::int64_t size = peak_resident_bytes() + 50'000'000;
   EXPECT_EQ(std::string(size, 'x').back(), 'x');
   EXPECT_GT(peak_resident_bytes(), size);

@@ -1,4 +1,4 @@
-"""The rate of a large fp32 matrix product, on all ranks at once."""
+"""The throughput of a large fp32 matmul, on all ranks at once."""
 
 import re
 import sys

@@ -1,4 +1,4 @@
-"""Counts the floating-point operations of the matrix products that a step's result needs."""
+"""Counts the matmul FLOPs that a step's result needs."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -77,20 +77,20 @@ def visible_pairs(network: Network, rows: int, queries: int, window: int | None)
 
 def example_flops(network: Network, example: Example) -> int:
     hidden, rank = network.hidden, network.lora_rank
-    # Nothing depends on what a decoder makes of its last token.
+    # A decoder's output for its last token has no target, so it is never needed.
     rows = example.tokens - 1 if network.decoder else example.tokens
-    # A matrix is in the forward product, its input's gradient and, unless frozen, its own.
+    # A matrix takes one matmul forward, one for the input gradient, and one more unless frozen.
     uses = 2 if rank else 3
     products = uses * example.targets * network.head_weights
     for depth, window in enumerate(network.windows):
         # Of the rows that do not reach the head, the last layer needs only keys and values.
         queries = example.targets if depth == len(network.windows) - 1 else rows
-        # Under the first adapters nothing trains, so that layer's input and keys need no gradient.
+        # Nothing below the first adapters trains, so that layer's input and keys need no gradient.
         spared = int(rank > 0 and depth == 0)
         projections = hidden * (queries * network.query_width + 2 * rows * network.key_width)
         products += (uses - spared) * projections
         products += uses * queries * (network.query_width * hidden + network.mlp_weights)
-        # Scores and their weighted sum, and the gradients of both factors of each.
+        # The two attention matmuls (QK^T and PV), and two gradients for each.
         pairs = visible_pairs(network, rows, queries, window)
         products += (6 - spared) * pairs * network.query_width
         products += (3 - spared) * rank * hidden * (queries + rows)

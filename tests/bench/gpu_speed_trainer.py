@@ -16,7 +16,7 @@ from bench.harness import Steps
 
 
 class Stopwatch(TrainerCallback):
-    """Ends training after the first pass over the steps whose timed ones compiled nothing.
+    """Ends training after the first pass in which no timed step triggered compilation.
 
     Unlike trainer_rank's it reads no value from the GPU, so the null GPU cannot mislead it.
     """
@@ -43,7 +43,7 @@ def time_trainer(folder: Path, case: Case, compiled: bool) -> Figures:
     if "NULL_GPU_CARD" in os.environ:  # It has no cuDNN.
         torch.backends.cuda.enable_cudnn_sdp(False)
     job, stopwatch = JOBS[case.job], Stopwatch(case.steps)
-    # A second pass over the same batches meets no shape that is still to be compiled.
+    # A second pass over the same batches has no new shapes to compile.
     trainer = make_trainer(
         job,
         folder / case.job,

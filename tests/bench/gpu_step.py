@@ -1,6 +1,6 @@
 """What a GPU step costs beside Trainer's, counted on the null GPU. No figure is a GPU timing.
 
-It needs the CUDA build's targets `train` and `null_gpu`, and no card. Trainer's rows need a
+It needs the CUDA build's targets `train` and `null_gpu`, and no GPU. Trainer's rows need a
 LOCKSTEP_PYTHON whose PyTorch is built for CUDA, and a C++ compiler.
 """
 

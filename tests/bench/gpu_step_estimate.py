@@ -1,9 +1,9 @@
-"""Estimates a step's time on an H100 from what it launches. Nothing here is measured on a card."""
+"""Estimates a step's time on an H100 from what it launches. Nothing here is measured on a GPU."""
 
 from bench.gpu_step_jobs import StepJob
 from support.null_gpu import Trace
 
-# The SXM card's dense rates, in FLOP/s and bytes/s.
+# The H100 SXM's dense peak rates, in FLOP/s and bytes/s.
 PEAK = {"bf16": 989e12, "fp32": 67e12}
 BANDWIDTH = 3.35e12
 # Guesses at the share of those that kernels reach, and at the gap between two launches.
@@ -23,7 +23,7 @@ def attention_flops(job: StepJob, lengths: list[int]) -> float:
     """The trace cannot give these: the lengths that the kernels get are on the device."""
     config = job.model_config()
     pairs = sum(n * (n + 1) / 2 if job.block_size else n * n for n in lengths)
-    # Two products forward, and five backward, where the scores are computed again.
+    # Two matmuls forward, and five backward, where the scores are recomputed.
     return 2 * 7 * pairs * float(config.hidden_size * config.num_hidden_layers)
 
 

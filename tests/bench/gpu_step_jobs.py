@@ -202,7 +202,7 @@ def write_data(job: StepJob, folder: Path, steps: int) -> dict[str, Any]:
 def write_job(job: StepJob, folder: Path, steps: int, *, zeros: bool = False) -> dict[str, Any]:
     """Writes the model and data, and returns Lockstep's keys for steps with nothing between them.
 
-    Zero weights suit the null GPU. A real card would run cooler on them, and so faster.
+    Zero weights suit the null GPU. A real GPU would run cooler on them, and so faster.
     """
     write_model(job, folder / MODEL, zeros)
     return {
@@ -248,7 +248,7 @@ def make_trainer(
     passes: int = 1,
     callbacks: Sequence[Any] = (),
 ) -> Any:
-    """The twin of what `write_job` wrote into `folder`, making `passes` over the same batches."""
+    """A Trainer for the job that `write_job` wrote to `folder`, repeated `passes` times."""
     options = {"optim": "adamw_torch_fused", **job.more_keys}
     arguments = transformers.TrainingArguments(
         output_dir=str(folder / "trainer"),

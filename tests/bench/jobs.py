@@ -101,11 +101,11 @@ def read_rows(path: Path) -> list[list[str]]:
 
 
 def read_pairs(keys: dict[str, Any], file_key: str) -> tuple[list[tuple[str, str]], list[float]]:
-    """The stripped pairs of one of a job's files, and their labels mapped onto 0..1."""
+    """The pairs of one of a job's files, and their labels mapped onto 0..1."""
     names, (first, second) = keys["column_names"], keys["pair_columns"]
     rows = [dict(zip(names, row, strict=True)) for row in read_rows(Path(keys[file_key]))]
     low, high = keys["label_range"]
-    pairs = [(row[first].strip(), row[second].strip()) for row in rows]
+    pairs = [(row[first], row[second]) for row in rows]
     return pairs, [(float(row[keys["label_column"]]) - low) / (high - low) for row in rows]
 
 

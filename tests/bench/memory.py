@@ -38,9 +38,9 @@ HALF_PRECISION: dict[str, Keys] = {
 
 METHOD = (
     "Peak MB is the largest rank's, loading and saving included; Plan MB is the estimate printed"
-    " before step 1. Saving compares with the job's default on as many ranks, and Saving over"
-    " 1 rank with the same options on one. Each rank adds a batch. Accumulation takes a rank's"
-    " 4 examples one at a time."
+    " before step 1. Step time and Saving compare with the job's default on as many ranks, and"
+    " Saving over 1 rank with the same options on one. Each rank adds a batch. Accumulation"
+    " takes a rank's 4 examples one at a time."
 )
 
 
@@ -62,9 +62,9 @@ def groups(device: str) -> dict[str, Group]:
         records = Group("records", Steps(10, 40), FULL_PRECISION | HALF_PRECISION)
         return {"records": records, "8x512": Group("blocks", Steps(3, 10), long.variants, eight)}
     return {
-        "records": Group("records", Steps(1, 4), FULL_PRECISION),
-        # Most CPUs have no half-precision products, and emulate them slowly.
-        "small": Group("records", Steps(1, 2), HALF_PRECISION, shape=Shape(layers=4, width=128)),
+        "records": Group("records", Steps(1, 10), FULL_PRECISION),
+        # Most CPUs have no half-precision matmul, and emulate it slowly.
+        "small": Group("records", Steps(1, 30), HALF_PRECISION, shape=Shape(layers=4, width=128)),
         "8x512": long,
     }
 
@@ -86,11 +86,10 @@ def saving(run: LockstepMeasurement, base: LockstepMeasurement | None) -> str:
     return f"{round(100 * (1 - run.peak_memory_mb / base.peak_memory_mb))}%"
 
 
-def figures(run: LockstepMeasurement, steps: Steps) -> dict[str, str]:
+def figures(run: LockstepMeasurement, default: LockstepMeasurement | None) -> dict[str, str]:
     skipped = f" ({run.skipped_steps} skipped)" if run.skipped_steps else ""
     return {
-        "s/step": f"{run.seconds / steps.timed:.3f}{skipped}",
-        "Samples/s": f"{run.global_batch_size * steps.timed / run.seconds:,.2f}",
+        "Step time": f"{run.seconds / (default or run).seconds:.2f}×{skipped}",
         "Plan MB": f"{run.planned_memory_mb:,.0f}",
         "Peak MB": f"{run.peak_memory_mb:,.0f}",
     }
@@ -105,11 +104,11 @@ def measure_variants(
             run = runs[name, ranks] = attempt(job.with_flags(flags), ranks, steps, setting)
             row = {"Ranks": ranks, "Options": name}
             if run is None:
-                yield {**row, "s/step": "refused by this device"}
+                yield {**row, "Step time": "refused by this device"}
                 continue
             yield {
                 **row,
-                **figures(run, steps),
+                **figures(run, runs["default", ranks]),
                 "Saving": saving(run, runs["default", ranks]),
                 "Saving over 1 rank": saving(run, runs.get((name, 1))),
             }

@@ -13,7 +13,7 @@ from bench.report import print_notes, print_table
 JOBS = ["records", "blocks", "pairs"]
 SAMPLED_STEPS = 50
 FLOAT_BYTES = 4
-BUCKET_BYTES = FLOAT_BYTES << 23  # As in src/training/stepper.cpp.
+BUCKET_BYTES = FLOAT_BYTES << 23  # As in src/training/loop/stepper.cpp.
 # A gradient is read for its norm. AdamW then reads four floats and writes three.
 OPTIMIZER_BYTES = 8 * FLOAT_BYTES
 

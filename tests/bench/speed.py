@@ -26,12 +26,13 @@ from bench.speed_report import print_results
 from bench.speed_results import SIDES, Cell, Results, Run, load_results
 from bench.trainer_side import measure_trainer
 
+# Lockstep takes about ten seconds for these on two cores, which evens out short stalls.
 STEPS = {
-    "records": Steps(2, 4),
-    "blocks": Steps(1, 2),
-    "pairs": Steps(2, 8),
-    "llama": Steps(1, 2),
-    "lora": Steps(2, 4),
+    "records": Steps(2, 16),
+    "blocks": Steps(1, 4),
+    "pairs": Steps(2, 48),
+    "llama": Steps(1, 3),
+    "lora": Steps(2, 24),
 }
 GPU_STEPS = Steps(10, 20)
 # The compiled Trainer runs once only, if that takes this many times as long as the eager one.
@@ -100,7 +101,7 @@ def is_hopeless(cell: Cell) -> bool:
 def fill_cell(
     cell: Cell, job: Job, results: Results, setting: Setting, options: argparse.Namespace
 ) -> bool:
-    """False if a side failed. The others go on without it, as their runs are long."""
+    """False if a side failed. The others continue without it, as their runs are long."""
     failed = set()
     for turn in range(options.runs):
         for side in SIDES:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from bench.lockstep_side import PHASES
 from bench.report import print_notes, print_table
-from bench.speed_results import SIDES, Cell, Results, Run
+from bench.speed_results import SIDES, Cell, Results
 
 METHOD = [
     "Both train in fp32 with the model's dropout, on the same examples in each step, in turns, and"
@@ -14,10 +14,10 @@ METHOD = [
     "Speed, Memory and Start compare Lockstep with the better of the eager and the compiled"
     " Trainer. Peak memory is the largest rank's, loading and saving included. Start is from"
     " launch to step 1, with the files in the page cache and nothing tokenized yet.",
-    "GFLOP/s is per rank, and counts only the products that the result needs: no padding, masked"
+    "GFLOP/s is per rank, and counts only the matmuls that the result needs: no padding, masked"
     " scores, recomputation or gradients of frozen weights, and no row that the loss does not"
-    " depend on. The ceiling is the higher rate of a large product in `torch.mm` and in"
-    " `train doctor`, on the same ranks and threads just before each run.",
+    " depend on. The peak is the best rate of a large matmul in `torch.mm` or `train doctor`,"
+    " sampled on the same ranks and threads before each run.",
     "Tokens exclude padding. Trainer's loss on records reads about 3% lower, as it divides by all"
     " tokens, not only the predicted ones. The breakdown is rank 0's, with `profile: true`.",
 ]
@@ -33,11 +33,25 @@ def rate(cell: Cell, seconds: float) -> float:
     return cell.flops / cell.ranks / seconds / 1e9
 
 
-def share_of_ceiling(cell: Cell, run: Run) -> float:
-    return rate(cell, run["seconds"]) / max(run["torch.mm"], run["doctor"])
+def best_rate(cells: list[Cell], ranks: int, program: str) -> float:
+    """Noise only ever slows a matmul, so the best of all samples is the closest to the peak."""
+    runs = [run for cell in cells if cell.ranks == ranks for run in cell.runs["lockstep"]]
+    return max(run[program] for run in runs)
 
 
-def comparison(cell: Cell) -> Row:
+def ceiling(cells: list[Cell], ranks: int) -> float:
+    return max(best_rate(cells, ranks, program) for program in ("torch.mm", "doctor"))
+
+
+def ceiling_notes(cells: list[Cell]) -> Iterator[str]:
+    for ranks in sorted({cell.ranks for cell in cells}):
+        yield (
+            f"Peak GFLOP/s per rank on {ranks}: {best_rate(cells, ranks, 'torch.mm'):,.0f} in"
+            f" `torch.mm`, {best_rate(cells, ranks, 'doctor'):,.0f} in `train doctor`."
+        )
+
+
+def comparison(cell: Cell, peak: float) -> Row:
     row = heading(cell) | dict.fromkeys(["Speed", "Memory", "Start"], "")
     if cell.runs["trainer"] or cell.runs["compiled"]:
         time, memory, start = (
@@ -45,13 +59,8 @@ def comparison(cell: Cell) -> Row:
             for figure in ("seconds", "peak_memory_mb", "start_seconds")
         )
         row |= {"Speed": f"{1 / time:.2f}×", "Memory": f"{memory:.2f}×", "Start": f"{start:.2f}×"}
-    share = statistics.median(share_of_ceiling(cell, run) for run in cell.runs["lockstep"])
-    return row | {
-        "GFLOP/s": f"{rate(cell, cell.median('lockstep', 'seconds')):,.1f}",
-        "`torch.mm`": f"{cell.median('lockstep', 'torch.mm'):,.1f}",
-        "`train doctor`": f"{cell.median('lockstep', 'doctor'):,.1f}",
-        "Share of the ceiling": f"{share:.0%}",
-    }
+    reached = rate(cell, cell.median("lockstep", "seconds"))
+    return row | {"GFLOP/s": f"{reached:,.0f}", "Share of peak": f"{reached / peak:.0%}"}
 
 
 def figures(cell: Cell, side: str) -> Row:
@@ -90,11 +99,11 @@ def lora_notes(cells: list[Cell]) -> Iterator[str]:
 def print_results(results: Results) -> None:
     ours = [cell for cell in results.cells if cell.runs["lockstep"]]
     for rows in (
-        [comparison(cell) for cell in ours],
+        [comparison(cell, ceiling(ours, cell.ranks)) for cell in ours],
         [figures(cell, side) for cell in results.cells for side in SIDES],
         [breakdown(cell) for cell in ours],
     ):
         if rows:
             print_table(rows)
     cells = [f"{cell}: {cell.model_origin}; {cell.steps}." for cell in results.cells]
-    print_notes([*lora_notes(ours), *METHOD, *cells, *results.environment])
+    print_notes([*ceiling_notes(ours), *lora_notes(ours), *METHOD, *cells, *results.environment])

@@ -1,4 +1,4 @@
-"""The benchmark's count of operations, against PyTorch's count of what transformers runs."""
+"""The benchmark's FLOP count, against PyTorch's count of what transformers runs."""
 
 import pytest
 import torch
@@ -35,7 +35,7 @@ def counted_by_torch(model, rows):
 
 
 @pytest.mark.parametrize(("job", "lora_rank"), [*((job, 0) for job in BASES), ("records", 8)])
-def test_one_row_leaves_transformers_nothing_to_spare(job, lora_rank):
+def test_flops_match_transformers_on_a_single_row(job, lora_rank):
     model = small_model(job)
     network = describe(model.config.to_dict(), lora_rank)
     if lora_rank:
@@ -52,7 +52,7 @@ def test_an_encoders_lower_layers_need_all_their_rows():
 
 
 @pytest.mark.parametrize("queries", [7, 2])
-def test_visible_pairs_are_those_that_transformers_weighs(queries):
+def test_visible_pairs_are_those_that_transformers_attends_to(queries):
     model = small_model("records")
     network = describe(model.config.to_dict())
     layers = model(torch.ones(1, 7, dtype=torch.long), output_attentions=True).attentions

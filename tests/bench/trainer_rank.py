@@ -18,7 +18,7 @@ from bench.trainer_parts import trainer_parts
 
 
 class Stopwatch(TrainerCallback):
-    """Ends training after the first pass over the steps whose timed ones compiled nothing.
+    """Ends training after the first pass in which no timed step triggered compilation.
 
     It waits for a GPU only at the two ends of the timed steps.
     """
@@ -85,7 +85,7 @@ def peak_memory_mb(device: torch.device) -> float:
 def make_trainer(order: dict[str, Any], stopwatch: Stopwatch, folder: Path) -> CountingTrainer:
     keys, steps = order["keys"], stopwatch.steps.total
     backend = "gloo" if keys["devices"] == "cpu" else "nccl"
-    # A second pass over the same batches meets no shape that is still to be compiled.
+    # A second pass over the same batches has no new shapes to compile.
     passes = 2 if order["compiled"] else 1
     arguments = TrainingArguments(
         output_dir=str(folder / "run"),

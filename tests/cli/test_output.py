@@ -136,7 +136,7 @@ def test_a_dry_run_prints_the_plan_and_writes_nothing(tmp_path):
     plan = dict(re.findall(r"^  (\S+(?: \S+)?) +(.*?)\r?$", stdout, re.MULTILINE))
     lengths = [len(row["text"]) + 1 for row in text_rows(48, 1)]
     tokens, cut = sum(min(n, 30) for n in lengths), sum(n > 30 for n in lengths)
-    assert f"48 examples, {tokens:,} tokens, {cut} cut at 30 tokens" in stdout
+    assert f"48 examples, {tokens:,} tokens, {cut} truncated to 30 tokens" in stdout
     assert all(f"{socket.gethostname()}, cpu, 1 thread " in plan[f"rank {r}"] for r in (0, 1))
     assert "MPI" in plan["back end"] and plan["precision"] == "fp32"
     assert plan["skipped"].startswith("1 record") and plan["steps"].startswith("18 (6 per epoch")

@@ -87,11 +87,11 @@ def test_overwriting_sets_aside_what_is_in_the_way_and_not_ours(job, finished):
         aside / name: b"theirs" for name in names
     }
     assert events.read_text() == "theirs"
-    assert f"now in {aside}" in log_of(finished)
+    assert f"did not write into {aside}" in log_of(finished)
 
 
 @pytest.mark.parametrize("name", ["model.safetensors", "job.yaml"])
-def test_a_file_that_no_run_wrote_is_not_replaced(job, name, tmp_path):
+def test_a_file_that_lockstep_did_not_write_is_not_replaced(job, name, tmp_path):
     (tmp_path / name).write_text("# mine\n")
     assert "overwrite_output_dir" in the_error(without_touching(tmp_path, job, 2))
     train(job | OVERWRITE, tmp_path)
@@ -137,7 +137,7 @@ def test_a_name_with_time_resumes_only_an_unfinished_run_of_the_same_job(job, tm
     assert statuses() == ["finished", "stopped", "finished"]
 
 
-def test_a_name_with_time_passes_over_a_folder_in_use(job, tmp_path):
+def test_a_name_with_time_skips_a_folder_in_use(job, tmp_path):
     job = job | {"max_steps": 1_000_000}
     with running(job, tmp_path / "{time}") as first:
         first.wait_for_log("step 1/")

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from support.faults import running, train_and_stop
+from support.faults import fault, running, train_and_stop
 from support.outcomes import log_of
 from support.runs import train
 from support.tiny import tiny_job
@@ -34,7 +34,7 @@ def test_the_report_shows_the_whole_of_a_resumed_run(tmp_path):
         assert text in page.lower()
 
 
-def test_the_report_is_there_while_the_run_goes_on(tmp_path):
+def test_the_report_exists_during_the_run(tmp_path):
     job = tiny_job("causal_lm", tmp_path) | {"max_steps": 1_000_000}
     with running(job, tmp_path / "out") as started:
         started.wait_for_log("step 7/")
@@ -57,3 +57,19 @@ def test_a_profile_accounts_for_the_steps(tmp_path):
         sum(first[phase] for phase in PHASES)
         <= output.summary()["training_seconds"] + first["data"]
     )
+
+
+def test_the_work_on_the_report_grows_no_faster_than_the_evaluations(tmp_path):
+    job = tiny_job("causal_lm", tmp_path, held_out=1) | {"eval_steps": 1, "global_batch_size": 1}
+    job |= {"save_strategy": "no", "load_best_model_at_end": False, "max_steps": 1000}
+    watch = fault(
+        "none", "@(rename */.report.html.partial|write */metrics.jsonl)", trace=tmp_path / "trace"
+    )
+    output = train(job, tmp_path / "out", env=watch)
+    calls = (tmp_path / "trace").read_text().splitlines()
+    # Each page reads the rows written so far. A page for each evaluation would read a million.
+    pages = [index for index, call in enumerate(calls) if call.startswith("rename")]
+    assert sum(index - number for number, index in enumerate(pages)) < 50 * len(
+        output.rows("eval_loss")
+    )
+    assert len(pages) > 20 and "step 1,000 of 1,000" in (output.folder / "report.html").read_text()

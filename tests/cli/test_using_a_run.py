@@ -30,7 +30,7 @@ def test_eval_finds_the_runs_validation_split(finished):
 
 def test_the_logged_sample_is_what_generate_gives(finished):
     job, output = finished
-    (sample,) = re.findall(rf'Sample: "{PROMPT}" goes on (".*")', log_of(output))
+    (sample,) = re.findall(rf'Sample: "{PROMPT}" continues with (".*")', log_of(output))
     keys = job | {"model_name_or_path": output.folder, "prompt": PROMPT}
     assert run(keys, command="generate").stdout == json.loads(sample) + "\n"
 

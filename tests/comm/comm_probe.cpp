@@ -1,5 +1,5 @@
-// Acts out one scenario on real ranks: comm_probe SCENARIO [ARGUMENT...]. Findings go to stdout, a
-// line of `key=value` pairs each.
+// Runs one scenario on real ranks: comm_probe SCENARIO [ARGUMENT...]. Each result goes to stdout as
+// a line of `key=value` pairs.
 
 #include <fmt/ranges.h>
 #include <spdlog/sinks/stdout_sinks.h>
@@ -92,7 +92,7 @@ void exchange(World& world, const Arguments& arguments) {
   for (const auto& [path, bytes] : buffers) File::create(path.string() + ".out").write(bytes);
 }
 
-/// TIMEOUT SECONDS. Rank 0 works for that long while the others wait for its floats.
+/// TIMEOUT SECONDS. Rank 0 works for that long while the others wait in an all-reduce.
 void long_work(World& world, const Arguments& arguments) {
   world.set_timeout(Seconds(std::stod(arguments.at(0))));
   std::vector<float> values(1'000'000, 1);
@@ -108,7 +108,7 @@ void long_work(World& world, const Arguments& arguments) {
   report(world, fmt::format("cpu={}", static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC));
 }
 
-/// TIMEOUT [RANK]. Takes steps for ever, except that this rank hangs.
+/// TIMEOUT [RANK]. Takes steps for ever, except that RANK hangs.
 void steps(World& world, const Arguments& arguments) {
   world.set_timeout(Seconds(std::stod(arguments.at(0))));
   const auto action = world.on_failure([&] { report(world, "action=ran"); });
@@ -135,7 +135,7 @@ void fail(World& world, const Arguments& arguments) {
 }
 
 /// Rank 1 fails once rank 0 has been frozen.
-void fail_unheard(World& world, const Arguments&) {
+void fail_while_root_frozen(World& world, const Arguments&) {
   world.barrier();
   world.set_timeout(4s);
   std::this_thread::sleep_for(100ms);
@@ -150,7 +150,7 @@ std::string allowed_cpus() {
   return status.substr(start, status.find('\n', start) - start);
 }
 
-/// Shows the share, and where a thread that was started earlier may run.
+/// Reports the CPU share, and the affinity of a thread that was started earlier.
 void cores(World& world, const Arguments&) {
   std::promise<void> claimed;
   auto early = std::async(std::launch::async, [&] {
@@ -181,11 +181,12 @@ int exit_code_of(const std::exception& error) {
   return dynamic_cast<const InputError*>(&error) != nullptr ? kExitBadInput : kExitFailed;
 }
 
-void act(const std::string& scenario, const Arguments& arguments) {
+void run_scenario(const std::string& scenario, const Arguments& arguments) {
   const std::map<std::string, void (*)(World&, const Arguments&)> scenarios = {
-      {"messages", messages}, {"exchange", exchange}, {"long_work", long_work},
-      {"steps", steps},       {"fail", fail},         {"fail_unheard", fail_unheard},
-      {"cores", cores},       {"devices", devices}};
+      {"messages", messages},   {"exchange", exchange},
+      {"long_work", long_work}, {"steps", steps},
+      {"fail", fail},           {"fail_while_root_frozen", fail_while_root_frozen},
+      {"cores", cores},         {"devices", devices}};
   World world(Environment::of_this_process());
   try {
     scenarios.at(scenario)(world, arguments);
@@ -202,7 +203,7 @@ int main(int argc, char** argv) {
     spdlog::set_default_logger(spdlog::stderr_logger_mt("probe"));
     spdlog::set_pattern("%l: %v");
     if (argc < 2) throw lockstep::InputError("usage: comm_probe SCENARIO [ARGUMENT...]");
-    lockstep::act(argv[1], {argv + 2, argv + argc});
+    lockstep::run_scenario(argv[1], {argv + 2, argv + argc});
   } catch (const std::exception& error) {
     std::fprintf(stderr, "error: %s\n", error.what());
     return lockstep::exit_code_of(error);

@@ -1,15 +1,15 @@
 #include <gmock/gmock.h>
 
-#include "../../src/comm/binding_options.h"
-#include "../../src/comm/cpu_plan.h"
-#include "../../src/comm/launcher.h"
+#include "../../src/comm/mpi/launcher.h"
+#include "../../src/comm/placement/binding_options.h"
+#include "../../src/comm/placement/cpu_plan.h"
 #include "lockstep/base/kernel_files.h"
 #include "support/scratch.h"
 
 namespace lockstep {
 namespace {
 
-/// Rank 0's threads and the node's.
+/// Rank 0's `threads` and `node_threads`.
 using Threads = std::pair<int, int>;
 
 /// Eight cores, with CPUs n and n + 8 on core n.
@@ -43,7 +43,7 @@ TEST(CpuShare, StaysWithinTheQuotaAndTheAllocation) {
   EXPECT_EQ(plan(eight_cores(), "0-15 0-15", {{"SLURM_CPUS_ON_NODE", "6"}}), Threads(3, 6));
 }
 
-TEST(CpuShare, TakesTheJobsCountThenOpenMps) {
+TEST(CpuShare, PrefersTheThreadsKeyToOmpNumThreads) {
   const Environment::Variables three = {{"OMP_NUM_THREADS", "3,1"}};
   EXPECT_EQ(plan(eight_cores(), "0-15 0-15", three), Threads(3, 6));
   EXPECT_EQ(plan(eight_cores(), "0-15 0-15", three, 6), Threads(6, 8));

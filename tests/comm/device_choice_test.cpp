@@ -29,7 +29,9 @@ Ranks operator+(Ranks first, const Ranks& second) {
   return first;
 }
 
-Environment::Variables showing(const std::string& list) { return {{"CUDA_VISIBLE_DEVICES", list}}; }
+Environment::Variables visible_devices(const std::string& list) {
+  return {{"CUDA_VISIBLE_DEVICES", list}};
+}
 
 /// As in "a0 a1".
 std::string chosen(const Strings& devices, const Ranks& ranks) {
@@ -40,7 +42,7 @@ std::string chosen(const Strings& devices, const Ranks& ranks) {
   return names;
 }
 
-std::string refusal(const HardwareSettings& settings, const Ranks& ranks) {
+std::string error_of(const HardwareSettings& settings, const Ranks& ranks) {
   try {
     choose_devices(settings, ranks);
   } catch (const InputError& error) {
@@ -62,19 +64,19 @@ TEST(DeviceChoice, UsesCpusQuietlyWhenAskedOrWithoutGpus) {
   }
 }
 
-TEST(DeviceChoice, CountsAsNvidiaSmiDoesWithinTheVisibleGpus) {
+TEST(DeviceChoice, UsesNvidiaSmiIndicesWithinTheVisibleGpus) {
   EXPECT_EQ(chosen({"3"}, node('a', 4, 1)), "a3");
   EXPECT_EQ(chosen({"3", "1"}, node('a', 4, 2) + node('b', 4, 2)), "a3 a1 b3 b1");
-  const Ranks restricted = node('a', 4, 1, showing("3,2"));
+  const Ranks restricted = node('a', 4, 1, visible_devices("3,2"));
   EXPECT_EQ(choose_devices({.devices = {"1"}}, restricted).gpus.at(0).index, 2);
-  EXPECT_THAT(refusal({.devices = {"2"}}, restricted),
+  EXPECT_THAT(error_of({.devices = {"2"}}, restricted),
               AllOf(HasSubstr("CUDA_VISIBLE_DEVICES=3,2"), HasSubstr("GPU 1 (A100, GPU-a2-ff)")));
 }
 
-TEST(DeviceChoice, ReadsTheVisibleListAsCudaDoes) {
-  EXPECT_EQ(chosen({"auto"}, node('a', 4, 3, showing("GPU-a2, 0,GPU-a3-ff"))), "a2 a0 a3");
+TEST(DeviceChoice, ParsesCudaVisibleDevicesAsCudaDoes) {
+  EXPECT_EQ(chosen({"auto"}, node('a', 4, 3, visible_devices("GPU-a2, 0,GPU-a3-ff"))), "a2 a0 a3");
   for (const char* list : {"1,-1,2", "1,7,2", "1,GPU-a,2", "1,,2", "1,1"}) {
-    const RankSite site = node('a', 4, 1, showing(list)).front();
+    const RankSite site = node('a', 4, 1, visible_devices(list)).front();
     EXPECT_EQ(visible_gpus(site.inventory, site.environment).size(), 1) << list;
   }
 }
@@ -82,27 +84,28 @@ TEST(DeviceChoice, ReadsTheVisibleListAsCudaDoes) {
 TEST(DeviceChoice, FindsUuidsOnWhicheverNodeHasThem) {
   const Ranks ranks = node('a', 2, 1) + node('b', 2, 1);
   EXPECT_EQ(chosen({"GPU-b0", "GPU-a1-ff"}, ranks), "a1 b0");
-  EXPECT_THAT(refusal({.devices = {"GPU-a1"}}, ranks), HasSubstr("no GPU that rank 1 on b"));
-  EXPECT_THAT(refusal({.devices = {"GPU-a1", "GPU-c"}}, ranks), HasSubstr("GPU-c does not name"));
-  EXPECT_THAT(refusal({.devices = {"GPU-a1", "1"}}, ranks), HasSubstr("twice"));
+  EXPECT_THAT(error_of({.devices = {"GPU-a1"}}, ranks), HasSubstr("no GPU that rank 1 on b"));
+  EXPECT_THAT(error_of({.devices = {"GPU-a1", "GPU-c"}}, ranks), HasSubstr("GPU-c does not name"));
+  EXPECT_THAT(error_of({.devices = {"GPU-a1", "1"}}, ranks), HasSubstr("twice"));
 }
 
 TEST(DeviceChoice, RefusesSharingAndSaysHowManyRanksFit) {
-  EXPECT_THAT(refusal({}, node('a', 2, 3)),
+  EXPECT_THAT(error_of({}, node('a', 2, 3)),
               AllOf(HasSubstr("ranks 0 and 2"), HasSubstr("GPU-a0-ff"), HasSubstr("-np 2,")));
-  EXPECT_THAT(refusal({.devices = {"1", "2", "3"}}, node('a', 4, 4)), HasSubstr("-np 3,"));
-  EXPECT_THAT(refusal({}, node('a', 4, 1, showing("1")) + node('a', 4, 1, showing("GPU-a1"))),
+  EXPECT_THAT(error_of({.devices = {"1", "2", "3"}}, node('a', 4, 4)), HasSubstr("-np 3,"));
+  EXPECT_THAT(error_of({}, node('a', 4, 1, visible_devices("1")) +
+                               node('a', 4, 1, visible_devices("GPU-a1"))),
               HasSubstr("would share"));
-  EXPECT_THAT(refusal({}, node('a', 2, 3) + node('b', 2, 1)),
+  EXPECT_THAT(error_of({}, node('a', 2, 3) + node('b', 2, 1)),
               HasSubstr("mpirun -np 4 --map-by ppr:2:node"));
 }
 
-TEST(DeviceChoice, ServesTheRankWithTheLeastChoiceFirst) {
-  EXPECT_EQ(chosen({"auto"}, node('a', 2, 1) + node('a', 2, 1, showing("0"))), "a1 a0");
+TEST(DeviceChoice, AssignsTheRankWithTheFewestCandidatesFirst) {
+  EXPECT_EQ(chosen({"auto"}, node('a', 2, 1) + node('a', 2, 1, visible_devices("0"))), "a1 a0");
 }
 
 TEST(DeviceChoice, AcceptsTasksThatEachSeeTheirOwnGpuAsNumberZero) {
-  Ranks ranks = node('a', 1, 2, showing("0"));
+  Ranks ranks = node('a', 1, 2, visible_devices("0"));
   ranks[1].inventory.gpus[0].uuid = "GPU-a1-ff";
   EXPECT_EQ(chosen({"auto"}, ranks), "a0 a1");
   EXPECT_EQ(chosen({"0"}, ranks), "a0 a1");
@@ -124,37 +127,37 @@ TEST(DeviceChoice, WarnsOfUnusableGpusAndRefusesWhenTheyWereAskedFor) {
   no_driver[0].inventory.obstacle = "the driver is missing";
   const std::vector<std::pair<Ranks, std::string>> cases = {
       {node('a', 0, 1) + no_driver, "on b, the driver is missing"},
-      {node('a', 2, 1, showing("")), "CUDA_VISIBLE_DEVICES=\"\""},
-      {node('a', 2, 1, showing("-1")), "CUDA_VISIBLE_DEVICES=\"-1\""},
+      {node('a', 2, 1, visible_devices("")), "CUDA_VISIBLE_DEVICES=\"\""},
+      {node('a', 2, 1, visible_devices("-1")), "CUDA_VISIBLE_DEVICES=\"-1\""},
       {node('a', 2, 2) + node('b', 0, 1), "b has no NVIDIA GPU"}};
   for (const auto& [ranks, cause] : cases) {
     EXPECT_EQ(chosen({"auto"}, ranks), "");
     EXPECT_THAT(choose_devices({}, ranks).warnings, ElementsAre(HasSubstr(cause)));
-    EXPECT_THAT(refusal({.devices = {"cuda"}}, ranks), HasSubstr(cause));
-    EXPECT_THAT(refusal({.devices = {"0"}}, ranks), HasSubstr(cause));
+    EXPECT_THAT(error_of({.devices = {"cuda"}}, ranks), HasSubstr(cause));
+    EXPECT_THAT(error_of({.devices = {"0"}}, ranks), HasSubstr(cause));
   }
 }
 
 TEST(DeviceChoice, UsesAMigInstanceForOneRankOnly) {
-  Ranks ranks = node('a', 0, 1, showing("MIG-m1,MIG-m0"));
+  Ranks ranks = node('a', 0, 1, visible_devices("MIG-m1,MIG-m0"));
   ranks[0].inventory.gpus = {{0, "MIG-m0"}, {0, "MIG-m1"}};
   EXPECT_EQ(chosen({"auto"}, ranks), "m1");
   EXPECT_THAT(choose_devices({}, ranks).notes, IsEmpty());
-  EXPECT_THAT(refusal({}, ranks + ranks), HasSubstr("MIG instance"));
+  EXPECT_THAT(error_of({}, ranks + ranks), HasSubstr("MIG instance"));
 }
 
 TEST(DeviceChoice, RefusesAPrecisionThatTheDeviceLacksAndNamesOneItHas) {
   Ranks mixed = node('a', 1, 1) + node('b', 1, 1);
-  EXPECT_EQ(refusal({.bf16 = true, .tf32 = true}, mixed), "accepted");
+  EXPECT_EQ(error_of({.bf16 = true, .tf32 = true}, mixed), "accepted");
   mixed[1].inventory.gpus[0].compute_capability = 75;
-  EXPECT_THAT(refusal({.bf16 = true}, mixed), AllOf(HasSubstr("on b is sm75"), HasSubstr("fp16")));
-  EXPECT_THAT(refusal({.tf32 = true}, mixed), HasSubstr("tf32 needs sm80"));
-  EXPECT_EQ(refusal({.fp16 = true}, mixed), "accepted");
+  EXPECT_THAT(error_of({.bf16 = true}, mixed), AllOf(HasSubstr("on b is sm75"), HasSubstr("fp16")));
+  EXPECT_THAT(error_of({.tf32 = true}, mixed), HasSubstr("tf32 needs sm80"));
+  EXPECT_EQ(error_of({.fp16 = true}, mixed), "accepted");
 
   const Ranks cpus = node('a', 0, 1);
-  EXPECT_EQ(refusal({.bf16 = true}, cpus), "accepted");
-  EXPECT_EQ(refusal({.fp16 = true}, cpus), "accepted");
-  EXPECT_THAT(refusal({.tf32 = true}, cpus), HasSubstr("bf16"));
+  EXPECT_EQ(error_of({.bf16 = true}, cpus), "accepted");
+  EXPECT_EQ(error_of({.fp16 = true}, cpus), "accepted");
+  EXPECT_THAT(error_of({.tf32 = true}, cpus), HasSubstr("bf16"));
 }
 
 }  // namespace

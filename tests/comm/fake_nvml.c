@@ -1,4 +1,4 @@
-// A stand-in for NVIDIA's management library, with three GPUs. The second is withheld.
+// A mock of NVML, NVIDIA's management library, with three GPUs. The second is inaccessible.
 // FAKE_NVML picks a variant: mismatch, none, mig or volta.
 
 #include <stdint.h>

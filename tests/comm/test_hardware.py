@@ -1,4 +1,4 @@
-"""Cores under a real mpirun, and GPUs behind a stand-in driver."""
+"""Cores under a real mpirun, and GPUs behind a mock NVIDIA driver."""
 
 import ctypes.util
 import os
@@ -56,7 +56,7 @@ def test_a_taskset_is_kept(node, place):
 
 @pytest.fixture(scope="module")
 def driver(tmp_path_factory):
-    """The environment in which the stand-in is the driver."""
+    """The environment that loads the mock NVML as the driver."""
     folder = tmp_path_factory.mktemp("driver")
     source = Path(__file__).with_name("fake_nvml.c")
     compile_c = [ENV_SH, "sh", "-c", '"$CC" -shared -fPIC -o libnvidia-ml.so.1 "$0"', source]
@@ -86,7 +86,7 @@ def test_too_many_ranks_are_refused_once(driver, tmp_path):
     assert "mpirun -np 2" in message
 
 
-def test_a_split_gpu_appears_as_its_instances(driver, tmp_path):
+def test_a_mig_gpu_appears_as_its_instances(driver, tmp_path):
     result = run([], "devices", 13000, tmp_path, FAKE_NVML="mig", **driver)
     assert findings(result.stdout, "gpus") == ["0/MIG-103/Fake/5000000000/86"]
 
@@ -98,7 +98,7 @@ def test_a_split_gpu_appears_as_its_instances(driver, tmp_path):
         (14000, "", "driver 580.65 runs CUDA up to 13.0, and this build needs 14"),
         (13000, "volta", "CUDA 13 no longer supports sm70"),
         (13000, "mismatch", "Driver/library version mismatch"),
-        (13000, "none", "shows this process no GPU"),
+        (13000, "none", "exposes no GPU to this process"),
     ],
 )
 def test_the_warning_says_why_gpus_cannot_be_used(driver, tmp_path, cuda, variant, cause):
@@ -111,7 +111,7 @@ def test_the_warning_says_why_gpus_cannot_be_used(driver, tmp_path, cuda, varian
     ("vendor", "kind", "warns"),
     [("0x10de", "0x030000", True), ("0x10de", "0x040300", False), ("0x8086", "0x030000", False)],
 )
-def test_a_card_without_a_driver_is_noticed(tmp_path, vendor, kind, warns):
+def test_a_gpu_without_a_driver_is_noticed(tmp_path, vendor, kind, warns):
     if ctypes.util.find_library("nvidia-ml"):
         pytest.skip("this machine has an NVIDIA driver")
     result = run([], "devices", 13000, pci_bus(tmp_path, vendor, kind))

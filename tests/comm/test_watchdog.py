@@ -16,7 +16,7 @@ FIRE = "the disk is on fire"
 TIMEOUT = 4
 
 
-def ending(job):
+def wait_for_timeout_error(job):
     """The job's one error message and its output. It has to end, with 1, within the timeout."""
     stdout, stderr = job.communicate(timeout=TIMEOUT)
     assert job.returncode == 1
@@ -46,15 +46,15 @@ def test_a_single_rank_fails_without_a_rank_name_and_despite_an_action_that_hang
     assert (result.returncode, errors(result.stderr)) == (75, [FIRE])
 
 
-def test_a_failure_that_rank_0_cannot_hear_is_still_logged():
-    result = run(launcher(2), "fail_unheard")
+def test_a_failure_that_cannot_reach_rank_0_is_still_logged():
+    result = run(launcher(2), "fail_while_root_frozen")
     assert result.returncode == 2
     assert errors(result.stderr) == [f"rank 1 on {HOST}: {FIRE}"]
 
 
 def test_a_hung_rank_is_named():
     with running(launcher(3), "steps", TIMEOUT, 1) as (job, _):
-        message, stdout = ending(job)
+        message, stdout = wait_for_timeout_error(job)
     assert f": rank 1 on {HOST} hung" in message
     assert findings(stdout, "action") == ["ran"] * 3
 
@@ -63,15 +63,15 @@ def test_a_hung_rank_is_named():
 def test_a_frozen_rank_is_named(frozen, transport):
     with running(launcher(3, transport), "steps", TIMEOUT) as (job, pids):
         os.kill(pids[frozen], signal.SIGSTOP)
-        message, _ = ending(job)
+        message, _ = wait_for_timeout_error(job)
     assert message.startswith(f"rank {frozen} on {HOST} stopped answering")
 
 
 @pytest.mark.cluster
-def test_a_cut_link_ends_mpirun_too(tmp_path):
+def test_a_network_partition_ends_mpirun_too(tmp_path):
     with two_hosts(tmp_path) as hosts, running(hosts.mpirun(2), "steps", TIMEOUT) as (job, _):
         hosts.cut_link()
-        message, _ = ending(job)
+        message, _ = wait_for_timeout_error(job)
     assert message.startswith("rank 2 on far, rank 3 on far stopped answering")
 
 
@@ -96,7 +96,8 @@ def test_ranks_sleep_through_long_work_and_survive_a_suspension():
 
 
 def test_only_the_main_thread_takes_the_signals_that_stop_a_job():
-    stop = sum(1 << (number - 1) for number in (signal.SIGUSR1, signal.SIGTERM, signal.SIGINT))
+    numbers = (signal.SIGUSR1, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGXCPU)
+    stop = sum(1 << (number - 1) for number in numbers)
     with running(launcher(2), "long_work", 600, 0.5) as (job, pids):
         blocked = {
             int(thread.name): int(

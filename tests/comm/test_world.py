@@ -1,11 +1,15 @@
 """Messages and float sums between real ranks."""
 
+import signal
 import socket
+import subprocess
 
 import numpy as np
+import psutil
 import pytest
 
-from comm.probe import ENV_SH, errors, findings, launcher, run
+from comm.probe import ENV_SH, PROBE, errors, findings, launcher, run
+from support.checkout import wait_until
 
 
 @pytest.mark.parametrize(
@@ -32,7 +36,7 @@ def test_a_plain_mpirun_is_quiet():
 
 
 @pytest.mark.parametrize("variable", ["SLURM_STEP_NUM_TASKS", "PMI_SIZE"])
-def test_several_worlds_of_one_rank_are_refused(variable):
+def test_processes_that_each_have_world_size_1_are_refused(variable):
     result = run([], "messages", **{variable: "4"})
     assert result.returncode == 2
     [message] = errors(result.stderr)
@@ -52,8 +56,25 @@ def test_one_process_may_run_in_a_larger_allocation(variables):
     assert findings(run([], "messages", **variables).stdout, "size") == ["1"]
 
 
+def test_ctrl_c_ends_the_wait_for_a_rank_that_never_comes():
+    command = [*launcher(1), PROBE, "messages", ":", "-np", "1", "sleep", "600"]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as job:
+
+        def waiting():
+            """Once MPI_Init has started its threads."""
+            ranks = psutil.Process(job.pid).children(recursive=True)
+            return [r for r in ranks if r.name() == "comm_probe" and r.num_threads() > 3]
+
+        try:
+            wait_until(waiting, seconds=30)
+            waiting()[0].send_signal(signal.SIGINT)
+            assert job.wait(timeout=30) == 128 + signal.SIGINT
+        finally:
+            job.kill()
+
+
 def sum_in_order(copies):
-    """Each rank's slice starts with its own copy and goes on round the ranks, in fp32."""
+    """Each rank's slice is summed from its own copy onwards, in ring order, in fp32."""
     ranks, count = copies.shape
     total = np.empty(count, np.float32)
     for rank in range(ranks):

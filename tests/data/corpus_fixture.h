@@ -13,7 +13,10 @@ namespace lockstep::testing {
 /// A job on the byte tokenizer, without evaluation, whose files lie in a scratch folder.
 class CorpusFixture : public ::testing::Test {
  protected:
-  CorpusFixture() { job.evaluation.eval_strategy = Strategy::kNo; }
+  CorpusFixture() {
+    job.evaluation.eval_strategy = Strategy::kNo;
+    tokenizer.set_passes_type_ids(true);
+  }
 
   std::vector<std::string> file(const std::string& name, std::string_view content) {
     return {scratch.write(name, content).string()};

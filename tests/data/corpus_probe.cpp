@@ -1,6 +1,11 @@
 // Takes the flags of `train` or `train score` and prints the examples as JSON. The model is a
-// tokenizer's folder, which prints ids, or `bytes`, which prints text. After a first argument of
-// `--totals` it counts the examples without printing them.
+// tokenizer's folder, which prints ids, or `bytes`, which prints text. Its own flags:
+//   --totals   Counts the examples without printing them.
+//   --rules=1  Reads by version 1 of the data rules.
+//   --prompts  With `score`: prints the prompts that `train generate` takes from input_file.
+
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
 
 #include <iostream>
 #include <nlohmann/json.hpp>
@@ -8,6 +13,7 @@
 #include "lockstep/base/error.h"
 #include "lockstep/base/memory.h"
 #include "lockstep/data/corpus.h"
+#include "lockstep/data/detail/prompts.h"
 #include "lockstep/job/command_line.h"
 
 namespace lockstep {
@@ -25,10 +31,19 @@ json describe(const Example& example, const Job& job, const Tokenizer& tokenizer
                       part(example.tokens.subspan(example.second_type_start)), example.label});
 }
 
-json run(const Invocation& invocation, bool totals_only) {
+json run(std::vector<std::string> arguments) {
+  const auto take_flag = [&](const char* flag) { return std::erase(arguments, flag) > 0; };
+  const bool totals_only = take_flag("--totals");
+  const bool old_rules = take_flag("--rules=1");
+  const bool prompts = take_flag("--prompts");
+  const Invocation invocation = parse_command_line(arguments, {});
   Job job = invocation.job;
+  if (old_rules) job.data.rules = DataRules::kVersion1;
+  if (prompts) return read_prompts(job.input_file, job.data, job.text.prompt_column);
+
   const std::string& model = job.model.model_name_or_path;
-  const Tokenizer tokenizer = model == "bytes" ? Tokenizer::bytes() : Tokenizer::load(model);
+  Tokenizer tokenizer = model == "bytes" ? Tokenizer::bytes() : Tokenizer::load(model);
+  if (model == "bytes") tokenizer.set_passes_type_ids(true);  // They show where a pair is split.
   const CorpusOptions options{.model_limit = 1'048'576,
                               .num_labels = job.pairs.num_labels.value_or(1),
                               .cache_dir = job.data.cache_dir,
@@ -46,7 +61,17 @@ json run(const Invocation& invocation, bool totals_only) {
     examples.push_back(describe(corpus.train->at(i), job, tokenizer));
     first_targets.push_back(corpus.train->at(i).first_target);
   }
+  json validation = json::array();
+  for (std::int64_t i = 0; corpus.validation && i < corpus.validation->size(); ++i) {
+    validation.push_back(describe(corpus.validation->at(i), job, tokenizer));
+  }
+  json read;
+  for (const auto& [key, one] : corpus.read)
+    read[key] = {{"files", one.files}, {"columns", one.columns}};
   return {{"examples", examples},
+          {"validation", validation},
+          {"read", read},
+          {"fingerprints", corpus.fingerprints},
           {"first_targets", first_targets},
           {"tokens", corpus.train->totals().tokens},
           {"cut", corpus.train->totals().cut},
@@ -61,9 +86,8 @@ json run(const Invocation& invocation, bool totals_only) {
 }  // namespace lockstep
 
 int main(int argc, char** argv) try {
-  const bool totals_only = argc > 1 && std::string_view(argv[1]) == "--totals";
-  const std::vector<std::string> arguments(argv + (totals_only ? 2 : 1), argv + argc);
-  std::cout << lockstep::run(lockstep::parse_command_line(arguments, {}), totals_only) << '\n';
+  spdlog::set_default_logger(spdlog::stderr_logger_st("probe"));
+  std::cout << lockstep::run({argv + 1, argv + argc}) << '\n';
 } catch (const lockstep::InputError& error) {
   std::cerr << error.what() << '\n';
   return lockstep::kExitBadInput;

@@ -19,7 +19,9 @@ def _run(
     path: Path, keys: dict[str, object], job_file: Path | None = None, capped: bool = False
 ) -> subprocess.CompletedProcess[str]:
     keys = {"model_name_or_path": "bytes", **keys}
-    if keys.pop("score", False):
+    if keys.pop("prompts", False):
+        arguments = ["score", "--prompts", f"--input_file={os.fspath(path)}"]
+    elif keys.pop("score", False):
         arguments = ["score", f"--input_file={os.fspath(path)}"]
     else:
         arguments = [f"--train_file={os.fspath(path)}", "--eval_strategy=no", "--output_dir=unused"]

@@ -29,9 +29,9 @@ class Pairs : public testing::CorpusFixture {
   }
 };
 
-TEST_F(Pairs, AreStrippedAndCutLongestFirst) {
+TEST_F(Pairs, AreCutLongestFirst) {
   job.text.max_length = 5;
-  job.data.train_file = file("a.csv", "a,b,label\n\u00a0ab ,\tcdefgh,1\nx,,1\nx,y,\n");
+  job.data.train_file = file("a.csv", "a,b,label\nab,cdefgh,1\nx,,1\nx,y,\n");
   const Corpus corpus = load();
   EXPECT_THAT(texts(corpus.train), ElementsAre("abcde"));
   EXPECT_EQ(corpus.train->at(0).second_type_start, 2);
@@ -40,14 +40,24 @@ TEST_F(Pairs, AreStrippedAndCutLongestFirst) {
   EXPECT_EQ(corpus.skipped, 2);
 }
 
+TEST_F(Pairs, WithAndWithoutSegmentsAreCachedApart) {
+  options.cache_dir = scratch.path() / "cache";
+  job.data.train_file = labelled("a.csv", {"1"});
+  EXPECT_EQ(load().train->at(0).second_type_start, 1);
+  tokenizer.set_passes_type_ids(false);
+  EXPECT_EQ(load().train->at(0).second_type_start, 2);
+  job.data.rules = DataRules::kVersion1;
+  EXPECT_EQ(load().train->at(0).second_type_start, 1);
+}
+
 TEST_F(Pairs, MapLabelRangeOntoZeroToOneAndRefuseTheRest) {
   job.data.train_file = labelled("a.csv", {"1", "2", "5"});
   EXPECT_THAT(refusal(), AllOf(HasSubstr("a.csv, line 3"), HasSubstr("label_range"),
                                HasSubstr("from 1 to 5")));
   job.pairs.label_range = {1, 5};
   EXPECT_THAT(labels(load().train), ElementsAre(0, 0.25, 1));
-  job.data.train_file = labelled("a.csv", {"1", "2", "NaN"});
-  EXPECT_THAT(refusal(), HasSubstr("line 4: the label 'NaN' is not a number"));
+  job.data.train_file = labelled("a.csv", {"1", "2", "inf"});
+  EXPECT_THAT(refusal(), HasSubstr("line 4: the label 'inf' is not a number"));
   job.data.train_file = labelled("a.csv", {"True", "false"});
   EXPECT_THAT(labels(load().train), ElementsAre(1, 0));
 }
@@ -83,7 +93,7 @@ TEST_F(Pairs, TakeClassesAsWholeNumbersFromZero) {
   job.data.train_file = labelled("a.csv", {"2", "0", "1.0"});
   EXPECT_THAT(labels(load().train), ElementsAre(2, 0, 1));
   EXPECT_THAT(load().label_names, IsEmpty());
-  job.data.train_file = labelled("a.csv", {"2", "3"});
+  job.data.train_file = labelled("a.csv", {"2", "3", "1", "0"});
   EXPECT_THAT(refusal(), AllOf(HasSubstr("line 3"), HasSubstr("set num_labels: 4")));
   job.data.train_file = labelled("a.csv", {"0.5"});
   EXPECT_THAT(refusal(), HasSubstr("not a class number"));

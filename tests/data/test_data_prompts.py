@@ -35,7 +35,7 @@ def test_every_length_of_prompt_and_response(write, tmp_path, tokenizer):
     kept, first_targets, long_prompts, cut = [], [], [], 0
     for line, (prompt, response) in enumerate(rows, start=1):
         context = tokenizer.encode(prompt).ids
-        ids = [*context, *tokenizer.encode(response, add_special_tokens=False).ids, END]
+        ids = [*tokenizer.encode(prompt + response).ids, END]
         if response and len(context) >= MAX_LENGTH:
             long_prompts.append(line)
         elif response:

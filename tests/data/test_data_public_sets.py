@@ -64,7 +64,7 @@ def test_a_stream_tokenized_in_parallel_has_the_ids_of_one_pass(shared_data, nam
 
 
 def assert_pairs(found, rows, first, second, labels):
-    assert [pair[:2] for pair in found] == [[r[first].strip(), r[second].strip()] for r in rows]
+    assert [pair[:2] for pair in found] == [[row[first], row[second]] for row in rows]
     assert [pair[2] for pair in found] == pytest.approx(labels)
 
 

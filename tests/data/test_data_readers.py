@@ -192,7 +192,7 @@ def test_json_layouts(write, content):
 @pytest.mark.parametrize(
     ("name", "content", "keys"),
     [
-        ("a.jsonl", '["a", "b"]\n["", ""]\n[" c ", null]\n', {"pair_columns": "x,y"}),
+        ("a.jsonl", '["a", "b"]\n["", ""]\n["c", null]\n', {"pair_columns": "x,y"}),
         ("a.json", '[["a", "b"], ["", ""], ["c", ""]]', {}),
         ("a.csv", "q,label,d\na,1,b\n,,\nc,7,\n", {}),
         ("a.csv", "a,b\n,\nc,\n", {"column_names": "x,y,score", "pair_columns": "x,y"}),
@@ -236,7 +236,7 @@ def test_every_pair_to_score_is_kept_and_needs_no_label(write, name, content, ke
         ("a.jsonl", '{"text": "x"}\n{"text": "y", "n": }\n', {}, ["line 2", "JSON"]),
         ("a.jsonl", '{"text": "x"}\n{"other": "y"}\n', {}, ["line 2", "'text'", "'other'"]),
         ("a.jsonl", '{"text": ["x"]}\n', {}, ["line 1", '["x"]']),
-        ("a.json", '[\n{"text": "x"},\n{"text": "y"}', {}, ["line 3", "cut off"]),
+        ("a.json", '[\n{"text": "x"},\n{"text": "y"}', {}, ["line 3", "truncated"]),
         ("a.json", '{"train": [{"text": "x"}], "test": [{}]}', {}, ["several", "train", "test"]),
         ("a.txt", "schön\nx\n".encode() + b"gr\xfcn\n", {}, ["line 3", "line 1", "encoding"]),
         ("a.txt", b"x\r\ngr\xfcn\r\n" + "schön".encode(), {}, ["line 2", "line 3"]),
@@ -244,7 +244,7 @@ def test_every_pair_to_score_is_kept_and_needs_no_label(write, name, content, ke
         ("a.txt", b"x\ngr\xfcn\n", {"encoding": "ascii"}, ["line 2", "ascii"]),
         ("a.txt", ("привет мир " * 9).encode("cp1251"), {}, ["set `encoding`"]),
         ("a.txt", "abc".encode("utf-16")[:-1], {}, ["line 1", "UTF-16"]),
-        ("a.txt.gz", gzip.compress(b"abc" * 99, mtime=0)[:-9], {}, ["cut off"]),
+        ("a.txt.gz", gzip.compress(b"abc" * 99, mtime=0)[:-9], {}, ["truncated"]),
         ("a.parquet", b"PAR1\x15\x04\x15", {}, ["Parquet", "to_json"]),
         ("a.xlsx", b"PK\x03\x04\x14\x00", {}, ["Excel", "CSV"]),
         ("a.csv", "version https://git-lfs.github.com/spec/v1\n", {}, ["git lfs pull"]),

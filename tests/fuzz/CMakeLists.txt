@@ -12,7 +12,8 @@ find_package(spdlog REQUIRED)
 find_package(yaml-cpp REQUIRED)
 find_package(Boost REQUIRED CONFIG COMPONENTS program_options)
 find_package(simdjson REQUIRED)
-pkg_check_modules(c_libraries REQUIRED IMPORTED_TARGET libxxhash libpcre2-8 libutf8proc zlib)
+pkg_check_modules(c_libraries REQUIRED IMPORTED_TARGET
+  icu-i18n icu-uc libxxhash libpcre2-8 libutf8proc libzip zlib)
 find_library(ICONV_LIBRARY iconv)
 
 include_directories("${root}include" "${root}tests")
@@ -26,9 +27,9 @@ link_libraries(spdlog::spdlog simdjson::simdjson yaml-cpp::yaml-cpp Boost::progr
   PkgConfig::c_libraries $<$<BOOL:${ICONV_LIBRARY}>:${ICONV_LIBRARY}>)
 
 foreach(layer base job text data hub)
-  file(GLOB sources CONFIGURE_DEPENDS "${root}src/${layer}/*.cpp")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${root}src/${layer}/*.cpp")
   # The Hub client's parsers are libcurl and nlohmann_json.
-  list(FILTER sources EXCLUDE REGEX "/hub/(checksum|download|http|hub_[a-z]+|partial_file|snapshot)\\.cpp$")
+  list(FILTER sources EXCLUDE REGEX "/hub/(cache/|client/|download\\.cpp$)")
   add_library(${layer} STATIC ${sources})
 endforeach()
 

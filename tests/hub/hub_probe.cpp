@@ -1,5 +1,6 @@
 // Drives the hub layer for the Python tests:
-//   hub_probe fetch NAME PARTS [REVISION]   prints the folder, then the number of heartbeats
+//   hub_probe fetch NAME PARTS [REVISION [TOKEN [CACHE_DIR]]]
+//                                           prints the folder, then the number of heartbeats
 //   hub_probe floats FOLDER OUT             writes all tensors as fp32 safetensors
 //   hub_probe copy FOLDER OUT               writes all tensors as they are stored
 
@@ -25,7 +26,9 @@ void fetch(const std::vector<std::string>& arguments) {
                              .revision = arguments.size() > 3 ? arguments[3] : "main",
                              .config = wants("config"),
                              .tokenizer = wants("tokenizer"),
-                             .weights = wants("weights")};
+                             .weights = wants("weights"),
+                             .token = arguments.size() > 4 ? arguments[4] : "",
+                             .cache_dir = arguments.size() > 5 ? arguments[5] : ""};
   int beats = 0;
   std::cout << fetch_model(request, Environment::of_this_process(), [&] { ++beats; }).string();
   std::cout << '\n' << beats << '\n';

@@ -1,4 +1,4 @@
-"""A Hugging Face Hub and its storage server on loopback, with faults to order."""
+"""A Hugging Face Hub and its storage server on loopback, with fault injection."""
 
 import hashlib
 import threading
@@ -55,12 +55,13 @@ class MockHub:
         self.requests: list[Request] = []
         # The next requests get these statuses and error codes.
         self.errors: list[tuple[int, str]] = []
-        self.retry_after = 0
+        self.error_headers = {"Retry-After": "0"}
         # The next requests are redirected to these servers, with the same path.
-        self.detours: list[str] = []
-        # The next transfers of each file go wrong so: cut, stall, slow, corrupt, ignore_range,
-        # hang_up, overlong, or with a status.
+        self.redirects: list[str] = []
+        # The next transfers of each file fail in these ways: truncate, stall, slow, corrupt,
+        # ignore_range, hang_up, overlong, pause (halfway, until `resume` is set), or with a status.
         self.faults: dict[str, list[str]] = {}
+        self.resume = threading.Event()
         self.etags: dict[str, str] = {}
         self.front, self.storage = Server(self, "hub", tls), Server(self, "storage", tls)
 
@@ -106,9 +107,9 @@ class Handler(BaseHTTPRequestHandler):
         commit = hub.refs.get(revision, revision)
         if hub.errors:
             status, code = hub.errors.pop(0)
-            self.reply(status, {"X-Error-Code": code, "Retry-After": str(hub.retry_after)})
-        elif hub.detours:
-            self.reply(307, {"Location": hub.detours.pop(0) + path})
+            self.reply(status, {"X-Error-Code": code} | hub.error_headers)
+        elif hub.redirects:
+            self.reply(307, {"Location": hub.redirects.pop(0) + path})
         elif model == OLD_NAME:
             self.reply(307, {"Location": f"/{MODEL}/resolve/{rest}"})
         elif model != MODEL:
@@ -153,6 +154,10 @@ class Handler(BaseHTTPRequestHandler):
             time.sleep(0.3)
         if fault == "corrupt":
             body = bytes([body[0] ^ 1]) + body[1:]
-        self.wfile.write(body[: len(body) // 2] if fault in ("cut", "stall") else body)
+        if fault == "pause":
+            self.wfile.write(body[: len(body) // 2])
+            self.server.hub.resume.wait(60)
+            body = bytes(len(body) - len(body) // 2)  # Zeros, which must never reach the blob.
+        self.wfile.write(body[: len(body) // 2] if fault in ("truncate", "stall") else body)
         if fault == "stall":
             self.rfile.read()  # Until the client hangs up.

@@ -1,9 +1,11 @@
 """Fetching models, against a mock Hub and against huggingface_hub."""
 
+import errno
 import json
 import os
 import random
 import shutil
+import signal
 import ssl
 import subprocess
 import time
@@ -12,8 +14,10 @@ from pathlib import Path
 
 import pytest
 from huggingface_hub import hf_hub_download, scan_cache_dir
+from huggingface_hub.utils import parse_ratelimit_headers
 
 from hub.mock_hub import MODEL, OLD_NAME, MockHub, Server, etag_of
+from support.checkout import wait_until
 from support.programs import BUILD, ROOT
 
 WEIGHTS = "model.safetensors"
@@ -26,7 +30,7 @@ NEEDED = {
     "tokenizer.json": b'{"model": {}}',
     WEIGHTS: random.Random(0).randbytes(400_000),
 }
-SPARE = {"pytorch_model.bin": b"bin", "vocab.json": b"[]", "merges.txt": b"", "README.md": b"#"}
+UNNEEDED = {"pytorch_model.bin": b"bin", "vocab.json": b"[]", "merges.txt": b"", "README.md": b"#"}
 
 
 class Client:
@@ -34,35 +38,53 @@ class Client:
 
     def __init__(self, hub, home):
         self.home, self.cache = home, home / ".cache" / "huggingface" / "hub"
+        self.blobs = self.cache / "models--acme--tiny" / "blobs"
         self.variables = {"HOME": str(home), "HF_ENDPOINT": hub.front.url}
 
-    def run(self, name=MODEL, parts=ALL_PARTS, revision="main", **variables):
-        command = [BUILD / "hub_probe", "fetch", name, parts, revision]
-        environment = self.variables | variables
-        return subprocess.run(
-            command, env=environment, cwd=self.home, capture_output=True, text=True, timeout=60
+    def start(
+        self, name=MODEL, parts=ALL_PARTS, revision="main", token="", cache_dir="", **variables
+    ):
+        command = [BUILD / "hub_probe", "fetch", name, parts, revision, token, cache_dir]
+        environment, pipe = self.variables | variables, subprocess.PIPE
+        return subprocess.Popen(
+            command, env=environment, cwd=self.home, stdout=pipe, stderr=pipe, text=True
         )
+
+    def run(self, *arguments, **options):
+        with self.start(*arguments, **options) as process:
+            try:
+                output = process.communicate(timeout=60)
+            finally:
+                process.kill()
+        return subprocess.CompletedProcess(process.args, process.returncode, *output)
 
     def fetch(self, *arguments, **options):
         result = self.run(*arguments, **options)
         assert result.returncode == 0, result.stderr
         return Path(result.stdout.splitlines()[0])
 
-    def refusal(self, *arguments, **options):
+    def error_of(self, *arguments, **options):
         result = self.run(*arguments, **options)
         assert result.returncode == 2, result.stderr
         return result.stderr.splitlines()[-1]
 
+    def litter(self):
+        return [file for file in self.blobs.iterdir() if file.suffix]
+
+    def wait_for_half_of_the_weights(self):
+        half = len(NEEDED[WEIGHTS]) // 2
+        pattern = f"{etag_of(WEIGHTS, NEEDED[WEIGHTS])}*.incomplete"
+        wait_until(lambda: any(file.stat().st_size == half for file in self.blobs.glob(pattern)))
+
     def leave_partial(self, content):
-        blobs = self.cache / "models--acme--tiny" / "blobs"
-        blobs.mkdir(parents=True)
-        (blobs / f"{etag_of(WEIGHTS, NEEDED[WEIGHTS])}.incomplete").write_bytes(content)
+        self.blobs.mkdir(parents=True)
+        (self.blobs / f"{etag_of(WEIGHTS, NEEDED[WEIGHTS])}.incomplete").write_bytes(content)
 
 
 @pytest.fixture
 def hub():
     mock = MockHub()
-    mock.push(NEEDED | SPARE)
+    mock.push(NEEDED | UNNEEDED)
     yield mock
     mock.close()
 
@@ -111,6 +133,71 @@ def test_an_empty_file_and_a_tokenizer_without_a_config_are_fetched(hub, client)
     files = {"vocab.json": b"{}", "merges.txt": b""}
     hub.push(files)
     assert contents(client.fetch(parts="tokenizer")) == files
+
+
+@pytest.mark.parametrize("name", ["tokenizer.model", "sentencepiece.bpe.model", "spiece.model"])
+def test_a_sentencepiece_model_comes_with_the_tokenizer_but_is_not_needed(hub, client, name):
+    files = NEEDED | {name: b"pieces"}
+    hub.push(files)
+    folder = client.fetch()
+    assert contents(folder) == files
+    (folder / name).resolve().unlink()
+    (folder / name).unlink()
+    assert contents(client.fetch(HF_HUB_OFFLINE="1")) == NEEDED
+    # A cache that cannot be written, even by root.
+    shutil.rmtree(client.cache / ".locks")
+    (client.cache / ".locks").touch()
+    assert contents(client.fetch()) == NEEDED
+
+
+@pytest.mark.parametrize("weights", ["adapter_model.safetensors", "adapter_model.bin"])
+@pytest.mark.parametrize(
+    "beside", [[], ["tokenizer.json"], NEEDED], ids=["alone", "tokenizer", "model"]
+)
+def test_an_adapter_needs_no_other_part(hub, client, weights, beside):
+    small = {"adapter_config.json": b"{  }"} | {file: NEEDED[file] for file in beside}
+    files = small | {weights: b"lora"}
+    small.pop(WEIGHTS, None)
+    hub.push(files)
+    assert contents(client.fetch(parts="config")) == small
+    assert "lacks its adapter_model.safetensors" in client.error_of(HF_HUB_OFFLINE="1")
+    assert contents(client.fetch(parts="weights")) == files
+    assert contents(client.fetch(HF_HUB_OFFLINE="1")) == files
+
+
+def test_cache_dir_gets_the_downloads_in_huggingface_hubs_layout(client):
+    mine = client.home / "mine"
+    folder = client.fetch(cache_dir=mine)
+    assert not client.cache.exists()
+    path = hf_hub_download(MODEL, WEIGHTS, cache_dir=mine, local_files_only=True)
+    assert Path(path) == folder / WEIGHTS
+    assert not scan_cache_dir(mine).warnings
+    assert contents(client.fetch(cache_dir=mine, HF_HUB_OFFLINE="1")) == NEEDED
+
+
+def test_with_cache_dir_the_usual_cache_is_still_read(hub, client):
+    mine = client.home / "mine"
+    usual = client.fetch()
+    assert client.fetch(cache_dir=mine, HF_HUB_OFFLINE="1") == usual
+    hub.requests.clear()
+    updated = NEEDED | {"config.json": b"new"}
+    hub.push(updated)
+    client.fetch(parts="config", cache_dir=mine)
+    # The usual cache's weights belong to another commit than that config.
+    assert f"{mine} and {client.cache} lacks" in client.error_of(cache_dir=mine, HF_HUB_OFFLINE="1")
+    assert contents(client.fetch(cache_dir=mine)) == updated
+    assert [request.file for request in hub.transfers()] == ["config.json"]
+    assert contents(client.fetch(HF_HUB_OFFLINE="1")) == NEEDED
+
+
+def test_a_given_token_replaces_the_environments_and_is_never_shown_or_stored(hub, client):
+    tokens = {"token": "given-secret", "HF_TOKEN": "other"}
+    fetched, refused = client.run(OLD_NAME, **tokens), client.run("acme/private", **tokens)
+    seen = {(request.server, request.headers.get("Authorization")) for request in hub.requests}
+    assert seen == {("hub", "Bearer given-secret"), ("storage", None)}
+    assert fetched.returncode == 0 and "check that your --token may read it" in refused.stderr
+    assert "secret" not in fetched.stderr + refused.stderr
+    assert not any(b"secret" in f.read_bytes() for f in client.home.rglob("*") if f.is_file())
 
 
 def test_huggingface_hub_uses_what_we_stored(hub, client):
@@ -170,12 +257,64 @@ def test_variables_move_the_cache(client, variables, cache):
     assert (client.home / client.fetch(**variables)).parents[2] == client.home / cache
 
 
-def test_processes_that_share_a_cache_download_each_file_once(hub, client):
+def broken_flock(error=0):
+    """With no error, flock succeeds for everybody, as a node-local one does for several hosts."""
+    return {"LD_PRELOAD": str(BUILD / "libflock_shim.so"), "FLOCK_ERRNO": str(error)}
+
+
+@pytest.mark.parametrize(
+    "locks",
+    [{}, *map(broken_flock, [0, errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])],
+    ids=["flock", "node-local", "ENOSYS", "ENOLCK", "EOPNOTSUPP"],
+)
+def test_processes_that_share_a_cache_download_each_file_once(hub, client, locks):
     hub.faults[WEIGHTS] = ["slow"]
     with ThreadPoolExecutor(4) as pool:
-        folders = set(pool.map(lambda _: client.fetch(), range(4)))
-    assert [contents(folder) for folder in folders] == [NEEDED]
+        results = list(pool.map(lambda _: client.run(**locks), range(4)))
+    for result in results:
+        assert result.returncode == 0, result.stderr
+        assert "[warning]" not in result.stderr and "LD_PRELOAD" not in result.stderr
+        assert contents(Path(result.stdout.splitlines()[0])) == NEEDED
     assert sorted(request.file for request in hub.transfers()) == sorted(NEEDED)
+    assert not client.litter() and not scan_cache_dir(client.cache).warnings
+
+
+def test_a_killed_download_is_resumed_without_flock(hub, client):
+    hub.faults[WEIGHTS] = ["stall"]
+    with client.start(**broken_flock(errno.ENOSYS)) as killed:
+        client.wait_for_half_of_the_weights()
+        killed.kill()
+    assert contents(client.fetch(**broken_flock(errno.ENOSYS))) == NEEDED
+    assert ranges(hub) == [None, "bytes=200000-"]
+    assert not client.litter()
+
+
+def test_a_frozen_download_is_taken_over_and_does_no_harm_when_it_wakes(hub, client):
+    hub.faults[WEIGHTS] = ["pause"]
+    with client.start(**broken_flock()) as frozen:
+        client.wait_for_half_of_the_weights()
+        frozen.send_signal(signal.SIGSTOP)
+        try:
+            folder = client.fetch(**broken_flock())
+        finally:
+            hub.resume.set()
+            frozen.send_signal(signal.SIGCONT)
+        assert frozen.wait(timeout=60) == 0, frozen.stderr.read()
+    assert contents(folder) == NEEDED
+    assert ranges(hub) == [None, "bytes=200000-"]
+    assert not client.litter()
+
+
+def test_downloads_that_nobody_will_resume_are_removed(client):
+    done = (client.fetch() / WEIGHTS).resolve().name
+    kept = ["recent.lockstep-1.incomplete", f"{done}.0123abcd.incomplete"]  # huggingface_hub's.
+    old = ["old.lockstep-1.incomplete", "old.lease"]
+    for name in [*kept, *old, f"{done}.lockstep-1.incomplete", f"{done}.incomplete"]:
+        (client.blobs / name).touch()
+    for name in old:
+        os.utime(client.blobs / name, (0, time.time() - 8 * 24 * 3600))
+    client.fetch()
+    assert {file.name for file in client.litter()} == set(kept)
 
 
 @pytest.mark.parametrize("in_file", [False, True])
@@ -189,37 +328,37 @@ def test_the_token_follows_redirects_within_the_hub_only(hub, client, in_file):
 
 
 @pytest.mark.parametrize("role", ["storage", "another port"])
-def test_the_token_skips_a_stranger_in_a_chain_of_redirects(hub, client, role):
-    stranger = Server(hub, role, None)
-    hub.detours = [stranger.url, stranger.url, hub.front.url]
+def test_the_token_is_not_sent_to_another_origin_in_a_chain_of_redirects(hub, client, role):
+    other = Server(hub, role, None)
+    hub.redirects = [other.url, other.url, hub.front.url]
     try:
         assert contents(client.fetch(HF_TOKEN="secret")) == NEEDED
     finally:
-        stranger.close()
+        other.close()
     seen = [(request.server, "secret" in str(request)) for request in hub.requests[:4]]
     assert seen == [("hub", True), (role, False), (role, False), ("hub", True)]
 
 
-def test_endless_redirects_are_given_up(hub, client):
-    hub.detours = [hub.front.url] * 100
-    assert "too many redirects" in client.refusal()
+def test_a_redirect_loop_fails(hub, client):
+    hub.redirects = [hub.front.url] * 100
+    assert "too many redirects" in client.error_of()
     assert len(hub.requests) == 11
 
 
 def test_a_redirect_cannot_lead_to_a_local_file(hub, client):
-    hub.detours = [client.home.as_uri()]
-    assert 'Protocol "file"' in client.refusal()
+    hub.redirects = [client.home.as_uri()]
+    assert 'Protocol "file"' in client.error_of()
 
 
 @pytest.mark.parametrize(
     ("faults", "expected"),
     [
-        (["cut", "cut"], [None, "bytes=200000-", "bytes=300000-"]),
+        (["truncate", "truncate"], [None, "bytes=200000-", "bytes=300000-"]),
         (["stall"], [None, "bytes=200000-"]),
-        (["cut", "ignore_range"], [None, "bytes=200000-"]),
+        (["truncate", "ignore_range"], [None, "bytes=200000-"]),
         (["corrupt"], [None, None]),
         (["hang_up"], [None, None]),
-        (["cut", "429", "503"], [None, *["bytes=200000-"] * 3]),
+        (["truncate", "429", "503"], [None, *["bytes=200000-"] * 3]),
     ],
 )
 def test_a_broken_transfer_is_repaired(hub, client, faults, expected):
@@ -247,9 +386,9 @@ def test_an_earlier_runs_download_is_resumed(hub, client, partial, expected):
 @pytest.mark.parametrize(
     ("faults", "message"),
     [
-        (["cut", *["429"] * 5], "keeps breaking off (HTTP 429); the same command resumes it"),
-        (["cut", "401"], "does not offer it (HTTP 401)"),
-        (["404"], "does not offer it (HTTP 404)"),
+        (["truncate", *["429"] * 5], "keeps failing (HTTP 429); rerun the command to resume it"),
+        (["truncate", "401"], "not found or not accessible on {hub} (HTTP 401)"),
+        (["404"], "not found or not accessible on {hub} (HTTP 404)"),
         (["overlong"], "than the 400000 bytes it announced"),
     ],
 )
@@ -257,20 +396,20 @@ def test_a_failed_transfer_leaves_no_weights_and_the_next_run_succeeds(
     hub, client, faults, message
 ):
     hub.faults[WEIGHTS] = list(faults)
-    assert message in client.refusal()
+    assert message.format(hub=hub.front.url) in client.error_of()
     assert not list(client.cache.glob(f"*/snapshots/*/{WEIGHTS}"))
     assert contents(client.fetch()) == NEEDED
-    assert ranges(hub)[-1] == ("bytes=200000-" if "cut" in faults else None)
+    assert ranges(hub)[-1] == ("bytes=200000-" if "truncate" in faults else None)
 
 
 @pytest.mark.parametrize("file", [WEIGHTS, "tokenizer.json"])
 def test_a_file_with_a_wrong_checksum_is_never_kept(hub, client, file):
     hub.faults[file] = ["corrupt", "corrupt"]
-    assert f"{file} arrived twice with a wrong checksum" in client.refusal()
+    assert f"{file} arrived twice with a wrong checksum" in client.error_of()
     assert not list(client.cache.glob(f"*/blobs/{etag_of(file, NEEDED[file])}*"))
 
 
-def test_a_busy_hub_is_asked_again_with_plain_log_lines_and_heartbeats(hub, client):
+def test_a_busy_hub_is_retried_with_plain_log_lines_and_heartbeats(hub, client):
     hub.errors = [(429, ""), (503, "")]
     result = client.run()
     assert result.returncode == 0
@@ -279,15 +418,28 @@ def test_a_busy_hub_is_asked_again_with_plain_log_lines_and_heartbeats(hub, clie
     assert int(result.stdout.splitlines()[1]) > 0
 
 
-def test_the_hub_is_left_alone_for_as_long_as_it_asks(hub, client):
-    hub.errors, hub.retry_after = [(429, "")], 1
+def test_the_retry_after_header_is_honoured(hub, client):
+    hub.errors, hub.error_headers = [(429, "")], {"Retry-After": "1"}
     start = time.monotonic()
     assert "HTTP 429; trying again in 1.0 s" in client.run().stderr
     assert time.monotonic() - start >= 1
 
 
+@pytest.mark.parametrize("limit", ['"resolvers";r=0;t=1', '"api"; r=0; t=0', '"api";r=5;t=200'])
+def test_a_rate_limit_is_waited_out_with_heartbeats(hub, client, limit):
+    hub.errors, hub.error_headers = [(429, "")], {"RateLimit": limit, "Retry-After": "0"}
+    reference = parse_ratelimit_headers(hub.error_headers)
+    # huggingface_hub's http_backoff adds a second too.
+    seconds = reference.reset_in_seconds + 1 if reference.remaining == 0 else 0
+    start = time.monotonic()
+    result = client.run(parts="config")
+    assert time.monotonic() - start >= seconds
+    assert f"HTTP 429; trying again in {seconds}.0 s" in result.stderr
+    assert int(result.stdout.splitlines()[1]) >= 8 * seconds
+
+
 @pytest.mark.parametrize("closed", [False, True])
-def test_the_cache_stands_in_for_an_unreachable_hub(hub, client, closed):
+def test_the_cache_is_used_when_the_hub_is_unreachable(hub, client, closed):
     folder = client.fetch()
     hub.errors = [(503, "")]
     if closed:
@@ -311,7 +463,7 @@ def test_a_failed_update_leaves_the_older_model_in_use(hub, client):
         ({"name": "acme/tinny"}, [], "check the spelling, or if it is private, set HF_TOKEN"),
         ({"name": "acme/tinny", "HF_TOKEN": "t"}, [], "check that your HF_TOKEN"),
         ({}, [(403, "GatedRepo")], "it is gated; accept its terms"),
-        ({}, [(404, "")], "no such model"),
+        ({}, [(404, "")] * 2, "no such model"),
         ({}, [(429, "")] * 5, "limiting requests (HTTP 429); try again later, or set HF_TOKEN"),
         ({}, [(500, "")] * 5, "cannot be reached (HTTP 500)"),
         ({"revision": "v9"}, [], "no revision 'v9'; check model_revision"),
@@ -323,7 +475,7 @@ def test_a_failed_update_leaves_the_older_model_in_use(hub, client):
 )
 def test_failures_say_what_to_do(hub, client, options, errors, message):
     hub.errors = list(errors)
-    assert message in client.refusal(**options)
+    assert message in client.error_of(**options)
     assert not client.cache.exists()
 
 
@@ -337,12 +489,12 @@ def test_failures_say_what_to_do(hub, client, options, errors, message):
 )
 def test_missing_weights_are_named(hub, client, files, message):
     hub.push({"config.json": b"{}"} | files)
-    assert message in client.refusal(parts="weights")
+    assert message in client.error_of(parts="weights")
 
 
 def test_an_etag_cannot_lead_out_of_the_cache(hub, client):
     hub.etags["config.json"] = "../../outside"
-    assert "does not answer like a Hub" in client.refusal()
+    assert "did not respond like a Hugging Face Hub" in client.error_of()
 
 
 def test_local_paths_need_no_hub(hub, client):
@@ -350,8 +502,8 @@ def test_local_paths_need_no_hub(hub, client):
     (client.home / "small.json").write_text("{}")
     assert client.fetch(MODEL) == Path(MODEL)
     assert client.fetch("small.json", parts="config") == Path("small.json")
-    assert "give the folder that holds it" in client.refusal("small.json")
-    assert "cannot open large.json" in client.refusal("large.json", parts="config")
+    assert "give the folder that holds it" in client.error_of("small.json")
+    assert "cannot open large.json" in client.error_of("large.json", parts="config")
     assert not hub.requests
 
 
@@ -376,7 +528,7 @@ def test_the_certificate_variables_are_honoured(tmp_path):
     hub.push(NEEDED)
     client = Client(hub, tmp_path)
     try:
-        assert "SSL_CERT_FILE names the certificates" in client.refusal()
+        assert "set SSL_CERT_FILE to the CA certificates" in client.error_of()
         files = ["SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"]
         trusted = dict.fromkeys(files, certificate) | {"SSL_CERT_DIR": certificate.parent}
         for name, path in trusted.items():

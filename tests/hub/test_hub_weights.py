@@ -40,7 +40,7 @@ def assert_reads(folder, expected, mode="copy"):
     )
 
 
-def refusal(folder, mode="copy"):
+def error_of(folder, mode="copy"):
     result = run(folder, mode)
     assert result.returncode == 2, result.stderr
     return result.stderr
@@ -119,7 +119,7 @@ def test_views_of_a_shared_storage_are_read(tmp_path, saver):
         base=base,
         tied=base,
         rows=base[2:],
-        turned=base.permute(2, 0, 1),
+        permuted=base.permute(2, 0, 1),
         sliced=base[1:, ::2, 3],
         expanded=base[0, 0].expand(3, 7),
         parameter=torch.nn.Parameter(torch.eye(2)),
@@ -136,7 +136,7 @@ def test_shards_are_joined_and_a_missing_one_is_named(tmp_path, safe):
     assert_reads(tmp_path, tensors)
     shard = next(tmp_path.glob("*-00002-of-*"))
     shard.unlink()
-    assert f"cannot open {shard}" in refusal(tmp_path)
+    assert f"cannot open {shard}" in error_of(tmp_path)
 
 
 def test_safetensors_is_preferred(tmp_path):
@@ -158,7 +158,7 @@ def test_a_faulty_index_is_refused(tmp_path, index, message):
     for shard in "ab":
         save_file({"w": torch.ones(1)}, tmp_path / f"{shard}.safetensors")
     (tmp_path / INDEX).write_text(index)
-    assert message in refusal(tmp_path)
+    assert message in error_of(tmp_path)
 
 
 @pytest.mark.parametrize("name", [SAFETENSORS, BIN])
@@ -171,30 +171,30 @@ def test_a_faulty_index_is_refused(tmp_path, index, message):
         ("Entry not found", "it is not a"),
     ],
 )
-def test_what_stands_in_for_weights_is_recognized(tmp_path, name, content, message):
+def test_a_placeholder_instead_of_weights_is_recognized(tmp_path, name, content, message):
     (tmp_path / name).write_text(content)
-    error = refusal(tmp_path)
+    error = error_of(tmp_path)
     assert name in error
     assert message in error
 
 
 def test_a_folder_without_weights_is_refused(tmp_path):
-    assert "has no weights" in refusal(tmp_path)
+    assert "has no weights" in error_of(tmp_path)
 
 
 def test_integers_are_not_taken_for_weights(tmp_path):
     save_file({"w": torch.ones(1, dtype=torch.int8)}, tmp_path / SAFETENSORS)
-    assert "tensor w is I8, not floating-point" in refusal(tmp_path, "floats")
+    assert "tensor w is I8, not floating-point" in error_of(tmp_path, "floats")
 
 
 @pytest.mark.parametrize("saver", ["safetensors", "zip", "legacy"])
-def test_a_cut_off_file_is_refused(tmp_path, saver):
+def test_a_truncated_file_is_refused(tmp_path, saver):
     SAVERS[saver](sample(FLOATS), tmp_path)
     (file,) = tmp_path.iterdir()
     content = file.read_bytes()
     for size in (3, 100, len(content) // 2, len(content) - 10):
         file.write_bytes(content[:size])
-        assert "cut off" in refusal(tmp_path)
+        assert "truncated" in error_of(tmp_path)
 
 
 @pytest.mark.parametrize("saver", ["safetensors", "zip64", "legacy"])
@@ -242,7 +242,7 @@ def entry(start=0, end=8, **changes):
 )
 def test_a_faulty_safetensors_header_is_refused(tmp_path, header, data_bytes, message):
     (tmp_path / SAFETENSORS).write_bytes(with_length(header) + bytes(data_bytes))
-    assert message in refusal(tmp_path)
+    assert message in error_of(tmp_path)
 
 
 class MakesFolder:
@@ -260,7 +260,7 @@ def test_a_pickle_that_names_code_is_refused_and_never_run(tmp_path, saver):
         (tmp_path / BIN).write_bytes(pickle.dumps(state["extra"]))
     else:
         TORCH_SAVERS[saver](state, tmp_path)
-    assert 'it names "posix.mkdir"' in refusal(tmp_path)
+    assert 'its pickle references "posix.mkdir"' in error_of(tmp_path)
     assert not (tmp_path / "ran").exists()
 
 
@@ -274,7 +274,7 @@ def test_a_pickle_that_names_code_is_refused_and_never_run(tmp_path, saver):
 )
 def test_only_state_dictionaries_are_read(tmp_path, content, message):
     torch.save(content, tmp_path / BIN)
-    assert message in refusal(tmp_path)
+    assert message in error_of(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -289,7 +289,21 @@ def test_only_state_dictionaries_are_read(tmp_path, content, message):
 def test_a_faulty_archive_is_refused(tmp_path, options, message):
     torch.save({"w": torch.ones(2, 3).T}, tmp_path / BIN)
     repack(tmp_path / BIN, **options)
-    assert message in refusal(tmp_path)
+    assert message in error_of(tmp_path)
+
+
+def test_an_entry_that_is_not_where_the_directory_says_is_refused(tmp_path):
+    content = bytearray(archive_of(state_of(tensor_of())))
+    content[content.rindex(b"PK\1\2") + 42] += 2  # The offset of the last entry's header.
+    (tmp_path / BIN).write_bytes(content)
+    assert "corrupt" in error_of(tmp_path)
+
+
+def test_an_entry_without_its_header_is_refused(tmp_path):
+    content = archive_of(state_of(tensor_of()))
+    header = content.rindex(b"PK\3\4")
+    (tmp_path / BIN).write_bytes(content[:header] + bytes(30) + content[header + 30 :])
+    assert "corrupt" in error_of(tmp_path)
 
 
 @pytest.mark.parametrize("shard", ["../a.safetensors", "b/../../a.safetensors", "{}/a.safetensors"])
@@ -298,7 +312,7 @@ def test_an_index_cannot_reach_outside_its_folder(tmp_path, shard):
     (tmp_path / "model" / "b").mkdir(parents=True)
     index = {"weight_map": {"w": shard.format(tmp_path)}}
     (tmp_path / "model" / INDEX).write_text(json.dumps(index))
-    assert "must be a file in the same folder" in refusal(tmp_path / "model")
+    assert "must be a file in the same folder" in error_of(tmp_path / "model")
 
 
 def test_an_archive_cannot_reach_outside_itself(tmp_path):
@@ -308,7 +322,7 @@ def test_an_archive_cannot_reach_outside_itself(tmp_path):
     (folder / BIN).write_bytes(
         archive_of(state_of(tensor_of(key=text_of(str(tmp_path / "outside")))))
     )
-    assert "tensor w has no data" in refusal(folder)
+    assert "tensor w has no data" in error_of(folder)
 
     torch.save({"w": torch.ones(1)}, folder / BIN)
     strays = {name: b"x" for name in ("../outside", "../new", str(tmp_path / "new"))}
@@ -347,6 +361,16 @@ def zip64_end(entries):
     return record + b"PK\6\7" + bytes(16) + b"PK\5\6" + bytes(18)
 
 
+def long_directory():
+    out = io.BytesIO()
+    with zipfile.ZipFile(out, "w") as archive:
+        for number in range(1100):
+            info = zipfile.ZipInfo(str(number))
+            info.comment = b"x" * 65_000
+            archive.writestr(info, b"")
+    return out.getvalue()
+
+
 def many_tensors(count):
     return "{" + ",".join(f'"{i}":{{}}' for i in range(count)) + "}"
 
@@ -361,6 +385,7 @@ PAST_A_LIMIT = {
     "index depth": (INDEX, lambda: b"[" * 10**7, "limit is 8 levels"),
     "index values": (INDEX, lambda: b"[" + b"{}," * 10**7, "limit of 1000000"),
     "zip entries": (BIN, lambda: zip64_end(200_001), "limit of 200000"),
+    "zip directory": (BIN, long_directory, "limit of 64 MiB"),
     "pickle depth": (BIN, lambda: b"\x80\2N" + b"\x85" * 10**7, "limit of 4000000"),
     "pickle tensors": (
         BIN,
@@ -377,7 +402,7 @@ PAST_A_LIMIT = {
 def test_a_file_past_a_limit_is_refused_within_the_caps(tmp_path, case):
     name, content, message = PAST_A_LIMIT[case]
     (tmp_path / name).write_bytes(content())
-    error = refusal(tmp_path)
+    error = error_of(tmp_path)
     (tmp_path / name).unlink()
     assert name in error
     assert re.search(rf"{re.escape(message)}\b", error), error
@@ -386,10 +411,10 @@ def test_a_file_past_a_limit_is_refused_within_the_caps(tmp_path, case):
 def test_a_huge_index_is_refused_unread(tmp_path):
     with (tmp_path / INDEX).open("wb") as sparse:
         sparse.truncate(4 << 30)
-    assert "larger than the limit of 100000000 bytes" in refusal(tmp_path)
+    assert "larger than the limit of 100000000 bytes" in error_of(tmp_path)
 
 
 def test_a_header_at_the_limit_is_read_to_its_end_within_the_caps(tmp_path):
     header = {str(i): entry(0, 0, shape=[0, 2]) for i in range(100_000)}
     (tmp_path / SAFETENSORS).write_bytes(with_length(header) + b"x")
-    assert "1 stray bytes follow the last tensor" in refusal(tmp_path)
+    assert "1 stray bytes follow the last tensor" in error_of(tmp_path)

@@ -91,6 +91,8 @@ TEST(Flags, FaultsAreNamed) {
            {"--batch_size 1", "did you mean per_device_train_batch_size?"},
            {"--qqqqqq 1", "`train --help` lists them"},
            {"--seed", "--seed needs a value"},
+           {"--token a b", "--token takes one value"},
+           {"--dtype int8", "must be one of float32, auto, bfloat16, float16"},
            {"--seed 1 2", "--seed takes one value"},
            {"--seed -1", "--seed must be a whole number, 0 or more, not '-1'"},
            {"--bf16 maybe", "--bf16 must be true, false or auto"},
@@ -104,7 +106,7 @@ TEST(Flags, FaultsAreNamed) {
            {"--devices cpu,1", "auto, cpu, cuda, or a list"},
            {"--test_file a,,b", "--test_file must be a path"},
            {"--optim sgd", "one of adamw_torch, adafactor, adamw_8bit"},
-           {"--report_to wandb", "tensorboard, all or none"},
+           {"--report_to wand", "tensorboard, all or none"},
            {"--metric_for_best_model eval_bleu", "one of loss, perplexity"},
            {"--lora_alpha 16", "set lora_rank"},
            {"--pad_token \xe4", "not UTF-8"}}) {
@@ -158,7 +160,7 @@ TEST(TrainerFlags, HarmlessOnesShareOneNote) {
 
 TEST(TrainerFlags, ThoseThatWouldChangeTheResultAreRefused) {
   for (const std::string flags : {"--label_smoothing_factor 0.1", "--dataloader_drop_last",
-                                  "--data_seed 1", "--deepspeed ds.json", "--torch_dtype bfloat16",
+                                  "--data_seed 1", "--deepspeed ds.json", "--eval_delay 5",
                                   "--no_keep_linebreaks", "--dataset_name wikitext"}) {
     EXPECT_THAT(refusal(kTrainable + flags), HasSubstr("is not supported")) << flags;
   }
@@ -172,6 +174,11 @@ TEST(TrainerFlags, OlderSpellingsKeepTheirMeaning) {
   EXPECT_EQ(job_with("--optim adamw_torch_fused").optimizer.optim, OptimizerKind::kAdamW);
   EXPECT_EQ(job_with("--optim adamw_bnb_8bit").optimizer.optim, OptimizerKind::kAdamW8bit);
   EXPECT_EQ(job_with("--metric_for_best_model eval_loss").evaluation.metric_for_best_model, "loss");
+  EXPECT_FALSE(job_with("--train_sampling_strategy sequential").data.shuffle);
+  EXPECT_TRUE(job_with("--torch_dtype bfloat16").hardware.bf16_auto);
+  EXPECT_FALSE(job_with("--dtype bfloat16 --fp16").hardware.bf16_auto);
+  EXPECT_FALSE(job_with("--dtype bfloat16 --no_bf16").hardware.bf16_auto);
+  EXPECT_TRUE(job_with("--report_to wandb,tensorboard").output.report_to_tensorboard);
   EXPECT_TRUE(job_with("--report_to all").output.report_to_tensorboard);
   EXPECT_FALSE(job_with("--report_to none").output.report_to_tensorboard);
   EXPECT_FALSE(job_with("--report_to []").output.report_to_tensorboard);

@@ -1,4 +1,4 @@
-// Prints the key reference, or the job that a `train` command line describes.
+// Prints the job that a `train` command line describes.
 
 #include <iostream>
 
@@ -8,10 +8,6 @@
 int main(int argc, char** argv) try {
   using namespace lockstep;
   const std::vector<std::string> arguments(argv + 1, argv + argc);
-  if (arguments == std::vector<std::string>{"--reference"}) {
-    std::cout << key_reference();
-    return kExitDone;
-  }
   const Invocation invocation = parse_command_line(arguments, Environment::of_this_process());
   for (const std::string& note : invocation.notes) std::cerr << note << '\n';
   std::cout << (invocation.command == Command::kHelp ? help_text() : to_yaml(invocation.job));

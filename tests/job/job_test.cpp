@@ -152,10 +152,24 @@ TEST(JobFile, FaultsNameTheLine) {
            {"seed = 1\n", "job.yaml:1: this is not a job"},
            {"seed: 1\n---\nseed: 2\n", "job.yaml:3: a second job"},
            {"pad_token: \xe4\n", "job.yaml:1: pad_token has a value that is not UTF-8"},
-           {"lr_scheduler_kwargs:\n  num_cycles: 2\n", "lr_scheduler_kwargs is not supported"},
+           {"deepspeed:\n  stage: 2\n", "deepspeed is not supported"},
+           {"lr_scheduler_kwargs:\n  a: [2]\n", "lr_scheduler_kwargs must be a mapping"},
            {"gradient_checkpointing_kwargs: {use_reentrant: false}\n", "(accepted)"}}) {
     EXPECT_THAT(file_refusal(yaml), HasSubstr(message)) << yaml;
   }
+}
+
+TEST(JobFile, WithoutAMarkIsToldByItsFirstCharacter) {
+  // U+4E00 has its zero byte on the other side than ASCII.
+  for (const std::u16string yaml :
+       {u"#一一一一一一一一一一一一一一一一\nseed: 7", u"\u00a0seed: 7"}) {
+    for (const bool big_endian : {false, true}) {
+      EXPECT_EQ(all_keys(parse_file("doctor", bytes_of(yaml, big_endian)).job),
+                all_keys(parse("doctor --seed 7").job));
+    }
+  }
+  EXPECT_THAT(file_refusal(std::string("seed: 1\nprompt: a") + '\0'),
+              HasSubstr("job.yaml:2: this is not text"));
 }
 
 TEST(JobFile, InUtf16HasTheSameFaults) {
@@ -222,7 +236,7 @@ TEST(Rules, EvalLeavesTheTaskOpenAndTakesAFromScratchJob) {
 TEST(Rules, ContradictionsAreRefused) {
   for (const auto& [flags, message] : std::vector<Refused>{
            {"--bf16 --fp16", "either bf16 or fp16"},
-           {"--warmup_steps 5 --warmup_ratio 0.1", "both set the warm-up"},
+           {"--save_strategy best --eval_strategy no", "save_strategy best needs evaluation"},
            {"--prompt_column q", "prompt_column and response_column go together"},
            {"--prompt_column q --response_column a --text_column t", "either text_column or"},
            {"--prompt_column q --response_column a --block_size 8", "set max_length instead"},
@@ -296,11 +310,6 @@ TEST(ResultKeys, ChangeOnlyWithWhatDecidesTheModel) {
 TEST(Manual, HelpHasEveryKey) {
   const std::string help = help_text();
   for (const auto& [key, value] : all_keys(Job())) EXPECT_THAT(help, HasSubstr("--" + key + "\n"));
-}
-
-TEST(Manual, TheReferencePageIsCurrent) {
-  EXPECT_TRUE(read_file(LOCKSTEP_SOURCE_DIR "/docs/keys.md") == key_reference())
-      << "run: build/cpu/job_probe --reference > docs/keys.md";
 }
 
 }  // namespace

@@ -17,7 +17,7 @@ namespace lockstep::testing {
 /// where they cannot run in that type, or in that order of threads.
 std::optional<at::Device> open_kernel_device(at::ScalarType dtype, bool reversed);
 
-/// The precision; whether views start off a 16-byte boundary; whether threads run in reverse.
+/// The dtype; whether views are misaligned from 16 bytes; whether threads run in reverse.
 using KernelSetting = std::tuple<at::ScalarType, bool, bool>;
 
 /// Expected values are PyTorch's, in fp64 on the CPU.
@@ -29,7 +29,7 @@ class KernelTest : public ::testing::TestWithParam<KernelSetting> {
     device = *found;
   }
 
-  /// A copy on the device. It ends where its memory does, so that ASan sees any access beyond it.
+  /// A copy on the device. It ends where its allocation does, so that ASan sees any overrun.
   [[nodiscard]] at::Tensor place(const at::Tensor& host, at::ScalarType type) const {
     const std::int64_t skipped = std::get<1>(GetParam()) ? 1 : 0;
     const at::Tensor room =
@@ -49,7 +49,7 @@ class KernelTest : public ::testing::TestWithParam<KernelSetting> {
     return {place(at::arange(rows).mul(-77), at::kInt), 5, rate};
   }
 
-  /// A leaf for autograd; undefined stays so.
+  /// A leaf tensor for autograd. An undefined tensor stays undefined.
   static at::Tensor exact(const at::Tensor& x) {
     return x.defined() ? x.to(at::kCPU, at::kDouble, false, /*copy=*/true).requires_grad_() : x;
   }
@@ -68,7 +68,7 @@ class KernelTest : public ::testing::TestWithParam<KernelSetting> {
         << what << " " << actual.sizes();
   }
 
-  /// A gradient that is added to, or one whose NaN must be overwritten.
+  /// A gradient to accumulate into, or one filled with NaN that must be overwritten.
   struct Slot {
     GradientSlot slot;
     at::Tensor before;
@@ -84,8 +84,8 @@ class KernelTest : public ::testing::TestWithParam<KernelSetting> {
 
   at::ScalarType dtype = std::get<0>(GetParam());
   at::Device device = at::kCPU;
-  /// For a kernel that falls back.
-  Ops twins = reference_ops();
+  /// For a fused op that falls back to the simple ops.
+  Ops simple_ops = reference_ops();
 
  private:
   at::Generator generator_ = at::detail::createCPUGenerator(7);

@@ -50,16 +50,16 @@ TEST_P(Layers, ResidualNorm) {
       const at::Tensor bias = exact(p.norm.bias);
       const at::Tensor sum = residual.add(branch.mul(dropout_factors(p.mask, branch)));
       const at::Tensor y = normalize(sum, weight, bias);
-      const ResidualNormResult result = gpu::residual_norm().forward(twins, p);
+      const ResidualNormResult result = gpu::residual_norm().forward(simple_ops, p);
       expect_close(result.sum, sum, "sum");
       expect_close(result.y, y, "y");
-      expect_close(result.wide_y, y, "wide y");
+      expect_close(result.y_fp32, y, "wide y");
 
       const std::array slots = {slot(columns, centred), slot(columns, true), slot(columns, false)};
       const ResidualNormBackward back{.norm = {result.sum, p.norm.weight, p.norm.bias, kEpsilon},
                                       .statistics = result.statistics,
                                       .dy = narrow({rows, columns}),
-                                      .wide_dy = wide({rows, columns}),
+                                      .dy_fp32 = wide({rows, columns}),
                                       .later = {wide({rows, columns})},
                                       .dtype = dtype,
                                       .has_branch = true,
@@ -67,8 +67,8 @@ TEST_P(Layers, ResidualNorm) {
                                       .weight = slots[0].slot,
                                       .bias = centred ? slots[1].slot : GradientSlot(),
                                       .branch_bias = slots[2].slot};
-      const ResidualGradient d = gpu::residual_norm().backward(twins, back);
-      y.mul(exact(back.dy).add(exact(back.wide_dy)))
+      const ResidualGradient d = gpu::residual_norm().backward(simple_ops, back);
+      y.mul(exact(back.dy).add(exact(back.dy_fp32)))
           .add(sum.mul(exact(back.later.residual)))
           .sum()
           .backward();
@@ -87,35 +87,35 @@ TEST_P(Layers, AWideNormSumsSeveralRowsInEachBlock) {
   const Slot weight_slot = slot(4104, false);
   const at::Tensor dy = narrow({514, 4104});
   const at::Tensor inverse_std = norm.x.square().mean(1, true).add(kEpsilon).rsqrt();
-  gpu::residual_norm().backward(twins, {.norm = norm,
-                                        .statistics = {{}, inverse_std},
-                                        .dy = dy,
-                                        .dtype = dtype,
-                                        .weight = weight_slot.slot});
+  gpu::residual_norm().backward(simple_ops, {.norm = norm,
+                                             .statistics = {{}, inverse_std},
+                                             .dy = dy,
+                                             .dtype = dtype,
+                                             .weight = weight_slot.slot});
   const at::Tensor weight = exact(norm.weight);
   normalize(exact(norm.x), weight, {}).backward(exact(dy));
   expect_sum(weight_slot, weight.grad(), "weight's gradient");
 }
 
-TEST_P(Layers, AFrozenNormPassesItsGradientOnToSixteenBits) {
+TEST_P(Layers, AFrozenNormBackpropagatesWithSixteenBitsOfPrecision) {
   const NormProblem norm{wide({9, 70}), wide({70}), {}, kEpsilon};
   const ResidualNormResult result =
-      gpu::residual_norm().forward(twins, {.norm = norm, .dtype = dtype});
+      gpu::residual_norm().forward(simple_ops, {.norm = norm, .dtype = dtype});
   EXPECT_TRUE(result.sum.is_same(norm.x));
   const at::Tensor x = exact(norm.x);
   ResidualGradient d;
   for (int call = 0; call < 3; ++call) {
     const at::Tensor dy = narrow({9, 70});
-    d = gpu::residual_norm().backward(twins, {.norm = norm,
-                                              .statistics = result.statistics,
-                                              .dy = dy,
-                                              .later = d,
-                                              .dtype = dtype,
-                                              .has_branch = true,
-                                              .may_split = true});
+    d = gpu::residual_norm().backward(simple_ops, {.norm = norm,
+                                                   .statistics = result.statistics,
+                                                   .dy = dy,
+                                                   .later = d,
+                                                   .dtype = dtype,
+                                                   .has_branch = true,
+                                                   .may_split = true});
     normalize(x, exact(norm.weight), {}).backward(exact(dy));
     EXPECT_EQ(d.is_split(), dtype == at::kBFloat16);
-    expect_close(d.wide(), x.grad(), "residual's gradient", d.is_split() ? 0x1p-16 : 0);
+    expect_close(d.fp32(), x.grad(), "residual's gradient", d.is_split() ? 0x1p-16 : 0);
     expect_close(d.branch, x.grad(), "branch's gradient");
   }
 }
@@ -144,13 +144,13 @@ TEST_P(Layers, MlpActivation) {
       const at::Tensor factor = exact(
           p.factor_bias.defined() ? exact(p.factor).add(exact(p.factor_bias)).detach() : p.factor);
       const at::Tensor y = gated ? activate(kind, x).mul(factor) : activate(kind, x);
-      expect_close(gpu::mlp_activation().forward(twins, p), y, "y");
+      expect_close(gpu::mlp_activation().forward(simple_ops, p), y, "y");
 
       const at::Tensor dy = narrow({rows, columns});
       y.backward(exact(dy));
       const std::array slots = {slot(columns, gated), slot(columns, false)};
       gpu::mlp_activation().backward(
-          twins, p, dy, {p.x, p.factor, slots[0].slot, gated ? slots[1].slot : GradientSlot()},
+          simple_ops, p, dy, {p.x, p.factor, slots[0].slot, gated ? slots[1].slot : GradientSlot()},
           true);
       expect_close(dy, y, "restored y");
       expect_close(p.x, x.grad(), "x's gradient");
@@ -186,12 +186,12 @@ TEST_P(Layers, RopeAndQkNorm) {
                          kEpsilon};
       const std::array inputs = {exact(p.projected.q), exact(p.projected.k)};
       const std::array weights = {exact(p.query_norm.weight), exact(p.key_norm.weight)};
-      const Qkv result = gpu::qkv().forward(twins, p);
+      const Qkv result = gpu::qkv().forward(simple_ops, p);
       const Qkv from = stacked();
       const Qkv to = stacked();
       const std::array biases = {slot(6 * size, true), slot(2 * size, false), slot(2 * size, true)};
       const std::array norms = {slot(size, false), slot(size, true)};
-      gpu::qkv().backward(twins, p, from, to,
+      gpu::qkv().backward(simple_ops, p, from, to,
                           {{biases[0].slot, normed ? norms[0].slot : GradientSlot()},
                            {biases[1].slot, normed ? norms[1].slot : GradientSlot()},
                            {biases[2].slot}});
@@ -217,7 +217,7 @@ TEST_P(Layers, GradientsAreCopiedAndSummedWithoutRope) {
     const std::vector<at::Tensor> stacked = narrow({1030, 6, size}).chunk(2, 1);
     const Qkv to{narrow({4, 3, size}), stacked[0], stacked[1]};
     const std::array slots = {slot(3 * size, false), slot(3 * size, true)};
-    gpu::qkv().backward(twins, {to}, from, to, {{slots[0].slot}, {}, {slots[1].slot}});
+    gpu::qkv().backward(simple_ops, {to}, from, to, {{slots[0].slot}, {}, {slots[1].slot}});
     EXPECT_TRUE(to.q.equal(from.q) && to.k.equal(from.k) && to.v.equal(from.v));
     expect_sum(slots[0], exact(from.q).sum(0).view(-1), "q bias's gradient");
     expect_sum(slots[1], exact(from.v).sum(0).view(-1), "v bias's gradient");
@@ -248,7 +248,7 @@ TEST_P(Layers, PaddingAndItsBias) {
 TEST_P(Layers, CrossEntropy) {
   for (const auto& [classes, columns] : {Shape{3, 3}, {61, 64}, {260, 301}, {20001, 20032}}) {
     const at::Tensor logits = narrow({5, columns}, 4);
-    logits[0].add_(90);  // Its exponentials overflow unless the maximum is taken off.
+    logits[0].add_(90);  // Its exponentials overflow unless the maximum is subtracted.
     logits[1][1] = -INFINITY;
     const at::Tensor targets = at::arange(5).mul(classes - 1).floor_divide(4).flip(0).clamp_min(2);
     const at::Tensor x = exact(logits.narrow(1, 0, classes));
@@ -263,6 +263,16 @@ TEST_P(Layers, CrossEntropy) {
     expect_close(logits.narrow(1, 0, classes), x.grad(), "gradient");
     EXPECT_FALSE(logits.slice(1, classes).ne(0).any().item<bool>());
   }
+}
+
+TEST_P(Layers, CrossEntropyWithAWeightPerRow) {
+  const at::Tensor logits = narrow({5, 64}, 4);
+  const at::Tensor targets = at::arange(5).mul(11);
+  const at::Tensor weights = at::arange(5).sub(2).mul(16);
+  const at::Tensor x = exact(logits.narrow(1, 0, 61));
+  x.log_softmax(1).gather(1, targets.unsqueeze(1)).squeeze(1).mul(weights).neg().sum().backward();
+  cuda::cross_entropy(logits, place(targets, at::kLong), 61, place(weights, at::kFloat));
+  expect_close(logits.narrow(1, 0, 61), x.grad(), "gradient");
 }
 
 TEST_P(Layers, TheLossOfABrokenRowIsNotFinite) {

@@ -20,7 +20,7 @@ std::optional<at::Device> open_kernel_device(at::ScalarType /*dtype*/, bool reve
 
 namespace {
 
-/// What thread 0 reads of the last thread's write, and the last of thread 0's.
+/// Returns what thread 0 reads of the last thread's write, and vice versa.
 std::pair<int, int> exchange(bool with_barrier) {
   std::array<int, 64> written{};
   std::array<int, 64> read{};

@@ -33,7 +33,7 @@ TEST_P(Optimizers, SquaredNorm) {
   const std::vector tensors = {wide({1}), wide({32768}), wide({70001}, 0.1)};
   at::Tensor expected = at::zeros({}, at::kDouble);
   for (const at::Tensor& tensor : tensors) expected.add_(copy(tensor).square().sum());
-  const auto squared_norm = gpu::squared_norm(twins, tensors);
+  const auto squared_norm = gpu::squared_norm(simple_ops, tensors);
   expect_close(squared_norm(), expected, "squared norm");
   tensors[2][70000] = INFINITY;
   EXPECT_FALSE(squared_norm().isfinite().item<bool>());
@@ -49,7 +49,7 @@ TEST_P(Optimizers, AdamWFollowsPyTorchAndSkips) {
     const QuantizedAdamTensors& t = pieces.back().tensors;
     expected.push_back({copy(t.values), copy(t.first), copy(t.second)});
   }
-  const AdamUpdate update = gpu::multi_adamw(twins, pieces);
+  const AdamUpdate update = gpu::multi_adamw(simple_ops, pieces);
   for (const int count : {1, 2, 3}) {
     for (const AdamPiece& piece : pieces) piece.tensors.gradients.fill_(NAN);
     update(step(count, /*skip=*/true), {});
@@ -72,7 +72,7 @@ TEST_P(Optimizers, AdamWFollowsPyTorchAndSkips) {
   }
 }
 
-/// What 8-bit codes stand for, in fp64.
+/// Dequantizes 8-bit codes to fp64.
 at::Tensor decode(const at::Tensor& codes, const at::Tensor& scales, float (*of)(int, float)) {
   const at::Tensor table = at::zeros({256}, at::kDouble);
   for (int code = 0; code < 256; ++code) table[code] = of(code, 1);
@@ -94,7 +94,7 @@ TEST_P(Optimizers, QuantizedAdamWFollowsPyTorchStepByStep) {
     return std::array{decode(t.first, t.first_scales, arithmetic::decode_first),
                       decode(t.second, t.second_scales, arithmetic::decode_second)};
   };
-  const AdamUpdate update = gpu::multi_adamw(twins, {piece});
+  const AdamUpdate update = gpu::multi_adamw(simple_ops, {piece});
   for (const int count : {1, 2, 3}) {
     t.gradients.copy_(wide({kSize}));
     const at::Tensor values = copy(t.values);
@@ -150,7 +150,7 @@ TEST_P(Optimizers, AdafactorFollowsItsFormulasAndSkips) {
                         copy(t.column_averages),
                         matrix});
   }
-  const AdafactorUpdate update = gpu::adafactor(twins, tensors);
+  const AdafactorUpdate update = gpu::adafactor(simple_ops, tensors);
   // No gradient at first, as for LoRA's A; then growing ones, whose updates are clipped.
   for (const auto& [count, spread] : {std::pair{1, 0.0}, {2, 1e-3}, {3, 1.0}, {4, 0.5}}) {
     for (const AdafactorTensor& t : tensors) t.gradients.fill_(NAN);

@@ -25,7 +25,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--output", type=Path, default=Path("results.md"))
     parser.add_argument("--minutes", type=float, default=8, help="the time limit; 8 by default")
     parser.add_argument("--only", nargs="+", default=[""], help="stages whose names have a word")
-    # Each worker has a train and a PyTorch, and the former a context on the GPU.
+    # Each worker runs a train process, which holds a CUDA context, and a PyTorch process.
     workers = min(max(CORES // 2, 1), 8) if importlib.util.find_spec("xdist") else 1
     parser.add_argument("--workers", type=int, default=workers, help="tests at once")
     parser.add_argument("--rehearse", action="store_true", help="use the null GPU and CPU ranks")
@@ -56,7 +56,7 @@ def main() -> int:
     facts = describe(built_for, torch)
 
     with tempfile.TemporaryDirectory(prefix="lockstep-kit-") as scratch:
-        # What a killed stage leaves behind goes with this folder.
+        # Deleting this folder also removes what a killed stage leaves behind.
         os.environ |= {"TMPDIR": scratch, "HF_HUB_OFFLINE": "1"}
         node = Node(Path(scratch), options.workers, options.rehearse)
         stages = [s for s in node.stages() if any(word in s.name for word in options.only)]

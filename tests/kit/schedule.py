@@ -1,4 +1,4 @@
-"""Runs stages one after another within a time limit that none of them can use up."""
+"""Runs stages in order within a total time limit, of which each stage gets a share."""
 
 import contextlib
 import os
@@ -59,7 +59,7 @@ def run_stages(stages: Sequence[Stage], seconds: float) -> Iterator[Finished]:
         deadline += stage.share * seconds_per_share
         try:
             outcome = stage.run(deadline)
-        except Exception as error:  # The node may be lent only once, so the other stages go on.
+        except Exception as error:  # There may be no second chance on this node, so continue.
             outcome = Outcome(Status.FAILED, type(error).__name__, traceback.format_exc())
         yield Finished(stage.name, time.monotonic() - started, outcome)
 

@@ -33,7 +33,7 @@ class Node:
     rehearsal: bool
 
     def stages(self) -> list[Stage]:
-        """The shares are about seconds of 8 minutes. torch.compile is last, and gets the rest."""
+        """Shares are roughly seconds out of 8 minutes. torch.compile is last and gets the rest."""
 
         def timing(side: str, case: str, share: float) -> Stage:
             return Stage(f"benchmark {side} {case}", share, partial(self.time, side, case))
@@ -66,7 +66,7 @@ class Node:
         return null_gpu.environment() if self.rehearsal else first_gpu_only()
 
     def for_tests(self) -> dict[str, str]:
-        """They compare values, which the null GPU makes up."""
+        """These tests compare values, and the null GPU computes none."""
         device = "cpu" if self.rehearsal else "cuda"
         return {"LOCKSTEP_TEST_DEVICE": device, "OMP_NUM_THREADS": "1"}
 
@@ -90,7 +90,7 @@ class Node:
 
     def run_benchmark(self, words: list[str], deadline: float, env: dict[str, str]) -> Outcome:
         command = run_command(gpu_speed.command(self.scratch, *words), deadline, env)
-        # Lockstep's log has its plan and its share of the card's peak.
+        # Lockstep's log has its plan and its MFU.
         keep = command.status != Status.PASSED or words[0] == "lockstep"
         return Outcome(command.status, details=command.output if keep else "")
 

@@ -23,7 +23,7 @@ def run_google_tests(program: Path, deadline: float, env: Mapping[str, str]) -> 
 
 
 def rehearse_google_tests(program: Path, deadline: float) -> Outcome:
-    """On the null GPU, whose made-up values fail the tests. So only the calls are judged."""
+    """Runs on the null GPU, whose fake values fail the tests, so only CUDA calls are checked."""
     with tempfile.TemporaryDirectory() as folder:
         env = null_gpu.environment(trace=Path(folder)) | {"LOCKSTEP_TEST_DEVICE": "cuda"}
         command = run_command([program, "--gtest_color=no"], deadline, env)
@@ -48,7 +48,7 @@ def run_gpu_tests(
         log = Path(folder) / "tests.jsonl"
         log.touch()
         options = ["-m", "gpu and not hub", "--continue-on-collection-errors", "--tb=short", "-q"]
-        options += ["-k", "not stand_in"]  # Only a CPU build has that accelerator.
+        options += ["-k", "not stand_in"]  # Only a CPU build has the mock accelerator.
         options += ["-p", "kit.pytest_log", f"--test-log={log}", f"--basetemp={folder}/tests"]
         if workers > 1:
             options.append(f"--numprocesses={workers}")

@@ -19,7 +19,7 @@ def find_wheel() -> Path:
 
 
 def check_wheel(torch: Path, built_for: Mapping[str, str]) -> None:
-    """LibTorch keeps its ABI in no two releases, so the patch number counts too."""
+    """LibTorch's ABI can change in any release, so the patch version must match too."""
     site = runpy.run_path(str(torch / "version.py"))
     found = site["__version__"].split("+")[0], (site["cuda"] or "").split(".")[0]
     wanted = built_for["torch"].split("+")[0], built_for["cuda"]

@@ -1,4 +1,4 @@
-"""Every job in configs/ is accepted, given small stand-ins for its model and files."""
+"""Every job in configs/ is accepted, given small substitutes for its model and files."""
 
 import csv
 import re
@@ -15,7 +15,7 @@ CONFIGS = ROOT / "configs"
 PLANS = {
     "quickstart": r"gpt2 from scratch",
     "records": r"training +36 examples.*validation +4 examples.*global batch 4 examples",
-    "blocks": r"cut at 512 tokens.*global batch 1 example",
+    "blocks": r"truncated to 512 tokens.*global batch 1 example",
     "answers": r"training +38 examples.*global batch 4 examples",
     "pairs": r"test +40 examples.*steps +12 .*highest spearman",
 }
@@ -28,7 +28,7 @@ def write_csv(path, rows):
 
 @pytest.fixture(scope="module")
 def workplace(tmp_path_factory):
-    """A folder in which the jobs' relative paths, Hub names among them, lead to small things."""
+    """A folder in which the jobs' relative paths and Hub names resolve to small models and data."""
     folder = tmp_path_factory.mktemp("configs")
     language_model = {"config_overrides": "n_layer=1,n_embd=16,n_head=2,n_positions=512"}
     train(tiny_job("causal_lm", folder) | language_model | {"max_steps": 1}, folder / "gpt")

@@ -1,10 +1,11 @@
 """The manual's links and the tests that it names exist."""
 
 import re
+import subprocess
 
 import pytest
 
-from support.programs import ROOT
+from support.programs import BUILD, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -32,3 +33,9 @@ def test_each_guarantee_names_a_real_test():
     assert len(named) > 20
     for file, test in named:
         assert re.search(rf"\b{test}\b", (ROOT / "tests" / file).read_text()), (file, test)
+
+
+def test_the_key_reference_is_current():
+    printed = subprocess.run([BUILD / "keys_probe"], capture_output=True, text=True, check=True)
+    expected = (ROOT / "docs" / "keys.md").read_text()
+    assert printed.stdout == expected, "run: build/cpu/keys_probe > docs/keys.md"

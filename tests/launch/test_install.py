@@ -1,4 +1,4 @@
-"""An installed Lockstep, from `cmake --install` and from CPack's archive, and fresh clones."""
+"""Lockstep from CPack's archive, and fresh clones. tests/compat covers `cmake --install`."""
 
 import os
 import shutil
@@ -8,29 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from support.installation import PLAIN_PATH, assert_learned, call, check_installation, tool
 from support.programs import BUILD, ROOT
-from support.runs import Output
 
 slow = pytest.mark.skipif("LOCKSTEP_SLOW" not in os.environ, reason="slow; set LOCKSTEP_SLOW=1")
-
-PLAIN_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
-PROJECT = """cmake_minimum_required(VERSION 3.25)
-project(example CXX)
-find_package(lockstep 0.1 REQUIRED)
-add_executable(example main.cpp)
-target_link_libraries(example PRIVATE lockstep::lockstep)
-"""
-PROGRAM = """#include <lockstep/cli/run.h>
-#include <lockstep/text/tokenizer.h>
-
-#include <cstdio>
-
-int main(int argc, char** argv) {
-  for (const int id : lockstep::Tokenizer::bytes().encode("Hi")) std::printf("%d ", id);
-  const std::vector<std::string> arguments(argv + 1, argv + argc);
-  return lockstep::run(arguments, *lockstep::make_accelerator());
-}
-"""
 
 
 @pytest.fixture
@@ -38,66 +19,6 @@ def folder():
     """Unlike tmp_path it is not kept, as an installation takes a gigabyte."""
     with tempfile.TemporaryDirectory() as name:
         yield Path(name)
-
-
-def call(*command, **options):
-    result = subprocess.run(command, capture_output=True, text=True, check=False, **options)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
-
-
-def tool(*command):
-    return call(ROOT / "launch" / "env.sh", *command)
-
-
-def without_the_checkout(*command, cwd):
-    """Where mounts are allowed, the checkout and the build look empty to the command."""
-    hide = 'mount -t tmpfs none "$1" && mount -t tmpfs none "$2" && shift 2 && exec "$@"'
-    hidden = ["unshare", "--mount", "sh", "-c", hide, "-", BUILD, ROOT]
-    if subprocess.run([*hidden, "true"], capture_output=True, check=False).returncode == 0:
-        command = [*hidden, *command]
-    return call(*command, cwd=cwd, env={"PATH": PLAIN_PATH, "HOME": cwd}, timeout=300)
-
-
-def assert_learned(printed, output):
-    losses = Output(output).series("eval_loss")
-    assert losses[-1] < losses[0] - 1
-    assert "One morning" in printed
-
-
-def check_installation(prefix, work):
-    work.mkdir()
-    libraries = call("ldd", prefix / "bin" / "train")
-    assert "libtorch_cpu" in libraries and "not found" not in libraries
-    assert f"{ROOT}/" not in libraries and f"{BUILD}/" not in libraries
-    home = prefix / "share" / "lockstep"
-    quickstart = [home / "launch" / "quickstart.sh", "--max_steps=20", "--devices=cpu"]
-    assert_learned(without_the_checkout(*quickstart, cwd=work), work / "runs" / "quickstart")
-    # What the SLURM scripts look for, from their own folder.
-    assert (home / "build" / "train").samefile(prefix / "bin" / "train")
-    assert os.access(home / "launch" / "env.sh", os.X_OK)
-    for name in ("slurm", "configs"):
-        assert sorted(os.listdir(home / name)) == sorted(os.listdir(ROOT / name))
-
-
-def test_an_installation_trains_after_a_move_and_a_program_builds_against_it(folder):
-    tool("cmake", "--install", BUILD, "--prefix", folder / "first")
-    prefix = (folder / "first").rename(folder / "second")
-    check_installation(prefix, folder / "work")
-    # One rank needs no script.
-    model = "--model_name_or_path=runs/quickstart"
-    generate = ["generate", model, "--devices=cpu", "--prompt=One", "--temperature=0"]
-    text = without_the_checkout(prefix / "bin" / "train", *generate, cwd=folder / "work")
-    assert text.strip("\n")
-
-    (folder / "CMakeLists.txt").write_text(PROJECT)
-    (folder / "main.cpp").write_text(PROGRAM)
-    tool("cmake", "-S", folder, "-B", folder / "build", "-GNinja", f"-DCMAKE_PREFIX_PATH={prefix}")
-    tool("cmake", "--build", folder / "build")
-    printed = call(folder / "build" / "example", *generate, cwd=folder / "work")
-    assert printed == f"{ord('H')} {ord('i')} {text}"
-    for file in (prefix / "lib" / "cmake").rglob("*.cmake"):
-        assert str(BUILD) not in file.read_text()
 
 
 def test_the_archive_trains_where_it_is_unpacked(folder):

@@ -1,4 +1,4 @@
-"""What the scripts in launch/ ask of conda, apt, pip, CMake and mpirun, with stand-ins for all."""
+"""How the scripts in launch/ call conda, apt, pip, CMake and mpirun, all of which are mocked."""
 
 import os
 import shutil
@@ -9,7 +9,8 @@ import pytest
 from support.checkout import fresh_checkout, write_script
 
 # All that the scripts may expect of a machine.
-SYSTEM_TOOLS = "awk bash cat cp dirname env grep ln mkdir nproc readlink realpath rm touch tr uname"
+SYSTEM_TOOLS = """awk bash cat cp dirname env grep ln mkdir nproc readlink realpath rm setsid sleep
+touch tr uname"""
 RECORD = 'echo "${0##*/} $*" >>"$CALLS"'
 FAKE_CONDA = f"""{RECORD}
 [[ -z $CONDA_FAILS ]] || exit 1
@@ -336,7 +337,7 @@ def test_local_starts_one_rank_per_chosen_gpu(machine, gpus, visible, job, flags
 
 
 def add_wheel(machine, cuda, packed_bytes=1000):
-    """And what kit.sh packs with. Its archive has that many bytes."""
+    """Also mocks the tools that kit.sh packs with, to give an archive of that many bytes."""
     torch = machine.add_torch("site/torch", cuda=cuda)
     (torch / "version.py").write_text("__version__ = '2.12.0+cu'\n")
     (torch.parent / "nvidia").mkdir()

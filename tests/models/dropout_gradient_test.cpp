@@ -2,39 +2,20 @@
 #include <ATen/ops/randn.h>
 #include <gtest/gtest.h>
 
-#include <algorithm>
-
-#include "lockstep/models/family.h"
-#include "lockstep/models/model.h"
+#include "small_model.h"
 
 namespace lockstep {
 namespace {
 
-/// transformers cannot draw our masks, so with dropout on, the hand-written backward pass is held
-/// to the slope of the forward pass instead.
+/// transformers cannot reproduce our dropout masks, so with dropout on, the hand-written backward
+/// pass is checked against finite differences of the forward pass instead.
 class DropoutGradient : public ::testing::TestWithParam<const char*> {};
 
 TEST_P(DropoutGradient, IsTheSlopeOfTheForwardPass) {
-  ModelConfig config(nlohmann::json::parse(GetParam()), "the test");
-  const Family family = find_family(config);
-  config.fill_defaults(family.defaults);
-  config.values()["vocab_size"] = 10;
-  for (const std::string& key : family.dropout_keys) config.values()[key] = 0.3;
-  Architecture architecture = family.describe(config);
-  architecture.labels = 2;
-  if (config.has("adapt")) {
-    architecture.lora = {
-        .rank = 2, .alpha = 3, .dropout = 0.3, .targets = config.values()["adapt"]};
-  }
-  Model model(architecture);
-  model.parameters.allocate(at::kCPU, at::kFloat, 1);
-  model.parameters.allocate_gradients();
+  const Architecture architecture = testing::describe_small(GetParam(), /*dropout=*/0.3);
   const at::Generator generator = at::detail::createCPUGenerator(2);
-  const auto draw = [&](const Parameter& parameter) {
-    parameter.value.normal_(parameter.role == ParameterRole::kNormScale ? 1 : 0, 0.3, generator);
-  };
-  std::ranges::for_each(model.parameters, draw);
-  std::ranges::for_each(model.parameters.frozen(), draw);
+  const auto owned = testing::random_model(architecture, generator);
+  const Model& model = *owned;
   const std::vector<std::int32_t> tokens = {2, 5, 7, 3, 9, 4, 4};
   const std::vector<SequenceInput> inputs = {
       {.tokens = tokens, .outputs = architecture.decoder ? 7 : 1, .dropout_key = 1},

@@ -47,5 +47,36 @@ TEST(TokenHead, TakesALargeBatchInChunksWithAutogradsGradients) {
       << "the padding rows";
 }
 
+TEST(TokenHead, GivesLogProbabilitiesAndTakesAWeightPerRow) {
+  constexpr std::int64_t kVocabulary = 50257;
+  constexpr std::int64_t kRows = 701;  // Two chunks.
+  Parameters parameters;
+  Parameter& weight = parameters.add("head", {kVocabulary, 8}, ParameterRole::kVocabulary);
+  parameters.allocate(at::kCPU, at::kFloat, 1);
+  parameters.allocate_gradients();
+  const at::Generator generator = at::detail::createCPUGenerator(1);
+  weight.value.normal_(0, 1, generator);
+  const at::Tensor hidden = at::randn({kRows, 8}, generator).requires_grad_();
+  const at::Tensor row_weights = at::randn({kRows}, generator);
+  const Batch batch{.targets = at::randint(kVocabulary, {kRows}, generator)};
+
+  const at::Tensor table = weight.value.clone().requires_grad_();
+  const at::Tensor expected =
+      hidden.mm(table.t()).log_softmax(1).gather(1, batch.targets.unsqueeze(1)).squeeze(1);
+  expected.mul(row_weights).neg().sum().backward();
+
+  const TokenHead head(weight);
+  for (const bool fast : {true, false}) {
+    const Ops ops = fast ? fast_ops({}) : reference_ops();
+    parameters.forget_gradients();
+    const Pass pass{.ops = &ops, .batch = &batch};
+    EXPECT_LT(relative_error(head.log_probabilities(hidden.detach(), pass), expected), 1e-5);
+    const TokenHead::Loss loss = head.loss(hidden.detach(), pass, row_weights);
+    EXPECT_LT(relative_error(loss.sum, expected.sum().neg()), 1e-5);
+    EXPECT_LT(relative_error(loss.d_hidden, hidden.grad()), 1e-4);
+    EXPECT_LT(relative_error(weight.gradient.narrow(0, 0, kVocabulary), table.grad()), 1e-4);
+  }
+}
+
 }  // namespace
 }  // namespace lockstep

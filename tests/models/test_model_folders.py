@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from support.agreement import assert_close, assert_first_step_agrees, weights_of
-from support.reference import block_examples, language_model_loss, load_strictly, record_example
+from support.reference import block_examples, language_model_loss, load_strictly
 from support.runs import run, train
 from support.small_cases import records_case, sentences, small_case
 from support.small_models import CHARACTERS, DECODERS, END, numbered
@@ -117,7 +117,7 @@ def pickle_another_object(folder):
         (transpose_a_tensor, [MATRIX, "[128, 32]", "[32, 128]"]),
         (drop_an_embedding_row, [EMBEDDINGS, "[96, 32]", "[97, 32]"]),
         (leave_an_lfs_pointer, [WEIGHTS, "Git LFS"]),
-        (cut_the_file, [WEIGHTS, "cut off"]),
+        (cut_the_file, [WEIGHTS, "truncated"]),
         (pickle_another_object, ["pytorch_model.bin", "Fraction"]),
     ],
 )
@@ -168,7 +168,7 @@ def test_new_tokens_start_at_the_mean_and_are_saved(tmp_path, family, tied):
 
     rows = case.model.config.vocab_size
     assert model.config.vocab_size == len(tokenizer) == rows + 3
-    assert sorted(tokenizer("<|startoftext|><|pad|><|user|>").input_ids) == [*range(rows, rows + 3)]
+    assert sorted(tokenizer("<|pad|><|user|>").input_ids) == [*range(rows, rows + 3)]
     for role in ("bos_token", "eos_token", "pad_token"):
         assert getattr(tokenizer, role) == NEW_TOKENS[role]
         for config in (model.config, model.generation_config):
@@ -187,14 +187,15 @@ def test_a_model_trained_with_new_tokens_gives_its_loss_in_transformers(tmp_path
     keys |= {"validation_file": keys["train_file"], "eval_strategy": "epoch"}
     output = train(keys, tmp_path / "out")
     tokenizer = AutoTokenizer.from_pretrained(output.folder)
-    examples = [record_example(tokenizer, text, prompt="<|startoftext|>") for text in texts]
+    encoded = [[*ids, tokenizer.eos_token_id] for ids in tokenizer(texts).input_ids]
+    examples = [{"input_ids": ids, "labels": ids} for ids in encoded]
     expected = language_model_loss(load_strictly(AutoModelForCausalLM, output.folder), examples)
     assert_close("eval_loss", output.summary()["eval_loss"], expected)
 
 
 @pytest.mark.filterwarnings("ignore:Deprecated in 0.9.0")  # From inside transformers.
 def test_an_end_token_past_the_embeddings_gets_a_row(tmp_path):
-    """As dbmdz/german-gpt2 comes: a pickle, and a vocabulary and merges without the end token."""
+    """Like dbmdz/german-gpt2: a pickle, and a vocabulary and merges without the EOS token."""
     vocabulary = numbered([*CHARACTERS, "th", "the"])
     case = records_case(tmp_path, "gpt2", vocab_size=len(vocabulary))
     folder = tmp_path / "old"

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.gpu
 
 both_kinds_of_ops = pytest.mark.parametrize("plain", [False, True], ids=["fast", "reference"])
 
-# Of a head's four frequencies, one stays, one is blended and two are slowed.
+# Of a head's four RoPE frequencies, one is unscaled, one is interpolated and two are scaled down.
 LLAMA_3 = {
     "rope_type": "llama3",
     "rope_theta": 500.0,
@@ -56,7 +56,7 @@ VARIANTS = {
         "llama",
         {"attention_bias": True, "mlp_bias": True, "hidden_act": "gelu"},
     ),
-    # As SmolLM2 has it: lookups leave that row alone, and the head trains it.
+    # As in SmolLM2: the padding row gets no gradient from lookups, only from the tied LM head.
     "llama with a tied padding row": ("llama", {"tie_word_embeddings": True, "pad_token_id": 4}),
     "mistral with wide heads and no window": ("mistral", {"head_dim": 12, "sliding_window": None}),
     "qwen2 with its window off": ("qwen2", {"use_sliding_window": False}),

@@ -22,7 +22,7 @@ def problems(shared_data):
     return sorted(map(json.loads, lines), key=lambda row: len(row["question"] + row["answer"]))
 
 
-def test_it_has_the_same_greedy_text(problems):
+def test_greedy_text_matches_transformers(problems):
     model = AutoModelForCausalLM.from_pretrained(SMOL, dtype=torch.float32)
     tokenizer = AutoTokenizer.from_pretrained(SMOL)
     turn = [{"role": "user", "content": problems[0]["question"]}]

@@ -1,6 +1,6 @@
 """Whole models against transformers, through the code that a GPU runs.
 
-On the stand-in accelerator, our CUDA kernels run from their own source.
+On the mock accelerator, our CUDA kernels run from their own source.
 """
 
 import csv
@@ -22,7 +22,7 @@ VARIANTS = {
         "llama",
         {"attention_bias": True, "mlp_bias": True, "hidden_act": "gelu"},
     ),
-    # These matrices have padding between them in the flat buffer, so each is a product of its own.
+    # These matrices have padding between them in the flat buffer, so each needs its own matmul.
     "matrices that cannot be stacked": (
         "qwen3",
         {"hidden_size": 30, "head_dim": 6, "intermediate_size": 21, "attention_bias": True},
@@ -83,5 +83,5 @@ def test_half_precision_gradients_are_as_close_to_fp32_as_autocasts(tmp_path, fa
     exact = gradient(autocast=False)
     error, theirs = relative_error(ours, exact), relative_error(gradient(autocast=True), exact)
     print(f"error in {key} gradients: {error:.1e}, and autocast's {theirs:.1e}")
-    # Both are rounding noise, so neither is always the smaller.
+    # Both errors are rounding noise, so neither is always the smaller.
     assert error < 2 * theirs

@@ -16,7 +16,7 @@ from support.runs import Keys, flags
 
 SLOW = "LOCKSTEP_SLOW" in os.environ
 CARD_COUNT = 4
-# Never card 0, where a stray context would land.
+# Never GPU 0, where a stray context would land.
 CHOSEN = {1: [2], 3: [1, 2, 3]}
 STEADY_STEP = 4
 
@@ -40,7 +40,7 @@ def launch(
     traffic: bool = False,
     last_step: int | None = None,
 ) -> Run:
-    """Runs in `folder`, on a node of four cards. The arguments must choose those of CHOSEN."""
+    """Runs in `folder`, on a node of four GPUs. The arguments must select those in CHOSEN."""
     traces = Path(tempfile.mkdtemp(prefix="trace-", dir=folder))
     mock = null_gpu.environment(card, CARD_COUNT, traces, traffic=traffic, last_step=last_step)
     launcher = mpirun(ranks) if ranks > 1 else []
@@ -73,7 +73,7 @@ def run_job(keys: Keys, folder: Path, card: str = "sm90", ranks: int = 1, comman
 
 
 def steady_step(keys: Keys, folder: Path, card: str = "sm90") -> Trace:
-    """A step of one rank, with its traffic, once all that is made on first use is there."""
+    """One rank's step with its memory traffic, after all lazy initialization."""
     only_steps = {"eval_strategy": "no", "save_strategy": "no", "max_steps": STEADY_STEP}
     arguments = job_flags(
         {**keys, **only_steps, "output_dir": tempfile.mkdtemp(dir=folder)}, folder

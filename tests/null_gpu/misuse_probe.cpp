@@ -34,7 +34,7 @@ int launch(dim3 grid, dim3 block, int shared_bytes = 0, bool opt_in = false) {
   return cudaLaunchKernel(&kKernel, grid, block, nullptr, shared_bytes, nullptr);
 }
 
-/// Three square matrices, of which 32 floats a side fill an allocation.
+/// Three square matrices, each in an allocation that fits 32 x 32 floats.
 int multiply(int side, int leading, cudaDataType b_type = CUDA_R_32F) {
   cublasHandle_t handle = nullptr;
   cublasCreate(&handle);

@@ -1,4 +1,4 @@
-"""What a job does about the cards that it finds: precision, NCCL, the allocator, its peak."""
+"""How a job adapts to the GPUs that it finds: precision, NCCL, the allocator and MFU."""
 
 import random
 import re
@@ -18,7 +18,7 @@ pytestmark = needs_null_gpu
 @pytest.mark.parametrize(
     ("card", "precision"), [("sm75", "fp32"), ("sm86", "bf16"), ("sm90", "bf16")]
 )
-def test_bf16_auto_follows_the_card(card, precision, tmp_path):
+def test_bf16_auto_follows_the_gpu(card, precision, tmp_path):
     run = run_job(
         tiny_job("causal_lm", tmp_path) | {"bf16": "auto", "max_steps": 2}, tmp_path, card
     )
@@ -30,7 +30,7 @@ def test_bf16_auto_follows_the_card(card, precision, tmp_path):
 @pytest.mark.parametrize(
     ("card", "precision"), [("sm75", "fp16"), ("sm86", "tf32"), ("sm90", "bf16")]
 )
-def test_progress_gives_the_share_of_the_cards_peak(card, precision, tmp_path):
+def test_progress_reports_mfu(card, precision, tmp_path):
     keys = tiny_job("causal_lm", tmp_path) | {precision: True, "max_steps": 3}
     lines = re.findall(r"step \d/3 .*", run_job(keys, tmp_path, card).log)
     assert [bool(re.search(r"\d% MFU", line)) for line in lines] == [True] * 3
@@ -90,3 +90,16 @@ def test_expandable_segments_reserve_no_more_for_batches_of_changing_size(
     assert "cuMemCreate" not in fixed.counts("reserved")
     assert expandable.peak_reserved_bytes() <= fixed.peak_reserved_bytes()
     assert not any(step.blocking_calls() for step in expandable.steps()[1:])
+
+
+def test_the_plan_covers_evaluation_and_lowers_a_batch_that_would_not_fit(tmp_path):
+    job = JOBS["gpt2"].with_config(n_layer=2, n_inner=16384, vocab_size=20000)
+    job = replace(job, batch_size=1, block_size=1024)
+    keys = write_job(job, tmp_path, 512, zeros=True)
+    keys |= {"validation_file": keys["train_file"], "per_device_eval_batch_size": 512}
+    # The peak is read at the end of a step, so one has to follow an evaluation.
+    keys |= {"eval_strategy": "steps", "eval_steps": 1, "max_steps": 2, "bf16": False}
+    run = launch(job_flags(keys, tmp_path), tmp_path, "sm75", traffic=True)
+    assert re.search(r"per_device_eval_batch_size 512 may not fit .* uses \d+", run.log)
+    planned = float(re.search(r"about ([\d.]+) GB per rank.* in evaluation", run.log)[1]) * 2**30
+    assert run.traces[0].peak_allocated_bytes() == pytest.approx(planned, rel=0.1)

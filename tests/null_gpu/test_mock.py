@@ -81,18 +81,18 @@ def test_only_a_status_read_ends_a_step(probe):
     assert [len(probe(case)[1].steps()) for case in ("status", "pinned_copy")] == [1, 0]
 
 
-def test_a_product_has_its_precision_and_flops(probe):
+def test_a_matmul_has_its_precision_and_flops(probe):
     assert probe("product")[1].of("product") == [null_gpu.Event("product", "fp32", 1, 2 * 32**3)]
 
 
-def test_a_context_is_recorded_by_its_card(probe):
+def test_a_context_is_recorded_by_its_gpu(probe):
     assert probe("launch")[1].contexts() == [0]
     assert probe("second_device")[1].contexts() == [1]
     assert probe("second_device", CUDA_VISIBLE_DEVICES="0,3")[1].contexts() == [3]
     assert probe("second_device", CUDA_VISIBLE_DEVICES="3")[0] == 1
 
 
-def test_a_card_runs_out_of_memory(probe):
+def test_a_gpu_runs_out_of_memory(probe):
     assert probe("20_gibibytes", "sm86")[1].peak_reserved_bytes() == 20 << 30
     assert probe("20_gibibytes", "sm75")[0] == 1
 

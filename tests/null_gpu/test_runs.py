@@ -1,6 +1,6 @@
-"""Every kind of job trains, evaluates, saves, resumes and is used, on each card.
+"""Every kind of job trains, evaluates, saves, resumes and is used, on each GPU model.
 
-The harness checks each command for refused calls and for contexts on cards that were not chosen.
+The harness checks each command for refused calls and for contexts on GPUs that were not chosen.
 """
 
 import itertools
@@ -43,7 +43,7 @@ class Case(NamedTuple):
         return "-".join([self.family, *self.hardware, self.optimizer, str(self.ranks), self.extra])
 
     def pairs(self):
-        """What must meet in some case. The family only has to meet each rank count."""
+        """The pairs of settings to cover. The family is paired only with the rank count."""
         precision, is_decoder = self.hardware[1], self.family in DECODERS
         settings = (precision, is_decoder, self.optimizer, self.ranks, self.extra)
         special = [("family", self.family, self.ranks), ("card", self.hardware, is_decoder)]
@@ -51,7 +51,7 @@ class Case(NamedTuple):
 
 
 def covering(cases):
-    """A few cases that have all the pairs, picked greedily."""
+    """Pairwise testing: a few cases that cover all the pairs, picked greedily."""
     left, chosen = {case: case.pairs() for case in cases}, []
     while any(left.values()):
         chosen.append(max(left, key=lambda case: len(left[case])))

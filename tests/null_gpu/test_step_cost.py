@@ -1,4 +1,4 @@
-"""What a steady step costs in launches, traffic and memory. None of it is a speed."""
+"""What a steady-state step costs in launches, memory traffic and memory. Nothing is timed."""
 
 from dataclasses import replace
 
@@ -37,7 +37,7 @@ def test_launches_that_adafactor_adds(qwen_step, tmp_path):
     assert step.uncounted_launches() == 0
 
 
-def test_traffic_of_the_blocks_outside_products_and_attention(qwen_step):
+def test_traffic_of_the_blocks_outside_matmuls_and_attention(qwen_step):
     job = JOBS["qwen"]
     # A block's last token has no target, so it does not enter the model.
     tokens = sum(length - 1 for length in step_lengths(job, 1)[0])
@@ -79,7 +79,7 @@ def test_padded_attention_stays_within_32_bits_of_scores_in_a_call(tmp_path):
     assert (forward_calls(3), forward_calls(4)) == (1, 2)
 
 
-def products_per_layer(family, folder, **more_keys):
+def matmuls_per_layer(family, folder, **more_keys):
     """From two depths, so that the head and a special first or last layer cancel out."""
     keys = tiny_job("causal_lm", folder) if family == "gpt2" else tiny_llama_job(family, folder)
     depth = "n_layer" if family == "gpt2" else "num_hidden_layers"
@@ -92,8 +92,8 @@ def products_per_layer(family, folder, **more_keys):
 @pytest.mark.parametrize("family", ["gpt2", "llama", "qwen2", "qwen3"])
 def test_a_layer_has_four_matrices_and_recomputes_all_but_the_last(family, tmp_path):
     # QKV, the attention's output, gate and up, down: each forward, and for its two gradients.
-    assert products_per_layer(family, tmp_path) == 12
-    assert products_per_layer(family, tmp_path, gradient_checkpointing=True) == 12 + 3
+    assert matmuls_per_layer(family, tmp_path) == 12
+    assert matmuls_per_layer(family, tmp_path, gradient_checkpointing=True) == 12 + 3
 
 
 def test_fp16_lora_holds_its_frozen_weights_in_half_precision(tmp_path):

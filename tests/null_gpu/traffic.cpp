@@ -26,7 +26,7 @@ constexpr std::array kProducts = {"aten::mm",
                                   "aten::addmv_",
                                   "aten::dot",
                                   "aten::_addmm_activation"};
-/// These do not read what their first argument held.
+/// These ops overwrite their first argument without reading it.
 constexpr std::array kOverwrites = {
     "aten::copy_",    "aten::fill_",      "aten::zero_",          "aten::normal_",
     "aten::uniform_", "aten::bernoulli_", "aten::_foreach_copy_", "aten::_foreach_zero_"};
@@ -87,7 +87,7 @@ std::int64_t argument_bytes(const c10::FunctionSchema& schema,
     const bool counts_as_written = written && !(argument.is_out() && !schema.returns().empty());
     bytes += bytes_of(inputs[i]) * (int{read} + int{counts_as_written});
   }
-  // The rows that a scatter meets are read and written, at the most.
+  // At most, a scatter reads and writes the rows that it indexes.
   if (is_one_of(kScatters, name)) bytes *= 3;
   return bytes;
 }
@@ -99,7 +99,7 @@ struct Call final : at::ObserverContext {
   std::int64_t launches_before = null_gpu_thread_launches();
   std::int64_t inner_launches = 0;
   std::int64_t bytes = 0;
-  /// How often the tensors that it returns cross the bus.
+  /// How many times an op reads or writes the tensors that it returns.
   int output_uses = 0;
 };
 

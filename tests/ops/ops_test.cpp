@@ -13,6 +13,12 @@
 namespace lockstep {
 namespace {
 
+std::vector<OpCheck> checks_that_ran(const Ops& ops, const OpsTarget& target) {
+  std::vector<OpCheck> checks = check_ops(ops, target);
+  std::erase_if(checks, [](const OpCheck& check) { return check.detail.empty(); });
+  return checks;
+}
+
 using testing::relative_error;
 
 class OnDevice : public ::testing::TestWithParam<at::ScalarType> {
@@ -36,7 +42,7 @@ TEST_P(OnDevice, EveryFastOpAgreesWithItsTwin) {
       target.gated_mlp = head_size != 20;
       target.activation = decoder ? Activation::kSilu : Activation::kGelu;
       target.hidden = 3 * head_size;
-      const std::vector<OpCheck> checks = check_ops(fast_ops(target), target);
+      const std::vector<OpCheck> checks = checks_that_ran(fast_ops(target), target);
       ASSERT_GE(checks.size(), 5);
       for (const OpCheck& check : checks)
         EXPECT_TRUE(check.passed) << check.op << ": " << check.detail;
@@ -46,7 +52,7 @@ TEST_P(OnDevice, EveryFastOpAgreesWithItsTwin) {
 
 TEST(CpuMatmul, ShortBatchesAgreeWithDoublePrecision) {
   const at::Generator generator = at::detail::createCPUGenerator(3);
-  // Every height of a tile, one panel and several, and a last panel that is not full.
+  // Covers every tile height, one panel and several, and a partial last panel.
   for (const std::int64_t m : {1, 2, 3, 4, 5, 6, 131}) {
     for (const auto& [n, k] : {std::pair{64, 16}, {320, 1552}}) {
       const at::Tensor a = at::randn({m, k + 3}, generator).narrow(1, 1, k);
@@ -62,7 +68,7 @@ TEST(CpuMatmul, ShortBatchesAgreeWithDoublePrecision) {
   }
 }
 
-TEST_P(OnDevice, DropoutKeepsTheRightShareIndependently) {
+TEST_P(OnDevice, DropoutKeepsTheRightFractionIndependently) {
   const at::Tensor ones = at::ones({1024, 1024}, at::device(target.device).dtype(target.dtype));
   // Neighbouring keys are the hard case for a hash.
   const at::Tensor keys = at::arange(1024, at::kInt).to(target.device);
@@ -103,7 +109,7 @@ at::Tensor attend(const AttentionOp& op, const AttentionProblem& problem,
   return all;
 }
 
-TEST(Attention, DropsTheSameScoresAsItsTwinAcrossTiles) {
+TEST(Attention, DropsTheSameScoresAsTheReferenceAcrossTiles) {
   const at::Generator generator = at::detail::createCPUGenerator(3);
   const Sequences rows({0, 63, 127, 192, 193, 393}, at::kCPU);
   const at::Tensor x = at::randn({4, 393, 3, 16}, generator);
@@ -119,7 +125,7 @@ TEST(Attention, DropsTheSameScoresAsItsTwinAcrossTiles) {
   }
 }
 
-TEST(Attention, TheTwinsDropoutGradientIsAutograds) {
+TEST(Attention, TheReferenceDropoutGradientMatchesAutograd) {
   const at::Generator generator = at::detail::createCPUGenerator(4);
   const Sequences rows({0, 9, 30}, at::kCPU);
   const at::Tensor x = at::randn({3, 30, 2, 8}, generator).requires_grad_();
@@ -135,7 +141,7 @@ TEST(Attention, TheTwinsDropoutGradientIsAutograds) {
       1e-5);
 }
 
-TEST(Exponential, IsTheLibrarysToRounding) {
+TEST(Exponential, MatchesStdExpUpToRounding) {
   for (int tenth = -599; tenth < 800; ++tenth) {
     const float x = static_cast<float>(tenth) / 10;
     EXPECT_NEAR(arithmetic::exponential(x) / std::exp(static_cast<double>(x)), 1, 3e-7) << x;
@@ -186,7 +192,7 @@ TEST(SelfCheck, FindsAWrongOpAndOneThatThrows) {
   for (const OpCheck& check : check_ops(ops, {})) EXPECT_TRUE(check.passed) << check.op;
 }
 
-TEST(FusedOps, YieldToASimpleOpThatTheCallerReplaced) {
+TEST(FusedOps, UseASimpleOpThatTheCallerOverrode) {
   Ops ops = fast_ops({});
   const ResidualNormProblem problem{{at::ones({2, 4}), at::ones({4})}};
   const auto sum_of_y = [&] {
@@ -200,11 +206,11 @@ TEST(FusedOps, YieldToASimpleOpThatTheCallerReplaced) {
 }
 
 TEST(SelfCheck, ComparesNoFunctionWithItself) {
-  EXPECT_TRUE(check_ops(reference_ops(), {.rms_norm = true, .rotary = true}).empty());
-  // On a GPU this is the plain product, so a fault that both share has to show against fp64.
+  EXPECT_TRUE(checks_that_ran(reference_ops(), {.rms_norm = true, .rotary = true}).empty());
+  // On a GPU this is the reference matmul, so a bug that both share has to show against fp64.
   Ops ops = reference_ops();
   ops.matmul = gpu::matmul;
-  const std::vector<OpCheck> checks = check_ops(ops, {});
+  const std::vector<OpCheck> checks = checks_that_ran(ops, {});
   ASSERT_EQ(checks.size(), 1);
   EXPECT_TRUE(checks[0].passed);
   EXPECT_NE(checks[0].detail, "relative error 0.0e+00");

@@ -1,5 +1,5 @@
-// Plays a run's part from one JSON request on stdin, and prints the page. The request's text is
-// Latin-1, a character for each byte, so that it can hold invalid UTF-8.
+// Simulates a run's logging from one JSON request on stdin, and prints report.html. The request's
+// text is Latin-1, a character for each byte, so that it can hold invalid UTF-8.
 
 #include <spdlog/spdlog.h>
 

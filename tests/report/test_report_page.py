@@ -189,7 +189,7 @@ def test_markup_in_every_field_stays_text(tmp_path):
     assert page.one("span", "a0").attributes["title"] == MARKUP + ": 1.0 s"
 
 
-def test_the_page_needs_nothing_from_outside(tmp_path):
+def test_the_page_is_self_contained(tmp_path):
     page = render_with_text(tmp_path / "run", "text")
     assert not {e.tag for e in page.walk()} & {"script", "link", "img", "iframe", "object", "use"}
     for element in page.walk():
@@ -253,7 +253,7 @@ def test_undefined_values_break_the_line_and_are_marked(tmp_path):
     assert "6 values undefined" in Plot(page, "Validation spearman").figure.text
 
 
-def test_cut_last_lines_are_left_out(tmp_path):
+def test_truncated_last_lines_are_skipped(tmp_path):
     (tmp_path / "metrics.jsonl").write_text('{"step":1,"loss":2.0}\n{"step":2,"loss":9.0,"epo')
     sample = '{"step":1,"prompt":"a","text":"b"}\n'
     (tmp_path / "samples.jsonl").write_text(sample + '{"step":2,"prompt":"a","text":"\\"}')
@@ -262,7 +262,7 @@ def test_cut_last_lines_are_left_out(tmp_path):
     assert [p.text for p in page.all("p", "sample")] == ["ab"]
 
 
-def test_a_long_log_is_thinned_and_keeps_its_spikes(tmp_path):
+def test_a_long_log_is_downsampled_and_keeps_its_spikes(tmp_path):
     count = 1_000_000 if os.environ.get("LOCKSTEP_SLOW") else 200_000
     odd = {77_777: 9, 123_457: 1, 150_001: "null"}
     lines = (f'{{"step":{s},"loss":{odd.get(s, 3 + s % 2)}}}\n' for s in range(1, count + 1))
@@ -295,7 +295,7 @@ def test_bars_legend_and_table_give_each_ranks_time(tmp_path):
     assert widths(render(tmp_path, ranks=ranks_with([[0] * 4])).one("div", "bar")) == []
 
 
-def test_the_slow_one_of_512_ranks_shows_without_unfolding(tmp_path):
+def test_the_slow_one_of_512_ranks_shows_without_expanding(tmp_path):
     seconds = [[1, 10, 20, 19]] * 512
     seconds[317] = [1, 16, 32, 1]
     page = render(tmp_path, ranks=ranks_with(seconds))
@@ -336,7 +336,7 @@ def test_a_data_set_named_like_the_samples_is_left_alone(tmp_path):
     write_rows(file := tmp_path / "samples.jsonl", rows := [{"prompt": "a", "text": "b"}])
     page = render(tmp_path, start=[0, False], samples=[[1, "c", "d"]])
     assert read_rows(file) == rows
-    assert "samples.jsonl holds something other" in page.one("li").text
+    assert "samples.jsonl exists and was not written by Lockstep" in page.one("li").text
 
 
 @pytest.mark.parametrize("count", [0, 100, 1000])

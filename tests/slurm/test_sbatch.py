@@ -1,6 +1,7 @@
 """The shipped sbatch scripts, unedited, on a real one-node SLURM."""
 
 import os
+import pty
 import re
 import shutil
 import subprocess
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from comm.probe import ENV_SH, PROBE
 from slurm.jobs import slow_job
 from support.checkout import built_checkout, wait_until, write_script
 from support.programs import BUILD, ROOT
@@ -64,19 +66,19 @@ class Job:
     def has_ended(self):
         return self.field("JobState") not in ("PENDING", "RUNNING", "COMPLETING")
 
-    def ending(self):
+    def wait_for_end(self):
         """Its state, its exit code and how often it was requeued."""
         wait_until(self.has_ended)
         print(self.log())
         code = int(self.field("ExitCode").split(":")[0])
         return self.field("JobState"), code, int(self.field("Restarts"))
 
-    def warn(self):
+    def send_usr1(self):
         """What `--signal=B:USR1@300` sends before the time limit."""
         self.slurm("scancel", "--batch", "--signal=USR1", self.id)
 
     def restart_at_once(self):
-        """SLURM holds a requeued job back. Within the same second, the node would refuse it."""
+        """Skips SLURM's requeue delay. The node would reject a restart in the same second."""
         wait_until(lambda: self.field("JobState") not in ("RUNNING", "COMPLETING"))
         assert self.field("JobState") == "PENDING", self.log()
         self.slurm("scontrol", "update", f"JobId={self.id}", "StartTime=now+2")
@@ -112,43 +114,44 @@ def submit(slurm, checkout, tmp_path):
 @pytest.mark.parametrize(
     ("script", "to_whom"), [("one_node.sbatch", ["--batch"]), ("multi_node.sbatch", [])]
 )
-def test_a_warned_job_stops_with_a_checkpoint(script, to_whom, slurm, submit, keys, tmp_path):
+def test_a_signalled_job_stops_with_a_checkpoint(script, to_whom, slurm, submit, keys, tmp_path):
     job = submit(script, keys | ENDLESS)
     job.wait_for_log("step 1/")
     slurm("scancel", *to_whom, "--signal=USR1", job.id)
-    assert job.ending() == ("FAILED", 75, 0)
+    assert job.wait_for_end() == ("FAILED", 75, 0)
     output = Output(tmp_path / "run")
     assert output.summary()["ranks"] == 2
     assert output.checkpoints()[-1] == output.summary()["steps"]
 
 
 def test_a_long_job_requeues_itself_and_ends_as_an_unbroken_run(submit, keys, checkout, tmp_path):
-    # The first start is slow, so its warning comes before train could catch the signal.
-    (checkout / "build" / "train").unlink()
+    # The first start is slow, so SIGUSR1 arrives before train has installed its handler.
     slow_start = "[[ -n $SLURM_RESTART_COUNT ]] || { echo loading; sleep 2; }"
-    write_script(checkout / "build" / "train", f'{slow_start}\nexec "{BUILD}/train" "$@"')
+    stand_in_for_train(checkout, f'{slow_start}\nexec "{BUILD}/train" "$@"')
     keys |= {"max_steps": 120}
     job = submit("long_job.sbatch", keys)
     for sign_of_life in ("loading", "resuming"):
         job.wait_for_log(sign_of_life)
-        job.warn()
+        job.send_usr1()
         job.restart_at_once()
-    assert job.ending() == ("COMPLETED", 0, 2)
+    assert job.wait_for_end() == ("COMPLETED", 0, 2)
     assert job.log().count("Stopped by SIGUSR1") == 2
-    unbroken = train(keys, tmp_path / "unbroken", ranks=2)
-    assert Output(tmp_path / "run").weight_bytes() == unbroken.weight_bytes()
+    uninterrupted = train(keys, tmp_path / "uninterrupted", ranks=2)
+    assert Output(tmp_path / "run").weight_bytes() == uninterrupted.weight_bytes()
 
 
-def test_a_cancelled_long_job_saves_and_stays_cancelled(slurm, submit, keys):
-    job = submit("long_job.sbatch", keys | ENDLESS)
+@pytest.mark.parametrize("script", ["long_job.sbatch", "one_node.sbatch"])
+def test_a_cancelled_job_saves_and_stays_cancelled(script, slurm, submit, keys):
+    job = submit(script, keys | ENDLESS)
     job.wait_for_log("step 1/")
     slurm("scancel", job.id)
-    state, _, restarts = job.ending()
+    state, _, restarts = job.wait_for_end()
     assert (state, restarts) == ("CANCELLED", 0)
-    assert "Stopped by SIGTERM" in job.log()
+    # mpirun's ranks get SIGUSR1 as well.
+    assert ("Stopped by SIGTERM" if script == "long_job.sbatch" else "Stopped by SIG") in job.log()
 
 
-def test_a_pre_empted_long_job_goes_on_from_where_it_was(slurm, submit, keys):
+def test_a_preempted_long_job_resumes_where_it_stopped(slurm, submit, keys):
     job = submit("long_job.sbatch", keys | ENDLESS)
     job.wait_for_log("step 1/")
     slurm("srun", "--partition=urgent", "--exclusive", "--ntasks=1", "true")
@@ -161,13 +164,13 @@ def test_a_pre_empted_long_job_goes_on_from_where_it_was(slurm, submit, keys):
 
 def test_a_long_job_is_not_requeued_after_an_error(submit, keys):
     job = submit("long_job.sbatch", keys | {"train_file": "missing.jsonl"})
-    assert job.ending() == ("FAILED", 2, 0)
+    assert job.wait_for_end() == ("FAILED", 2, 0)
 
 
 def test_a_long_job_is_not_requeued_beyond_its_limit(submit, keys):
     stops_at_once = keys | {"max_minutes": 1e-6}
     job = submit("long_job.sbatch", stops_at_once, "--export=ALL,LOCKSTEP_MAX_RESTARTS=0")
-    assert job.ending() == ("FAILED", 75, 0)
+    assert job.wait_for_end() == ("FAILED", 75, 0)
     assert "LOCKSTEP_MAX_RESTARTS" in job.log()
 
 
@@ -175,10 +178,72 @@ def test_a_script_away_from_the_checkout_needs_lockstep_home(submit, keys, check
     (tmp_path / "mine").mkdir()
     script = shutil.copy(checkout / "slurm" / "multi_node.sbatch", tmp_path / "mine" / "job.sh")
     lost = submit(script, keys)
-    assert lost.ending() == ("FAILED", 2, 0)
+    assert lost.wait_for_end() == ("FAILED", 2, 0)
     assert "LOCKSTEP_HOME" in lost.log()
     told = submit(script, keys, f"--export=ALL,LOCKSTEP_HOME={checkout}")
-    assert told.ending() == ("COMPLETED", 0, 0)
+    assert told.wait_for_end() == ("COMPLETED", 0, 0)
+
+
+def stand_in_for_train(checkout, body):
+    (checkout / "build" / "train").unlink()
+    write_script(checkout / "build" / "train", body)
+
+
+def test_a_task_of_a_job_array_requeues_only_itself(slurm, submit, checkout, tmp_path):
+    # The last task is the one whose SLURM_JOB_ID is the array's.
+    stand_in_for_train(checkout, 'echo "got $1"; [[ $1 == --seed=1 ]] && exec sleep 600; exit 75')
+    array = submit("long_job.sbatch", {"seed": "%a"}, "--array=1-2")
+    first, last = (Job(slurm, f"{array.id}_{task}", tmp_path) for task in (1, 2))
+    first.wait_for_log("got --seed=1")
+    last.wait_for_log("got --seed=2")
+    wait_until(lambda: last.field("Restarts") == "1", seconds=30)
+    assert (first.field("JobState"), first.field("Restarts")) == ("RUNNING", "0")
+
+
+@pytest.mark.parametrize("script", ["one_node.sbatch", "multi_node.sbatch", "long_job.sbatch"])
+def test_the_scripts_need_no_variable_that_slurm_may_leave_unset(script, submit, checkout):
+    stand_in_for_train(checkout, f'exec "{PROBE}" messages')
+    # bash reads this file before the script.
+    site = write_script(checkout / "site.sh", "unset SLURM_NTASKS SLURM_NPROCS SLURM_CPUS_PER_TASK")
+    job = submit(script, {}, f"--export=ALL,BASH_ENV={site}")
+    assert job.wait_for_end() == ("COMPLETED", 0, 0)
+    assert job.log().count("size=2") == 2
+
+
+def in_a_terminal(slurm, command, typed=""):
+    """The world sizes that the probe prints under `srun -n2 --pty COMMAND`."""
+    terminal, stdin = pty.openpty()
+    try:
+        os.write(terminal, typed.encode())
+        slurm("sh", "-c", 'srun --mpi=pmix --ntasks=2 --pty "$@" >&0', "-", *command, stdin=stdin)
+        os.set_blocking(terminal, False)
+        with open(terminal, "rb", closefd=False) as screen:
+            printed = screen.read().decode()
+    finally:
+        os.close(terminal)
+        os.close(stdin)
+    return re.findall(r"\bsize=(\d)", printed)
+
+
+def test_a_command_typed_into_sruns_shell_is_one_rank_unless_it_is_a_launcher(slurm):
+    probe = f"{PROBE} messages"
+    lines = [
+        probe,
+        f"echo $({probe})",
+        f"( (sleep 0.2; {probe}) & ) | cat",
+        f"{ENV_SH} mpirun --oversubscribe -np 3 {probe}",
+        f"srun --overlap --mpi=pmix --ntasks=2 bash -c 'timeout 60 {probe}; true'",
+    ]
+    sizes = in_a_terminal(slurm, ["bash", "--norc"], "; ".join(lines) + "; exit\n")
+    assert "".join(sizes) == "111" + "333" + "22"
+
+
+@pytest.mark.parametrize(
+    "command", [[PROBE, "messages"], ["bash", "-c", f"{PROBE} messages; true"]]
+)
+def test_tasks_that_srun_starts_with_a_terminal_still_find_each_other(slurm, command):
+    # Only the first task's output is shown.
+    assert in_a_terminal(slurm, command) == ["2"]
 
 
 def test_srun_without_pmix_is_refused(slurm, keys, tmp_path):

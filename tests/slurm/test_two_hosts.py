@@ -14,7 +14,7 @@ TIMEOUT = 6
 
 
 @pytest.mark.cluster
-def test_a_cut_link_ends_the_job_and_it_resumes_with_one_hosts_losses(tmp_path):
+def test_a_network_partition_ends_the_job_and_the_resume_matches_one_host(tmp_path):
     keys = slow_job(tmp_path, steps=40) | {"save_steps": 10, "logging_steps": 1}
     with two_hosts(tmp_path) as hosts:
         output = Output(hosts.local_disk / "run")

@@ -20,7 +20,7 @@ Tensors = dict[str, NDArray[Any]]
 
 
 def assert_within(tolerance: float, what: str, actual: Tensors, expected: Tensors) -> None:
-    """Each tensor by itself, by relative L2 error."""
+    """Compares each tensor separately, by relative L2 error."""
     assert {name: np.shape(tensor) for name, tensor in actual.items()} == {
         name: np.shape(tensor) for name, tensor in expected.items()
     }
@@ -31,14 +31,14 @@ def assert_within(tolerance: float, what: str, actual: Tensors, expected: Tensor
 
 
 def assert_close(what: str, actual: Any, expected: Any) -> None:
-    """Each number by itself."""
+    """Compares each number separately."""
     error = np.max(np.abs(np.subtract(actual, expected)))
     print(f"error in {what}: {error:.1e}")
     np.testing.assert_allclose(actual, expected, rtol=0, atol=TOLERANCE, equal_nan=False)
 
 
 def without_key_biases(tensors: Tensors) -> Tensors:
-    """Softmax ignores them, so their gradient is rounding noise, which optimizers amplify."""
+    """Softmax cancels key biases, so their gradient is rounding noise, which optimizers amplify."""
     kept = {}
     for name, tensor in tensors.items():
         if name.endswith(".c_attn.bias"):
@@ -70,14 +70,19 @@ def assert_first_step_agrees(case: Case, folder: Path, **keys: Any) -> None:
 
 
 def assert_steps_agree(
-    case: Case, folder: Path, ranks: int = 1, excepted: tuple[str, ...] = (), **keys: Any
+    case: Case,
+    folder: Path,
+    ranks: int = 1,
+    excepted: tuple[str, ...] = (),
+    program: str = "train",
+    **keys: Any,
 ) -> None:
     """The losses of 20 clipped steps with weight decay, and the change of every weight.
 
-    `excepted` holds endings of the names of weights to leave out.
+    `excepted` holds name suffixes of weights to leave out.
     """
     keys = case.keys | STEPS | keys | {"output_dir": folder / "out"}
-    output = train(keys, folder / "out", ranks)
+    output = train(keys, folder / "out", ranks, program=program)
     start = weights_of(case.model)
     expected = train_in_pytorch(case, keys)
 

@@ -1,4 +1,4 @@
-"""Makes things go wrong for a running `train`."""
+"""Fault injection for a running `train`."""
 
 import contextlib
 import os
@@ -39,6 +39,8 @@ class RunningJob:
     process: subprocess.Popen[bytes]
     output: Output
     stderr_file: Path
+    # Stands for the `tee` that the log goes through, if it does.
+    reader: subprocess.Popen[bytes] | None = None
 
     def stderr(self) -> str:
         return self.stderr_file.read_text()
@@ -57,11 +59,11 @@ class RunningJob:
         assert self.wait_for(lambda: text in self.stderr()), self.stderr()
 
     def ranks(self) -> dict[int, psutil.Process]:
-        """Those that mpirun has started by now."""
-        found = {}
-        for child in psutil.Process(self.process.pid).children():
+        """The rank processes that mpirun has started so far."""
+        found: dict[int, psutil.Process] = {}
+        for child in psutil.Process(self.process.pid).children(recursive=True):
             with contextlib.suppress(psutil.Error, KeyError):
-                found[int(child.environ()["OMPI_COMM_WORLD_RANK"])] = child
+                found.setdefault(int(child.environ()["OMPI_COMM_WORLD_RANK"]), child)
         return found
 
     def exit_code(self) -> int:
@@ -70,15 +72,27 @@ class RunningJob:
 
 @contextlib.contextmanager
 def running(
-    keys: Keys, output_dir: Path, ranks: int = 1, env: Mapping[str, str] | None = None
+    keys: Keys,
+    output_dir: Path,
+    ranks: int = 1,
+    env: Mapping[str, str] | None = None,
+    *,
+    piped: bool = False,
 ) -> Iterator[RunningJob]:
     """Like `runs.train`, but does not wait. What is left of the job is killed at the end."""
     keys = {"logging_steps": 1, "cache_dir": output_dir.parent / "cache", **keys}
     command = command_line({**keys, "output_dir": output_dir}, ranks)
     stderr_file = output_dir.with_suffix(".stderr")
     with stderr_file.open("w") as stderr:
-        process = subprocess.Popen(command, stderr=stderr, env={**os.environ, **(env or {})})
-    job = RunningJob(process, Output(output_dir), stderr_file)
+        reader = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=stderr) if piped else None
+        process = subprocess.Popen(
+            command,
+            stderr=reader.stdin if reader else stderr,
+            env={**os.environ, **(env or {})},
+        )
+    if reader and reader.stdin:
+        reader.stdin.close()
+    job = RunningJob(process, Output(output_dir), stderr_file, reader)
     try:
         yield job
     finally:
@@ -89,3 +103,5 @@ def running(
             if ranks == 1:
                 process.kill()
         job.exit_code()
+        if reader:
+            reader.wait(timeout=120)

@@ -23,7 +23,7 @@ class Hosts:
     near: str
     far: str
     remote_shell: Path
-    # Each host has a disk of its own here. The test sees the near one's.
+    # Each host has its own disk at this path. The test sees the near host's.
     local_disk: Path
 
     def mpirun(self, ranks_per_host: int) -> list[str]:

@@ -1,4 +1,4 @@
-"""Puts a program on the null GPU, and reads the trace that it leaves. Needs no package."""
+"""Runs a program on the null GPU (mock CUDA libraries) and reads its trace. Stdlib only."""
 
 import os
 from collections import Counter
@@ -31,7 +31,7 @@ def environment(
     traffic: bool = False,
     last_step: int | None = None,
 ) -> dict[str, str]:
-    """The variables that give a program `count` cards. Makes the folder `trace`.
+    """The environment that gives a program `count` mock GPUs. Creates the folder `trace`.
 
     `traffic` counts bytes in a program that is linked to the build's LibTorch. With `last_step`,
     the process ends with that step and saves nothing.
@@ -81,7 +81,7 @@ class Trace:
         return counts
 
     def steps(self) -> list["Trace"]:
-        """Each has all that came after the step before, so the first has the start-up too."""
+        """One trace per step, from the end of the previous step. The first includes start-up."""
         ends = [i for i, event in enumerate(self.events) if event.kind == "step"]
         return [Trace(self.events[a + 1 : b]) for a, b in zip([-1, *ends], ends, strict=False)]
 
@@ -98,27 +98,27 @@ class Trace:
         return self.counts("blocking")
 
     def contexts(self) -> list[int]:
-        """The cards that got one, as nvidia-smi numbers them."""
+        """The GPUs that got a CUDA context, as nvidia-smi numbers them."""
         return sorted(event.amount for event in self.of("context"))
 
     def peak_reserved_bytes(self) -> int:
         return max((event.amount for event in self.of("reserved")), default=0)
 
     def host_seconds(self) -> float:
-        """The processor time of all threads, which other processes disturb least."""
+        """The CPU time of all threads, which other processes disturb less than wall time."""
         return sum(event.amount for event in self.of("time") if event.name == "cpu") / 1e9
 
     def peak_allocated_bytes(self) -> int:
-        """Needs the traffic counter, as does all below."""
+        """Needs the traffic counter, as do the methods below."""
         return max(event.amount for event in self.of("allocated"))
 
     def traffic(self, part: str | None = None, group: str | None = None) -> int:
-        """In bytes. Parts are ranges, as blocks. Groups are products, attention, elementwise."""
+        """In bytes. `part` is a profiler range; `group` is products, attention or elementwise."""
         named = ((event.name.split(" ", 2), event.amount) for event in self.of("traffic"))
         return sum(n for (p, g, _), n in named if part in (None, p) and group in (None, g))
 
     def uncounted_launches(self) -> int:
-        """Those outside any op, whose bytes the counter cannot know."""
+        """Launches outside any op, whose bytes the traffic counter cannot know."""
         return self.launches() - self.counts("traffic").total()
 
 

@@ -12,9 +12,9 @@ from support.runs import DEVICE, Output, relative_error
 
 both_tasks = pytest.mark.parametrize("task", ["causal_lm", "cross_encoder"])
 
-# A GPU's fused attention draws its own dropout, which depends on the rank.
+# A GPU's fused attention generates its own dropout mask, which depends on the rank.
 ON_ANY_RANKS = {"reference_ops": DEVICE != "cpu"}
-# Their true gradient is zero, and optimizers amplify its rounding noise.
+# These tensors' true gradient is zero, and optimizers amplify its rounding noise.
 KEY_BIASES = ("key.bias", "c_attn.bias")
 
 
@@ -26,7 +26,7 @@ def require_devices(ranks: int) -> None:
         pytest.skip(f"needs {ranks} GPUs, and there are {gpus}")
 
 
-def assert_same_course(actual: Output, expected: Output, tolerance: float = 1e-4) -> None:
+def assert_same_training_curve(actual: Output, expected: Output, tolerance: float = 1e-4) -> None:
     """The same steps, examples and schedule, and the same losses to rounding."""
     for key in ("step", "epoch", "learning_rate", "tokens_seen"):
         assert actual.series(key) == expected.series(key), key
@@ -36,7 +36,7 @@ def assert_same_course(actual: Output, expected: Output, tolerance: float = 1e-4
 
 
 def assert_close_runs(actual: Output, expected: Output) -> None:
-    assert_same_course(actual, expected)
+    assert_same_training_curve(actual, expected)
     assert actual.series("grad_norm") == pytest.approx(expected.series("grad_norm"), rel=1e-4)
     weights = actual.weights()
     for name, tensor in expected.weights().items():
@@ -45,11 +45,11 @@ def assert_close_runs(actual: Output, expected: Output) -> None:
 
 
 def assert_identical_runs(actual: Output, expected: Output) -> None:
-    """Bit for bit on CPUs. A GPU sums in no fixed order, so there to rounding."""
+    """Bitwise on CPUs. GPU sums are not deterministic, so there only up to rounding."""
     if DEVICE != "cpu":
         assert_close_runs(actual, expected)
         return
-    assert_same_course(actual, expected)
+    assert_same_training_curve(actual, expected)
     for key in ("loss", "grad_norm", "eval_loss"):
         assert actual.series(key) == expected.series(key), key
     assert actual.weight_bytes() == expected.weight_bytes()
@@ -79,7 +79,7 @@ def log_of(output: Output) -> str:
 
 
 def the_error(stderr: str) -> str:
-    """There has to be exactly one."""
+    """The run's error message, of which there must be exactly one."""
     errors = [line.split("ERROR: ", 1)[1] for line in stderr.splitlines() if "ERROR: " in line]
     assert len(errors) == 1, stderr
     return errors[0]

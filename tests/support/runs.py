@@ -19,7 +19,7 @@ DEVICE = os.environ.get("LOCKSTEP_TEST_DEVICE", "cpu")
 
 Keys = Mapping[str, object]
 
-# No flag: it picks the program that is built for the stand-in accelerator.
+# Not a flag of train: this key selects the program built for the mock accelerator.
 STAND_IN = "stand_in"
 ON_STAND_IN = {STAND_IN: True, "devices": "cuda"}
 
@@ -42,7 +42,7 @@ def command_line(
     if keys.pop(STAND_IN, False):
         program += "_stand_in"
     if keys["devices"] == "cuda":
-        # Or a broken kernel would fall back to its twin, and its tests would pass.
+        # Otherwise a broken kernel would fall back to the reference op, and its tests would pass.
         keys.setdefault("strict_ops", True)
     return [*launcher, str(BUILD / program), *([command] if command else []), *flags(keys)]
 

@@ -1,4 +1,4 @@
-"""Jobs on small random models, each with its twin for PyTorch."""
+"""Jobs on small random models, each with its PyTorch equivalent."""
 
 import random
 from pathlib import Path

@@ -75,7 +75,7 @@ def small_tokenizer(family: str) -> Any:
 
 
 def randomize(model: Any, spread: float) -> None:
-    """Biases and norms too: at their initial 0 and 1 they would hide a mix-up."""
+    """Includes biases and norm weights, whose initial 0 and 1 would hide a mix-up."""
     generator = torch.Generator().manual_seed(0)
     with torch.no_grad():
         for module in model.modules():

@@ -70,7 +70,7 @@ def tiny_job(task: str, folder: Path, rows: int = 48, held_out: int = 10) -> dic
 
 
 def tiny_llama_job(family: str, folder: Path) -> dict[str, object]:
-    """With grouped keys, and a window where the family has one."""
+    """With grouped-query attention, and a sliding window if the family has one."""
     shape = "num_hidden_layers=2,hidden_size=32,num_attention_heads=4,num_key_value_heads=2"
     shape += ",intermediate_size=48,max_position_embeddings=96"
     windows = ",use_sliding_window=true,sliding_window=8,max_window_layers=1"

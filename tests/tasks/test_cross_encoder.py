@@ -82,7 +82,7 @@ def test_an_unknown_activation_is_refused_for_scoring_and_replaced_by_training(t
         ("roberta", int(1e30), None, 48),  # It has 50 positions, of which two are never used.
     ],
 )
-def test_the_saved_model_cuts_pairs_as_in_training(
+def test_the_saved_model_truncates_pairs_as_in_training(
     tmp_path, family, base_limit, max_length, saved_limit
 ):
     tokenizer = small_tokenizer(family)

@@ -19,8 +19,8 @@ WARPERS = {
 }
 
 
-def save_talker(folder, family="gpt2", **config):
-    """Its text varies with the context, and its end token is never among the likeliest."""
+def save_generator(folder, family="gpt2", **config):
+    """Saves a model whose text varies with the context, and whose EOS token is never likely."""
     model = save_small_model(folder, family, spread=0.3, tie_word_embeddings=False, **config)
     model.lm_head.weight.data[TOKENIZER.eos_token_id] = 0
     model.save_pretrained(folder)
@@ -38,7 +38,7 @@ def generate(folder, **keys):
 )
 @pytest.mark.parametrize("family", DECODERS)
 def test_greedy_text_is_the_same(tmp_path, family, prompt, plain):
-    expected = greedy_text(save_talker(tmp_path, family), TOKENIZER, prompt, 60)
+    expected = greedy_text(save_generator(tmp_path, family), TOKENIZER, prompt, 60)
     assert len(expected) == 60
     assert generate(tmp_path, prompt=prompt, max_new_tokens=60, reference_ops=plain) == expected
 
@@ -46,14 +46,14 @@ def test_greedy_text_is_the_same(tmp_path, family, prompt, plain):
 def test_gpt_neo_forgets_exactly_what_leaves_its_window(tmp_path):
     texts = set()
     for window in (7, 8, 9):
-        model = save_talker(tmp_path, "gpt_neo", window_size=window)
+        model = save_generator(tmp_path, "gpt_neo", window_size=window)
         texts.add(text := generate(tmp_path, max_new_tokens=80))
         assert text == greedy_text(model, TOKENIZER, PROMPT, 80)
     assert len(texts) == 3
 
 
 def test_text_ends_at_the_end_token(tmp_path):
-    model = save_talker(tmp_path)
+    model = save_generator(tmp_path)
     head = model.lm_head.weight.data
     later = TOKENIZER(greedy_text(model, TOKENIZER, PROMPT, 30)).input_ids[-1]
     head[TOKENIZER.eos_token_id] = 1.001 * head[later]
@@ -64,19 +64,19 @@ def test_text_ends_at_the_end_token(tmp_path):
 
 
 def test_text_ends_at_the_last_position(tmp_path):
-    model = save_talker(tmp_path, n_positions=20)
+    model = save_generator(tmp_path, n_positions=20)
     assert generate(tmp_path) == greedy_text(model, TOKENIZER, PROMPT, 20 - len(PROMPT))
 
 
 def test_the_seed_decides_a_sample(tmp_path):
-    save_talker(tmp_path)
+    save_generator(tmp_path)
     first, again, other = (generate(tmp_path, top_k=20, seed=seed) for seed in (1, 1, 2))
     assert first == again != other
 
 
 @pytest.mark.parametrize("keys", [{"temperature": 0}, {"top_k": 1}, {"top_p": 1e-6}], ids=str)
 def test_the_narrowest_sampling_is_greedy(tmp_path, keys):
-    model = save_talker(tmp_path)
+    model = save_generator(tmp_path)
     assert generate(tmp_path, **keys) == greedy_text(model, TOKENIZER, PROMPT, 50)
 
 
@@ -92,7 +92,7 @@ def test_the_narrowest_sampling_is_greedy(tmp_path, keys):
 )
 def test_samples_follow_transformers_distribution(tmp_path, keys):
     count = 1000
-    model = save_talker(tmp_path, n_positions=1024)
+    model = save_generator(tmp_path, n_positions=1024)
     ids = torch.tensor(
         TOKENIZER(PROMPT + generate(tmp_path, max_new_tokens=count, **keys)).input_ids
     )
@@ -104,7 +104,7 @@ def test_samples_follow_transformers_distribution(tmp_path, keys):
     drawn = torch.nn.functional.one_hot(ids[-count:], logits.shape[1]).bool()
     assert allowed[drawn].all()
 
-    # The likeliest and the last allowed token come as often as they should, to four deviations.
+    # The likeliest and the last allowed token have the right frequency, within 4 sigma.
     for choice in (logits.argmax(1), logits.masked_fill(~allowed, torch.inf).argmin(1)):
         chance = logits.softmax(1).gather(1, choice[:, None])
         surplus = (ids[-count:] == choice).sum() - chance.sum()

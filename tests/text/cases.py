@@ -25,7 +25,7 @@ LLAMA_WORDS = (
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
 
-# Parts that meet the special cases of some step when they stand side by side.
+# Fragments that trigger the edge cases of some pipeline step when they are adjacent.
 FRAGMENTS = [
     *" \t\n\r\x00\x0b\x1f\x7f\x85\xa0\xad\u180e\u200b\u200d\u2028\u3000\ufeff\ufffd▁_'.,#",
     *"aAsSİıΣß1²中あｶﾞ가\u1100\u1161\u11a8\u0301\u0308\u0323\u0345\u0600\u094d\u0915\ufe0fﬁ™😀🇩",

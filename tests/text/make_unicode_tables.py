@@ -1,4 +1,4 @@
-"""Prints src/text/unicode_tables.h from the behaviour of the installed `tokenizers`.
+"""Prints src/text/unicode/unicode_tables.h from the behaviour of the installed `tokenizers`.
 
 Run it after upgrading `tokenizers` or utf8proc:
 
@@ -22,7 +22,7 @@ HEAD = """#pragma once
 
 namespace lockstep::text {
 
-// Each table holds the first and the last code point of its ranges, in rising order.
+// Each table holds the first and the last code point of its ranges, in ascending order.
 """
 
 

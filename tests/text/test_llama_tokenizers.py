@@ -1,26 +1,21 @@
 """The Llama family's tokenizers against `tokenizers` and `AutoTokenizer`: small ones with the steps
-of each member, trained here, and a real one."""
+of each variant, trained here, and a real one."""
 
 import functools
 import json
 import random
 import re
 from itertools import pairwise
-from pathlib import Path
 
 import pytest
-from huggingface_hub import snapshot_download
-from tokenizers import Regex, Tokenizer, decoders, models, processors, trainers
+from tokenizers import Tokenizer, decoders
 from tokenizers import normalizers as norm
-from tokenizers import pre_tokenizers as pre
 from transformers import AutoTokenizer
 
 from data.corpus_probe import load
-from support.programs import ROOT
+from support.hub_files import download_files
 from text.cases import (
-    CHAT_LOG,
     FRAGMENTS,
-    LLAMA_WORDS,
     assert_auto_tokenizer_agrees,
     assert_same,
     ids_of,
@@ -28,82 +23,19 @@ from text.cases import (
     random_texts,
     write_json,
 )
+from text.styles import PROSE, llama3, qwen, sentencepiece_style
 
 pytestmark = pytest.mark.filterwarnings("ignore:Deprecated in 0.9.0")  # From inside transformers.
 
-PROSE = (ROOT / "docs/tokenizers.md").read_text() + CHAT_LOG
 CHAT_TEMPLATE = "{% for m in messages %}«{{ m.role }}» {{ m.content + eos_token }}\n{% endfor %}"
 MORE_FRAGMENTS = ["<|im_end|>", "<|begin_of_text|>", "<0x41>", "'S", "'ſ", "12345", "½٣Ⅷ", "   "]
 TEXTS = random_texts(300, 1, [*FRAGMENTS, *MORE_FRAGMENTS, *PROSE.split(" ")[:40]])
-
-
-def trained(pre_tokenizer, alphabet=()):
-    """The vocabulary and merges of a BPE model."""
-    tokenizer = Tokenizer(models.BPE())
-    tokenizer.pre_tokenizer = pre_tokenizer
-    options = {"vocab_size": 700, "initial_alphabet": list(alphabet), "show_progress": False}
-    tokenizer.train_from_iterator(PROSE.splitlines(), trainers.BpeTrainer(**options))
-    model = json.loads(tokenizer.to_str())["model"]
-    return sorted(model["vocab"], key=model["vocab"].get), [tuple(m) for m in model["merges"]]
-
-
-def starting_with(token, tokenizer):
-    special = [(token, tokenizer.token_to_id(token))]
-    return processors.TemplateProcessing(f"{token} $A", f"{token} $A {token}:1 $B:1", special)
-
-
-def sentencepiece_style(scheme=None, across_words=False):
-    """Without a scheme, the normalizer marks the spaces, as in Llama 2."""
-    tokens, merges = trained(pre.Metaspace(split=not across_words))
-    special = ["<unk>", "<s>", "</s>"]
-    runs = [("▁", "▁"), ("▁▁", "▁▁"), ("▁▁", "▁"), ("▁", "▁▁")]
-    tokens = [*special, *(f"<0x{b:02X}>" for b in range(256)), *tokens, *map("".join, runs)]
-    vocab = {token: i for i, token in enumerate(dict.fromkeys(tokens))}
-    merges = list(dict.fromkeys(merges + runs))
-    model = models.BPE(vocab, merges, unk_token="<unk>", fuse_unk=True, byte_fallback=True)
-    tokenizer = Tokenizer(model)
-    tokenizer.add_special_tokens(special)
-    if scheme:
-        tokenizer.pre_tokenizer = pre.Metaspace(prepend_scheme=scheme, split=False)
-    else:
-        tokenizer.normalizer = norm.Sequence([norm.Prepend("▁"), norm.Replace(" ", "▁")])
-    tokenizer.post_processor = starting_with("<s>", tokenizer)
-    steps = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()]
-    tokenizer.decoder = decoders.Sequence([*steps, decoders.Strip(" ", 1, 0)])
-    return tokenizer
-
-
-def byte_level(words, special, ignore_merges=False):
-    split = pre.Sequence([pre.Split(Regex(words), "isolated"), pre.ByteLevel(False, False, False)])
-    tokens, merges = trained(split, pre.ByteLevel.alphabet())
-    # Some tokens are left without a merge, so only `ignore_merges` finds them.
-    vocab = {token: i for i, token in enumerate(tokens)}
-    tokenizer = Tokenizer(models.BPE(vocab, merges[:-100], ignore_merges=ignore_merges))
-    tokenizer.add_special_tokens(special)
-    tokenizer.pre_tokenizer = split
-    tokenizer.post_processor = processors.ByteLevel(trim_offsets=False)
-    tokenizer.decoder = decoders.ByteLevel()
-    return tokenizer
-
-
-def llama3():
-    tokenizer = byte_level(LLAMA_WORDS, ["<|begin_of_text|>", "<|end_of_text|>"], True)
-    template = starting_with("<|begin_of_text|>", tokenizer)
-    tokenizer.post_processor = processors.Sequence([tokenizer.post_processor, template])
-    return tokenizer
-
-
-def qwen():
-    tokenizer = byte_level(LLAMA_WORDS.replace("{1,3}", ""), ["<|endoftext|>", "<|im_end|>"])
-    tokenizer.normalizer = norm.NFC()
-    return tokenizer
-
 
 LLAMA = {"tokenizer_class": "LlamaTokenizer", "add_bos_token": True}
 NAMES = {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"}
 QWEN = {"tokenizer_class": "Qwen2Tokenizer", "eos_token": "<|im_end|>", "unk_token": None}
 # The tokenizer, the model's type, and tokenizer_config.json.
-MEMBERS = {
+VARIANTS = {
     "llama2": (sentencepiece_style, "llama", LLAMA),
     "llama2_legacy": (lambda: sentencepiece_style("always"), "llama", {**LLAMA, "legacy": True}),
     "mistral": (lambda: sentencepiece_style("first"), "mistral", {**LLAMA, **NAMES}),
@@ -123,15 +55,15 @@ MEMBERS = {
 
 
 @functools.cache
-def member(name):
-    return Tokenizer.from_str(MEMBERS[name][0]().to_str())
+def variant(name):
+    return Tokenizer.from_str(VARIANTS[name][0]().to_str())
 
 
-def write_member(name, folder):
-    _, model_type, config = MEMBERS[name]
-    member(name).save(str(folder / "tokenizer.json"))
+def write_variant(name, folder):
+    _, model_type, config = VARIANTS[name]
+    variant(name).save(str(folder / "tokenizer.json"))
     write_json(folder, config={"model_type": model_type}, tokenizer_config=config)
-    return member(name)
+    return variant(name)
 
 
 def sample(texts):
@@ -142,7 +74,7 @@ def sample(texts):
 
 
 def check_against_tokenizers(folder, tokenizer, texts):
-    """Ids, whole and between cuts, and the text of those ids and of random ones."""
+    """Ids, whole and in chunks, and the text of those ids and of random ones."""
     rng = random.Random(0)
     size = tokenizer.get_vocab_size()
     ids = ids_of(tokenizer, texts)
@@ -167,20 +99,20 @@ def check_saved_copy(source, target, texts):
     return assert_auto_tokenizer_agrees(target, reply=reply, **request)
 
 
-@pytest.mark.parametrize("name", MEMBERS)
+@pytest.mark.parametrize("name", VARIANTS)
 def test_ids_text_and_saved_copy(name, tmp_path):
-    check_against_tokenizers(tmp_path, write_member(name, tmp_path), [PROSE[:2000], *TEXTS])
+    check_against_tokenizers(tmp_path, write_variant(name, tmp_path), [PROSE[:2000], *TEXTS])
     texts = TEXTS
-    if name == "llama2":  # Where AutoTokenizer leaves tokenizer.json; docs/tokenizers.md has both.
+    if name == "llama2":  # AutoTokenizer departs from tokenizer.json; see docs/tokenizers.md.
         texts = [t for t in TEXTS if not t.startswith((" ", "▁")) and "<" not in t]
     assert_auto_tokenizer_agrees(tmp_path, reply=probe(tmp_path, **sample(texts)), **sample(texts))
     check_saved_copy(tmp_path, tmp_path / "saved", TEXTS)
 
 
 @pytest.mark.parametrize("name", ["llama2", "llama2_legacy", "mistral", "llama3", "qwen2"])
-def test_text_round_trips_through_its_parts(name, tmp_path):
-    write_member(name, tmp_path)
-    # Free of what a tokenizer changes on purpose: NFC, marks, and spaces around added tokens.
+def test_text_round_trips_through_chunked_encoding(name, tmp_path):
+    write_variant(name, tmp_path)
+    # Free of what a tokenizer changes on purpose: NFC, "▁", and spaces around added tokens.
     texts = ["a" + norm.NFC().normalize_str(t).replace("▁", "").replace("<", "") for t in TEXTS]
     texts = [PROSE[:2000].replace("▁", "").replace("<", ""), *map(norm.NFC().normalize_str, texts)]
     cut = probe(tmp_path, cut=texts)["cut"]
@@ -198,7 +130,7 @@ def test_text_round_trips_through_its_parts(name, tmp_path):
     ],
 )
 def test_qwen_from_vocab_and_merges(model_type, config, tmp_path):
-    member("qwen2").model.save(str(tmp_path))
+    variant("qwen2").model.save(str(tmp_path))
     write_json(tmp_path, config={"model_type": model_type}, tokenizer_config=config)
     assert_auto_tokenizer_agrees(tmp_path, reply=probe(tmp_path, **sample(TEXTS)), **sample(TEXTS))
     check_saved_copy(tmp_path, tmp_path / "saved", TEXTS)
@@ -206,7 +138,7 @@ def test_qwen_from_vocab_and_merges(model_type, config, tmp_path):
 
 @pytest.mark.parametrize("place", ["config", "file", "folder"])
 def test_chat_template_is_saved(place, tmp_path):
-    write_member("qwen3", tmp_path)
+    write_variant("qwen3", tmp_path)
     inline = CHAT_TEMPLATE if place == "config" else "replaced by the file"
     write_json(tmp_path, tokenizer_config={**QWEN, "chat_template": inline})
     if place != "config":
@@ -225,7 +157,7 @@ def test_chat_template_is_saved(place, tmp_path):
     [decoders.Metaspace(), decoders.Metaspace(prepend_scheme="never"), decoders.Strip("e", 0, 1)],
 )
 def test_other_decoders(decoder, tmp_path):
-    tokenizer = Tokenizer.from_str(member("mistral").to_str())
+    tokenizer = Tokenizer.from_str(variant("mistral").to_str())
     tokenizer.decoder = decoder
     tokenizer.save(str(tmp_path / "tokenizer.json"))
     rows = ids_of(tokenizer, PROSE.splitlines(), add_special_tokens=False)
@@ -235,18 +167,19 @@ def test_other_decoders(decoder, tmp_path):
 
 @pytest.mark.parametrize("name", ["llama2", "mistral"])
 def test_a_text_file_tokenized_in_parallel_has_the_ids_of_one_pass(name, tmp_path):
-    tokenizer = write_member(name, tmp_path)
+    tokenizer = write_variant(name, tmp_path)
     text = PROSE * (1_500_000 // len(PROSE))
     (tmp_path / "long.txt").write_bytes(text.replace("\r", "").encode())
     corpus = load(tmp_path / "long.txt", model_name_or_path=tmp_path, threads=2, block_size=2**20)
-    ids = [token for block in corpus["examples"] for token in block]
+    assert {block[0] for block in corpus["examples"]} == {tokenizer.token_to_id("<s>")}
+    ids = [token for block in corpus["examples"] for token in block[1:]]
     assert ids == tokenizer.encode(text.replace("\r", ""), add_special_tokens=False).ids
 
 
 @pytest.mark.hub
 def test_smollm2(shared_data, tmp_path):
     files = ["config.json", "token*.json", "special_tokens_map.json"]
-    folder = Path(snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=files))
+    folder = download_files("HuggingFaceTB/SmolLM2-135M-Instruct", files)
     rows = map(json.loads, (shared_data / "gsm8k/test.jsonl").read_bytes().splitlines())
     gsm8k = [text for row in rows for text in row.values()]
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))

@@ -3,12 +3,11 @@
 import json
 import os
 import shutil
-from pathlib import Path
 
 import pytest
-from huggingface_hub import snapshot_download
 from tokenizers import Tokenizer
 
+from support.hub_files import download_files
 from text.cases import (
     CHAT_LOG,
     assert_auto_tokenizer_agrees,
@@ -41,7 +40,7 @@ def folder(request):
     if "/" not in request.param:
         return request.getfixturevalue("shared_data") / request.param
     files = ["config.json", "token*.json", "special_tokens_map.json", "vocab.*", "merges.txt"]
-    return Path(snapshot_download(request.param, allow_patterns=files))
+    return download_files(request.param, files)
 
 
 def reference(folder):

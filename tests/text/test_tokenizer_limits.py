@@ -34,7 +34,7 @@ def word_piece():
 
 
 def unigram():
-    # Scores that add up exactly, so that a tie falls alike anywhere in the word.
+    # Scores that add up exactly, so that a tie breaks the same way anywhere in the word.
     return models.Unigram([(token, -1 - i / 16) for i, token in enumerate(TOKENS)], 0)
 
 

@@ -42,7 +42,7 @@ PRE_TOKENIZERS = {
 }
 
 
-def transparent(normalizer=None, pre_tokenizer=None):
+def byte_revealing_tokenizer(normalizer=None, pre_tokenizer=None):
     """A tokenizer whose ids show every byte and the start of every word."""
     letters = sorted(pre.ByteLevel.alphabet())
     tokenizer = Tokenizer(models.BPE({letter: i for i, letter in enumerate(letters)}, []))
@@ -53,11 +53,11 @@ def transparent(normalizer=None, pre_tokenizer=None):
 
 
 def with_step(name):
-    return transparent(NORMALIZERS.get(name), PRE_TOKENIZERS.get(name))
+    return byte_revealing_tokenizer(NORMALIZERS.get(name), PRE_TOKENIZERS.get(name))
 
 
 def check(tokenizer, texts, folder):
-    """The whole texts, and their parts between safe cuts, must give the reference's ids."""
+    """The whole texts, and their parts between safe split points, must give the reference's ids."""
     tokenizer.save(str(folder / "tokenizer.json"))
     expected = [encoding.ids for encoding in tokenizer.encode_batch_fast(texts)]
     reply = probe(folder, texts=texts, cut=texts)
@@ -97,7 +97,7 @@ def test_characters_keep_the_properties_that_the_reference_knows(name, tmp_path)
 def test_added_tokens_with_any_flags(seed, tmp_path):
     rng = random.Random(seed)
     normalizer = [None, norm.Lowercase(), norm.BertNormalizer()][seed % 3]
-    tokenizer = transparent(normalizer, pre.ByteLevel(add_prefix_space=seed % 2 == 0))
+    tokenizer = byte_revealing_tokenizer(normalizer, pre.ByteLevel(add_prefix_space=seed % 2 == 0))
     contents = ["[x]", "[x]y", "New York", "a a", "ing", "É", "<s>", "\n\n"]
     for content in contents:
         flags = ("single_word", "lstrip", "rstrip", "normalized", "special")
@@ -154,8 +154,8 @@ POST_PROCESSORS = {
 
 
 @pytest.mark.parametrize("name", POST_PROCESSORS)
-def test_pairs_are_framed_and_cut_longest_first(name, tmp_path):
-    tokenizer = transparent(pre_tokenizer=pre.WhitespaceSplit())
+def test_pairs_are_post_processed_and_truncated_longest_first(name, tmp_path):
+    tokenizer = byte_revealing_tokenizer(pre_tokenizer=pre.WhitespaceSplit())
     tokenizer.add_special_tokens(["[C]", "[S]"])
     tokenizer.post_processor = POST_PROCESSORS[name]
     tokenizer.enable_truncation(5)  # Saved settings are ignored.

@@ -17,6 +17,7 @@ void change(Tokenizer& tokenizer, const Json& request) {
     if (request.contains(key)) tokenizer.set_token(role, request[key]);
   }
   if (request.contains("special")) tokenizer.add_special_token(request["special"]);
+  if (request.contains("type_ids")) tokenizer.set_passes_type_ids(request["type_ids"]);
   if (request.contains("limit")) tokenizer.set_model_max_length(request["limit"]);
 }
 
@@ -33,7 +34,7 @@ Json describe(const Tokenizer& tokenizer) {
           {"limit", or_null(tokenizer.model_max_length())}};
 }
 
-/// The ids of each part, when the text is cut wherever that is safe.
+/// The ids of each part, when the text is split wherever that is safe.
 Json encode_in_parts(const Tokenizer& tokenizer, std::string_view text) {
   Json parts = Json::array();
   for (std::size_t begin = 0; begin < text.size();) {
@@ -57,6 +58,7 @@ Json answer(const Tokenizer& tokenizer, Json& request) {
   for (const std::string text : request["texts"]) {
     reply["texts"].push_back(tokenizer.encode_with_template(text));
   }
+  reply["passes_type_ids"] = tokenizer.passes_type_ids();
   for (const std::string text : request["cut"]) {
     reply["cut"].push_back(encode_in_parts(tokenizer, text));
   }

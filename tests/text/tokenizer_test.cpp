@@ -72,7 +72,7 @@ TEST(Tokenizer, RefusesWhatItCannotReadByName) {
       {with_step(R"("normalizer": {"type": "Sequence", "normalizers": [{"type": "Nmt"}]})"),
        R"(normalizer.normalizers[0].type: "Nmt" is not supported)"},
       {with_step(R"("normalizer": {"type": "Precompiled", "precompiled_charsmap": "ALQCAAAA"})"),
-       "the table is cut off"},
+       "the table is truncated"},
       {with_step(R"("normalizer": {"type": "Replace", "pattern": {"Regex": "("}, "content": ""})"),
        "normalizer.pattern: cannot compile"},
       {with_step(R"("pre_tokenizer": {"type": "UnicodeScripts"})"), "UnicodeScripts"},
@@ -111,7 +111,7 @@ TEST(Tokenizer, AddsATokenOnce) {
   EXPECT_EQ(tokenizer.decode(tokenizer.encode("a<ü>b"), true), "ab");
 }
 
-TEST(Tokenizer, TellsWhetherItsTemplateAddsTheBosToken) {
+TEST(Tokenizer, TellsWhetherItsPostProcessorAddsTheBosToken) {
   EXPECT_FALSE(load(small_bpe()).adds_bos());
   EXPECT_FALSE(load(small_word_piece()).adds_bos());
   EXPECT_TRUE(
@@ -154,7 +154,7 @@ TEST(Tokenizer, MatchesAPatternThatOutgrowsTheJitStack) {
   EXPECT_THAT(tokenizer.encode(std::string(100'000, 'b')), ElementsAre(0));
 }
 
-TEST(Tokenizer, CutsBeforeWhiteSpaceAndOutsideAddedTokens) {
+TEST(Tokenizer, SplitsBeforeWhitespaceAndOutsideAddedTokens) {
   Tokenizer tokenizer = Tokenizer::bytes();
   tokenizer.add_special_token("<a b>");
   EXPECT_EQ(tokenizer.next_safe_cut("one\r\ntwo", 1), 3);
@@ -163,7 +163,7 @@ TEST(Tokenizer, CutsBeforeWhiteSpaceAndOutsideAddedTokens) {
   EXPECT_EQ(tokenizer.next_safe_cut("a b", 99), 3);
 }
 
-TEST(Tokenizer, DropsASpaceAtACutOnlyForACallerThatAsks) {
+TEST(Tokenizer, DropsASpaceAtASplitOnlyWhenGivenAGap) {
   const Tokenizer tokenizer = load(with_model(
       R"("vocab": {"?": 0, "▁": 1}, "merges": [], "unk_token": "?")",
       R"("normalizer": {"type": "Sequence", "normalizers": [{"type": "Prepend", "prepend": "▁"},

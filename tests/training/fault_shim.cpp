@@ -1,9 +1,9 @@
-// An LD_PRELOAD library that makes one rank of `train` meet a fault at a chosen call.
+// An LD_PRELOAD library that injects a fault into one rank of `train` at a chosen call.
 //
 // A call is described as "write PATH", "sync PATH", "rename PATH", "remove PATH" or "allocate" (a
 // tensor, on the main thread). tests/support/faults.py sets the variables:
 //   FAULT_CALLS   an extended glob for the calls that count
-//   FAULT_AT      the first of them, from 1, that meets the fault
+//   FAULT_AT      the first of them, counting from 1, that gets the fault
 //   FAULT_ACTION  fail_once, fail, signal, hang, slow or none
 //   FAULT_VALUE   the errno, the signal, or the delay in microseconds
 //   FAULT_RANK    the rank
@@ -50,7 +50,7 @@ struct Fault {
   [[nodiscard]] bool is(const char* name) const { return std::strcmp(action, name) == 0; }
 };
 
-// Calls that come before its initialization find it all zero, so not armed.
+// Calls made before its static initialization see it zeroed, and so disarmed.
 const Fault kFault;
 
 void trace(const char* call) {

@@ -5,7 +5,7 @@
 namespace lockstep {
 namespace {
 
-/// The ranks named over ten windows that take turns with these paces.
+/// The ranks reported as stragglers over ten windows that cycle through `pattern`.
 std::vector<int> named(const std::vector<std::vector<RankPace>>& pattern) {
   StragglerFinder finder;
   std::vector<int> ranks;
@@ -20,11 +20,11 @@ TEST(Stragglers, NamesASteadilySlowRankOnce) {
   EXPECT_EQ(named({{{1, 100}, {2, 100}, {1.1, 100}}}), std::vector{1});
 }
 
-TEST(Stragglers, OverlooksARankThatIsSlowNowAndThen) {
+TEST(Stragglers, IgnoresARankThatIsOccasionallySlow) {
   EXPECT_TRUE(named({{{1, 100}, {2, 100}}, {{1, 100}, {1, 100}}}).empty());
 }
 
-TEST(Stragglers, OverlooksUnevenShares) {
+TEST(Stragglers, IgnoresUnevenWorkloads) {
   EXPECT_TRUE(named({{{1, 100}, {2, 210}}}).empty());
   EXPECT_TRUE(named({{{1, 100}, {0.5, 10}, {0, 0}}}).empty());
 }

@@ -1,8 +1,9 @@
-"""SIGKILL to a random rank at a random moment. LOCKSTEP_KILLS sets the number of kills."""
+"""Signals and closed pipes at random moments. LOCKSTEP_KILLS sets the number of rounds."""
 
 import contextlib
 import os
 import random
+import signal
 import time
 from collections import Counter
 
@@ -14,57 +15,82 @@ from support.outcomes import assert_identical_runs, assert_whole_checkpoints
 from support.runs import Output, train
 from support.tiny import tiny_job
 
-RANKS = 2
 CASES = [
-    ("causal_lm", False),
-    ("causal_lm", True),
-    ("cross_encoder", False),
-    ("cross_encoder", True),
+    ("causal_lm", False, 2),
+    ("causal_lm", True, 2),
+    ("cross_encoder", False, 2),
+    ("cross_encoder", True, 2),
+    ("causal_lm", True, 1),
 ]
-KILLS_PER_CASE = -(-int(os.environ.get("LOCKSTEP_KILLS", "8")) // len(CASES))
-# Draws out the saves, so that many kills fall into one.
+ROUNDS_PER_CASE = -(-int(os.environ.get("LOCKSTEP_KILLS", "20")) // len(CASES))
+# They take turns. None only closes the log's pipe, which half of the other rounds do too.
+SIGNALS = [signal.SIGKILL, signal.SIGHUP, signal.SIGINT, None, signal.SIGKILL]
+# Slows the saves down, so that many rounds hit one.
 SLOW_DISK = fault("slow", "@(sync|rename) *", value=3000)
 
 
-def kill_a_rank(job, draw):
-    """Moments count from a line of the log, so that they spread alike on any machine."""
-    victim, starting = draw.randrange(RANKS), draw.random() < 0.1
+def disturb(job, ranks, number, draw):
+    """Returns whether the job had begun to train.
+
+    The delay counts from a log line, so that the moments are spread alike on any machine.
+    """
+    victim, starting = draw.randrange(ranks), draw.random() < 0.1
     steps, delay = draw.randint(0, 8), draw.uniform(0, 0.5 if starting else 0.05)
-    job.wait_for(lambda: victim in job.ranks())
+    to_launcher = ranks == 1 or (number != signal.SIGKILL and draw.random() < 0.5)
+    job.wait_for(lambda: ranks == 1 or victim in job.ranks())
     if not starting:
         job.wait_for(lambda: "Plan" in job.stderr() and job.stderr().count(" lr ") >= steps)
     time.sleep(delay)
+    if number is None or draw.random() < 0.5:
+        job.reader.kill()
     with contextlib.suppress(psutil.NoSuchProcess, KeyError):
-        job.ranks()[victim].kill()
+        if number is not None:
+            (job.process if to_launcher else job.ranks()[victim]).send_signal(number)
+    return not starting
 
 
-def run_once(keys, folder, draw, tally):
-    """Whether the job got to its end."""
-    with running(keys, folder, RANKS, SLOW_DISK) as job:
-        if tally["kills"] < KILLS_PER_CASE:
-            kill_a_rank(job, draw)
-        if job.exit_code() == 0:
-            return True
-    assert job.exit_code() == 128 + 9, job.stderr()
+def assert_nothing_is_damaged(output):
+    assert_whole_checkpoints(output)
+    if (output.folder / "model.safetensors").exists():
+        assert output.weights()
+
+
+def run_once(keys, folder, ranks, draw, tally):
+    """Returns whether the job finished."""
+    number, training = None, False
+    with running(keys, folder, ranks, SLOW_DISK, piped=True) as job:
+        if tally["rounds"] < ROUNDS_PER_CASE:
+            number = SIGNALS[tally["rounds"] % len(SIGNALS)]
+            training = disturb(job, ranks, number, draw)
+            # A signal that came after the end is no round.
+            if number is None or job.exit_code() != 0:
+                tally.update(["rounds", number.name if number else "closed pipe"])
+        code = job.exit_code()
     assert "is damaged" not in job.stderr()
-    tally["kills"] += 1
+    if code == 0:
+        return True
+    assert number is not None, job.stderr()
+    if code == 75:
+        assert job.output.checkpoints()[-1] == job.output.summary()["steps"]
+        assert number != signal.SIGKILL
+    else:
+        assert code in (-number, 128 + number), job.stderr()
+        assert number == signal.SIGKILL or not training, job.stderr()
     tally["in mid-write"] += any([*folder.glob(".*.partial"), *folder.glob(".*.discarded")])
-    assert_whole_checkpoints(job.output)
-    if (folder / "model.safetensors").exists():
-        assert job.output.weights()
+    assert_nothing_is_damaged(job.output)
     return False
 
 
-@pytest.mark.parametrize(("task", "background"), CASES)
-def test_killed_runs_end_as_the_unbroken_one(task, background, tmp_path):
+@pytest.mark.parametrize(("task", "background", "ranks"), CASES)
+def test_killed_runs_end_as_the_unbroken_one(task, background, ranks, tmp_path):
     keys = tiny_job(task, tmp_path) | {"num_train_epochs": 4, "save_steps": 2, "eval_steps": 5}
     keys |= {"save_in_background": background}
-    unbroken = train(keys, tmp_path / "unbroken", RANKS)
+    unbroken = train(keys, tmp_path / "unbroken", ranks)
     last = unbroken.folder / "checkpoint-24" / "optimizer.safetensors"
     draw, tally = random.Random(f"{task} {background}"), Counter()
-    while tally["kills"] < KILLS_PER_CASE:
+    while tally["rounds"] < ROUNDS_PER_CASE:
         folder = tmp_path / f"run-{tally['runs']}"
-        while not run_once(keys, folder, draw, tally):
+        while not run_once(keys, folder, ranks, draw, tally):
             pass
         tally["runs"] += 1
         assert_identical_runs(Output(folder), unbroken)

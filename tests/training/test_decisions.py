@@ -36,7 +36,7 @@ def test_the_end_token_is_learned_when_it_is_also_the_pad_token(tmp_path):
 
 
 def early_best(task, folder):
-    """Learns its own validation data while a higher loss counts as better."""
+    """Trains on its validation data with higher loss as better, so the best model comes early."""
     job = tiny_job(task, folder, rows=8) | {"metric_for_best_model": "loss", "dropout": 0}
     job |= {"greater_is_better": True, "validation_file": job["train_file"], "learning_rate": 1e-4}
     return job | {"max_steps": 9, "eval_steps": 2, "save_steps": 1, "save_total_limit": 1}
@@ -81,7 +81,7 @@ def test_a_best_model_that_was_deleted_is_restored_on_resume(tmp_path):
 
 @pytest.fixture(scope="module", params=["causal_lm", "cross_encoder"])
 def overflowing(request, tmp_path_factory):
-    """Makes jobs whose model overflows on long examples only, and has one in the given steps."""
+    """Makes jobs whose model overflows only on long examples, which occur in the given steps."""
     folder = tmp_path_factory.mktemp("overflowing")
     job = tiny_job(request.param, folder)
     model = train(job | {"max_steps": 1}, folder / "model")
@@ -121,7 +121,9 @@ def test_all_ranks_skip_a_step_that_overflows_on_one(overflowing, tmp_path):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize(("ranks", "fp16", "first", "last"), [(2, False, 2, 11), (1, True, 1, 26)])
-def test_ten_such_steps_in_a_row_end_the_run(overflowing, ranks, fp16, first, last, tmp_path):
+def test_ten_overflowing_steps_in_a_row_end_the_run(
+    overflowing, ranks, fp16, first, last, tmp_path
+):
     # In fp16 the scale first halves 16 times, down to 1.
     require_devices(ranks)
     job = overflowing(tmp_path, 30, range(first, 31)) | {"fp16": fp16}
@@ -133,7 +135,7 @@ def test_ten_such_steps_in_a_row_end_the_run(overflowing, ranks, fp16, first, la
 
 
 @pytest.mark.parametrize("eval_strategy", ["epoch", "no"])
-def test_a_model_that_blew_up_near_the_end_is_not_saved(eval_strategy, tmp_path):
+def test_a_model_that_diverged_near_the_end_is_not_saved(eval_strategy, tmp_path):
     job = tiny_job("causal_lm", tmp_path) | {"learning_rate": 1e30, "max_steps": 5}
     output = train(job | {"eval_strategy": eval_strategy}, tmp_path / "out", expect=1)
     assert "learning_rate" in the_error(log_of(output))

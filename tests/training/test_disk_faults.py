@@ -1,4 +1,4 @@
-"""No failing write, sync or rename costs an older checkpoint or the model at the top."""
+"""A failing write, sync or rename never loses an older checkpoint or output_dir's model."""
 
 import errno
 import shutil
@@ -18,10 +18,10 @@ from support.outcomes import (
     log_of,
     the_error,
 )
-from support.runs import Output, train
+from support.runs import Output, run, train
 from support.tiny import tiny_job
 
-# All but the lines added to logs, whose failure never ends a run.
+# Every call except appends to logs, whose failure never ends a run.
 SAVE_CALLS = "@(write */out/*.partial*|sync */out*|rename */out/*)"
 
 
@@ -88,7 +88,7 @@ def fail_once(step, number, folder):
     assert_identical_runs(output, step.after)
 
 
-def fail_for_good(step, number, folder):
+def fail_permanently(step, number, folder):
     output = step.take(folder, "fail", number, errno.EDQUOT, expect=1)
     message = the_error(log_of(output))
     assert "Disk quota exceeded" in message and "same command" in message, step.calls[number]
@@ -97,10 +97,10 @@ def fail_for_good(step, number, folder):
     return output
 
 
-@pytest.mark.parametrize("check", [fail_once, fail_for_good])
+@pytest.mark.parametrize("check", [fail_once, fail_permanently])
 def test_each_call_of_a_save_may_fail(in_background, check, tmp_path):
-    # Side by side, as the runs mostly sleep between their tries.
-    with ThreadPoolExecutor(6 if check is fail_for_good else 1) as pool:
+    # In parallel, as the runs mostly sleep between retries.
+    with ThreadPoolExecutor(6 if check is fail_permanently else 1) as pool:
         list(pool.map(lambda n: check(in_background, n, tmp_path / str(n)), in_background.calls))
 
 
@@ -108,7 +108,7 @@ def test_a_write_may_fail_while_another_rank_is_sending(streaming, tmp_path):
     writes = streaming.numbers("optimizer.safetensors")
     fail_once(streaming, writes[0], tmp_path / "first")
     fail_once(streaming, writes[len(writes) // 2], tmp_path / "middle")
-    output = fail_for_good(streaming, writes[len(writes) // 2], tmp_path / "for good")
+    output = fail_permanently(streaming, writes[len(writes) // 2], tmp_path / "for good")
     assert_identical_runs(train(streaming.job, output.folder, 2), streaming.after)
 
 
@@ -136,7 +136,7 @@ def test_an_old_checkpoint_that_cannot_be_deleted_does_not_end_the_run(tmp_path)
 def test_a_row_that_cannot_be_written_is_written_later(tmp_path):
     full = fault("fail_once", METRICS_ROW, 2, errno.ENOSPC)
     output = train(tiny_job("causal_lm", tmp_path) | {"max_steps": 4}, tmp_path / "out", env=full)
-    assert "No space left on device; training goes on" in log_of(output)
+    assert "No space left on device; training continues" in log_of(output)
     assert [row["step"] for row in output.rows("loss")] == [1, 2, 3, 4]
 
 
@@ -153,7 +153,7 @@ def small_disk(tmp_path):
 
 
 @pytest.mark.cluster
-def test_a_full_file_system_costs_no_checkpoint(small_disk, tmp_path):
+def test_a_full_file_system_loses_no_checkpoint(small_disk, tmp_path):
     job = tiny_job("causal_lm", tmp_path) | {"save_steps": 2, "cache_dir": tmp_path / "cache"}
     output = train_and_stop(job, small_disk / "out", rows=4, ranks=2)
     size = len(checkpoint(output, 4).weight_bytes())
@@ -166,3 +166,28 @@ def test_a_full_file_system_costs_no_checkpoint(small_disk, tmp_path):
     assert_whole_checkpoints(output)
     filler.unlink()
     assert_identical_runs(train(job, output.folder, 2), train(job, tmp_path / "unbroken", 2))
+
+
+@pytest.mark.cluster
+def test_the_plan_warns_of_a_disk_that_is_too_small(small_disk, tmp_path):
+    job = tiny_job("causal_lm", tmp_path) | {"save_steps": 2, "cache_dir": tmp_path / "cache"}
+    files = train(job | {"max_steps": 1}, tmp_path / "one").folder.rglob("*.safetensors")
+    first_save = sum(file.stat().st_size for file in files)
+
+    def warnings_with(free):
+        (small_disk / "filler").write_bytes(b"")
+        (small_disk / "filler").write_bytes(bytes(shutil.disk_usage(small_disk).free - int(free)))
+        return run(job | {"output_dir": small_disk / "runs" / "out", "dry_run": True}).stderr
+
+    assert "WARNING: there is no room for the first save" in warnings_with(0.9 * first_save)
+    assert "WARNING: the run may take" in warnings_with(1.1 * first_save)
+    assert "WARNING" not in warnings_with(4 * first_save)
+
+
+def test_a_file_system_without_fsync_takes_checkpoints(tmp_path):
+    unsupported = fault("fail", "sync *", value=errno.ENOSYS)
+    output = train(
+        tiny_job("causal_lm", tmp_path) | {"max_steps": 2}, tmp_path / "out", env=unsupported
+    )
+    assert output.checkpoints() == [2]
+    assert_whole_checkpoints(output)

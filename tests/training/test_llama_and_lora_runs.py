@@ -1,4 +1,4 @@
-"""The promises about ranks and resuming hold for the Llama families and for LoRA."""
+"""The guarantees about ranks and resuming hold for the Llama families and for LoRA."""
 
 import shutil
 import signal
@@ -10,7 +10,7 @@ from support.outcomes import (
     ON_ANY_RANKS,
     assert_close_runs,
     assert_identical_runs,
-    assert_same_course,
+    assert_same_training_curve,
     assert_whole_checkpoints,
     checkpoint,
     contents,
@@ -69,7 +69,9 @@ def test_lora_on_a_llama_combines_with_the_memory_options(keys, tmp_path):
     expected = train(job, tmp_path / "plain")
     assert expected.series("eval_loss")[-1] < expected.series("eval_loss")[0]
     train_and_stop(job | {"gradient_checkpointing": True}, tmp_path / "out", rows=4, ranks=2)
-    assert_same_course(train(job, tmp_path / "out"), expected, 2**-8 if "bf16" in keys else 2**-11)
+    assert_same_training_curve(
+        train(job, tmp_path / "out"), expected, 2**-8 if "bf16" in keys else 2**-11
+    )
 
 
 def test_an_early_best_adapter_and_its_merged_model_are_put_back(tmp_path):

@@ -7,7 +7,7 @@ from support.faults import train_and_stop
 from support.outcomes import (
     ON_ANY_RANKS,
     assert_identical_runs,
-    assert_same_course,
+    assert_same_training_curve,
     checkpoint,
     require_devices,
 )
@@ -40,7 +40,7 @@ def test_options_combine_and_resume_on_another_rank_count(task, optim, precision
     expected = train(job, tmp_path / "plain")
     job |= FRUGAL
     train_and_stop(job, tmp_path / "out", rows=4, ranks=2)
-    assert_same_course(train(job, tmp_path / "out", 3), expected, TOLERANCE[precision])
+    assert_same_training_curve(train(job, tmp_path / "out", 3), expected, TOLERANCE[precision])
     assert expected.summary()["skipped_steps"] < 6
 
 
@@ -52,7 +52,7 @@ def test_optimizer_state_survives_a_resume_exactly(optim, tmp_path):
 
 
 def test_the_loss_scale_survives_a_resume(tmp_path):
-    # Large weights and one pair a step overflow at the first scale.
+    # Large weights and a batch of one pair overflow at the initial loss scale.
     job = tiny_job("cross_encoder", tmp_path) | {"fp16": True, "global_batch_size": 1}
     job |= {"max_steps": 20, "loss": "mse"}
     expected = train(job, tmp_path / "unbroken")

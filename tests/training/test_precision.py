@@ -110,7 +110,7 @@ def test_fp16_lora_holds_its_frozen_weights_in_half_precision(held, tmp_path):
     np.testing.assert_array_equal(output.weights()[name], expected)
 
 
-def test_mfu_is_pytorchs_count_of_operations_over_the_cards_peak(tmp_path):
+def test_mfu_is_pytorchs_flop_count_over_the_gpus_peak(tmp_path):
     # With one token to predict from, transformers computes nothing that is not needed.
     case = records_case(tmp_path, "gpt2", ["a"] * 8)
     keys = case.keys | ON_STAND_IN | {"max_steps": 1, "bf16": "auto"}

@@ -1,4 +1,4 @@
-"""At one global batch size, how the work is shared out never changes the model."""
+"""At a fixed global batch size, ranks and micro-batches never change the model."""
 
 import os
 import re
@@ -56,7 +56,7 @@ def test_dropout_is_on_in_those_runs(alone, tmp_path):
 
 
 @pytest.mark.gpu
-def test_gradient_checkpointing_changes_no_bit(alone, tmp_path):
+def test_gradient_checkpointing_is_bitwise_identical(alone, tmp_path):
     job, expected = alone
     assert_identical_runs(train(job | {"gradient_checkpointing": True}, tmp_path / "out"), expected)
 
@@ -72,8 +72,8 @@ def test_ranks_without_an_example_add_nothing(task, rows, tmp_path):
     assert output.summary()["examples_seen"] == 3 * rows
 
 
-def test_a_short_batch_is_a_step_with_its_own_divisor(tmp_path):
-    # The weights stand still, so the steps' losses must add up to the evaluation of the same rows.
+def test_a_short_batch_is_normalized_by_its_own_token_count(tmp_path):
+    # The learning rate is 0, so the steps' losses must add up to the evaluation of the same rows.
     job = tiny_job("causal_lm", tmp_path, rows=9) | {"learning_rate": 0, "dropout": 0}
     job |= {"global_batch_size": None, "per_device_train_batch_size": 2, "shuffle": False}
     job |= {"gradient_accumulation_steps": 2, "validation_file": job["train_file"]}
@@ -107,7 +107,7 @@ def test_a_plain_mpirun_does_not_confine_a_rank_to_one_core(tmp_path):
 
 
 def test_ranks_that_round_differently_still_hold_the_same_weights(tmp_path):
-    # Adafactor is not sharded, and sums this wide are split by the number of threads.
+    # Adafactor is not sharded, and the order of sums this large depends on the thread count.
     job = tiny_job("causal_lm", tmp_path) | {"optim": "adafactor", "max_steps": 4}
     job |= {"config_overrides": "n_layer=1,n_embd=256,n_head=2,n_positions=96"}
     job |= {"devices": "cpu", "output_dir": tmp_path / "out", "cache_dir": tmp_path / "cache"}

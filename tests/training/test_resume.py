@@ -1,4 +1,4 @@
-"""A run that was stopped, killed or moved ends as the unbroken one."""
+"""A run that was stopped, killed or moved ends the same as an uninterrupted run."""
 
 import json
 import shutil
@@ -57,7 +57,7 @@ def test_a_job_moves_from_four_ranks_to_one_and_then_three(task, tmp_path):
 
 @pytest.fixture(scope="module")
 def killed_run(tmp_path_factory):
-    """A job, its unbroken run, and a run that was killed after step 5."""
+    """A job, its uninterrupted run, and a run that was killed after step 5."""
     folder = tmp_path_factory.mktemp("killed")
     job = tiny_job("causal_lm", folder) | {"save_steps": 2, "save_in_background": False}
     kill = fault("signal", METRICS_ROW, 6, signal.SIGKILL)
@@ -92,7 +92,7 @@ def flip_a_bit(path):
         (Path.unlink, "config.json"),
     ],
 )
-def test_a_damaged_checkpoint_is_passed_over(killed, damage, name):
+def test_a_damaged_checkpoint_is_skipped(killed, damage, name):
     job, unbroken, output = killed
     damage(checkpoint(output, 4).folder / name)
     with (output.folder / "metrics.jsonl").open("a") as rows:
@@ -120,13 +120,13 @@ def test_a_checkpoint_of_a_later_format_is_refused_and_kept(killed):
     assert "has format 99" in refusal(job, output)
 
 
-def test_a_named_checkpoint_must_be_whole_and_of_this_job(killed, tmp_path):
+def test_a_named_checkpoint_must_be_complete_and_of_this_job(killed, tmp_path):
     job, _, output = killed
     job = job | {"resume_from_checkpoint": checkpoint(output, 4).folder}
     elsewhere = Output(tmp_path / "elsewhere")
     assert "seed (42 there, 7 here)" in refusal(job | {"seed": 7}, elsewhere)
     truncate(checkpoint(output, 4).folder / "optimizer.safetensors")
-    assert "is not a whole checkpoint" in refusal(job, elsewhere)
+    assert "is not a complete checkpoint" in refusal(job, elsewhere)
     assert not elsewhere.folder.exists()
 
 
@@ -137,6 +137,7 @@ def test_a_named_checkpoint_is_only_where_the_run_starts(killed):
     assert_identical_runs(train(job, output.folder), unbroken)
     assert "resuming     after step 3" in log_of(output)
     assert f"discards the checkpoints in {output.folder} of steps 4\n" in log_of(output)
+    assert Output(output.folder / "replaced").checkpoints() == [4]
 
 
 def test_a_checkpoint_resumes_into_another_folder(killed, tmp_path):
@@ -148,7 +149,7 @@ def test_a_checkpoint_resumes_into_another_folder(killed, tmp_path):
     assert contents(output.folder) == before
 
 
-def test_false_starts_over(killed):
+def test_resume_from_checkpoint_false_starts_over(killed):
     job, unbroken, output = killed
     assert_identical_runs(train(job | {"resume_from_checkpoint": False}, output.folder), unbroken)
     assert "\n  resuming " not in log_of(output)

@@ -32,7 +32,7 @@ def test_waiting_ranks_sleep_through_a_long_evaluation(tmp_path):
     keys |= {"ddp_timeout": TIMEOUT, "per_device_eval_batch_size": 1, "max_train_score_samples": 0}
     with running(keys, tmp_path / "out", 2, fault("slow", "allocate", value=1000)) as job:
         assert_rank_1_sleeps_past_the_timeout(job, "validation: ")
-    assert "eval_on_all_ranks shares that out" in job.stderr()
+    assert "eval_on_all_ranks splits it among all ranks" in job.stderr()
 
 
 @pytest.mark.parametrize("background", [False, True])
@@ -43,7 +43,7 @@ def test_waiting_ranks_sleep_through_a_long_save(background, tmp_path):
         assert_rank_1_sleeps_past_the_timeout(job, "Saved ")
 
 
-def test_training_goes_on_behind_a_save_in_the_background(tmp_path):
+def test_training_continues_during_a_background_save(tmp_path):
     keys = tiny_job("causal_lm", tmp_path) | ENDLESS | {"save_in_background": True}
     stuck = fault("hang", "write */.checkpoint-2.partial/model.safetensors")
     with running(keys, tmp_path / "out", env=stuck) as job:
@@ -95,7 +95,7 @@ def test_a_steadily_slower_rank_is_named(tmp_path):
 
 
 def overwrite_memory(pid, old, new):
-    """Wherever that process has those bytes in memory of its own."""
+    """Overwrites every occurrence of those bytes in the process's private memory."""
     with open(f"/proc/{pid}/mem", "r+b", buffering=0) as memory:
         for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
             addresses, access, _, _, _, *name = line.split()
@@ -122,5 +122,5 @@ def test_a_rank_whose_weights_went_wrong_is_named_and_nothing_is_saved(tmp_path)
         except PermissionError:
             pytest.skip("writing to a child's memory is not permitted")
         assert job.exit_code() == 1
-    assert f"rank 1 on {HOST} holds other weights than rank 0" in the_error(job.stderr())
+    assert f"rank 1 on {HOST} has different weights from rank 0" in the_error(job.stderr())
     assert job.output.checkpoints()[-1] < job.output.rows("loss")[-1]["step"]

@@ -1,6 +1,6 @@
-"""The GPU code path, on an accelerator made of host memory and a mock of NCCL.
+"""The GPU code path, on a mock accelerator made of host memory and a mock of NCCL.
 
-The stand-in ends the process on mixed devices, on a missing stream fence, and on a collective
+The mock ends the process on mixed devices, on missing stream synchronization, and on a collective
 whose order, count or in-place offset is wrong, so every run here checks those too.
 """
 
@@ -41,7 +41,7 @@ def assert_same_losses(folder, expected, tolerance=1e-4):
 
 @pytest.mark.parametrize("task", TASKS)
 def test_trains_evaluates_saves_and_resumes_with_the_cpus_losses(task, tmp_path):
-    # The twins drop as the CPU does; the fused kernels draw masks of their own.
+    # The reference ops use the CPU's dropout masks; the fused kernels generate their own.
     job = tiny_job(task, tmp_path, rows=18) | {"max_steps": 6, "reference_ops": True}
     job |= {"per_device_train_batch_size": 2}
     expected = train(job | {"reference_ops": False}, tmp_path / "cpu")
@@ -101,7 +101,7 @@ def test_more_steps_add_no_blocking_transfer_and_no_idle_wait(task, keys, tmp_pa
         ("qwen3", {"bf16": True, "lora_rank": 2, "frozen_dtype": "bfloat16"}, 2e-2),
     ],
 )
-def test_llama_and_lora_run_there_without_blocking(family, keys, tolerance, tmp_path):
+def test_llama_and_lora_run_without_blocking(family, keys, tolerance, tmp_path):
     job = tiny_llama_job(family, tmp_path) | {"dropout": 0, "max_steps": 1}
     job = starting_from(job, train(job, tmp_path / "base").folder) | keys | {"profile": True}
     short, long = (on_stand_in(job | {"max_steps": n}, tmp_path / str(n), 2) for n in (2, 5))
@@ -130,7 +130,7 @@ def test_an_op_that_fails_on_one_rank_is_replaced_on_all(fault, cause, tmp_path)
     job = tiny_job("causal_lm", tmp_path) | NEO | {"max_steps": 3}
     result = on_stand_in(job, tmp_path / "out", 2, fault)
     assert f"WARNING: the fast attention op failed its check (rank 1: {cause}" in result.stderr
-    # With dropout on, these losses need the twin on both ranks.
+    # With dropout on, these losses match only if both ranks use the reference op.
     assert_same_losses(tmp_path / "out", train(job, tmp_path / "cpu"))
 
 
@@ -147,7 +147,7 @@ def test_strict_ops_makes_a_broken_kernel_an_error(tmp_path):
 
 @pytest.mark.parametrize("task", TASKS)
 def test_padded_attention_and_the_fused_dropout_give_the_cpus_losses(task, tmp_path):
-    # A rate that drops no score still takes attention through padding; other sites do drop.
+    # A rate too small to drop a score still selects padded attention. Other dropout is active.
     job = tiny_job(task, tmp_path) | {"max_steps": 4, "dropout": None}
     key = "attn_pdrop" if task == "causal_lm" else "attention_probs_dropout_prob"
     job["config_overrides"] += f",{key}=1e-12"

@@ -54,7 +54,7 @@ def test_while_data_is_read_a_warning_waits_and_sigterm_does_not(number, code, t
 
 
 @both_tasks
-def test_the_same_command_gets_done_however_short_max_minutes_is(task, tmp_path):
+def test_repeating_the_command_finishes_however_short_max_minutes_is(task, tmp_path):
     job = tiny_job(task, tmp_path) | {"max_steps": 3, "eval_steps": 2}
     hurried = job | {"max_minutes": 1e-6}
     for _ in range(3):
@@ -91,7 +91,7 @@ def test_a_stop_during_the_final_scores_costs_no_training(save_strategy, tmp_pat
     assert log_of(output).count("step 1/4") == 1
 
 
-def test_a_job_that_was_told_to_start_over_goes_on_after_a_stop(tmp_path):
+def test_a_job_that_was_told_to_start_over_resumes_after_a_stop(tmp_path):
     job = tiny_job("causal_lm", tmp_path) | {"resume_from_checkpoint": False}
     train_and_stop(job, tmp_path / "out", rows=2)
     assert train_and_stop(job, tmp_path / "out", rows=2).summary()["steps"] == 4

@@ -18,9 +18,9 @@ class Environment {
   explicit Environment(Variables variables) : variables_(std::move(variables)) {}
   static Environment of_this_process();
 
-  /// Empty when unset. A variable set to nothing gives an empty string.
+  /// nullopt when unset. A variable set to "" gives an empty string.
   [[nodiscard]] std::optional<std::string> get(std::string_view name) const;
-  /// Empty when unset or not a whole number.
+  /// nullopt when unset or not an integer.
   [[nodiscard]] std::optional<std::int64_t> get_integer(std::string_view name) const;
   /// `$XDG_CACHE_HOME`, else `~/.cache`.
   [[nodiscard]] std::filesystem::path cache_home() const;

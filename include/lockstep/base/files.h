@@ -19,9 +19,9 @@ namespace fs = std::filesystem;
 class File {
  public:
   static File open(const fs::path& path);
-  /// Creates the file or empties it.
+  /// Creates or truncates the file.
   static File create(const fs::path& path);
-  /// Creates the file or writes after its end.
+  /// Opens the file for appending, creating it if needed.
   static File append(const fs::path& path);
 
   File(File&& other) noexcept;
@@ -66,9 +66,9 @@ class MappedFile {
 /// An exclusive lock on a file, which the kernel releases however the process ends.
 class FileLock {
  public:
-  /// Empty when another process holds the lock.
+  /// nullopt when another process holds the lock.
   static std::optional<FileLock> try_acquire(const fs::path& path);
-  /// Waits for the holder, sending heartbeats meanwhile.
+  /// Blocks until the lock is free, sending heartbeats meanwhile.
   static FileLock acquire(const fs::path& path, const Heartbeat& heartbeat);
 
  private:
@@ -84,10 +84,10 @@ std::string hash_file(const fs::path& path, const Heartbeat& heartbeat = no_hear
 
 void sync_directory(const fs::path& path);
 
-/// Renames a synced file or folder, and syncs the parent so that the name survives a power cut.
+/// Renames a synced file or folder, and syncs the parent so that the name survives a power failure.
 void rename_durably(const fs::path& from, const fs::path& to);
 
-/// Readers see the old content or the new, never a part.
+/// Readers see the old content or the new, never a partial write.
 void write_atomically(const fs::path& path, std::string_view content);
 
 }  // namespace lockstep

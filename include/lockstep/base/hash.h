@@ -11,8 +11,9 @@ struct XXH3_state_s;
 
 namespace lockstep {
 
-/// Derives a random-looking value from a key and a counter (the SplitMix64 finalizer).
-/// Example order, splits and dropout masks all come from it, so checkpoints depend on its values.
+/// Derives a random-looking value from a key and a counter (the SplitMix64 finalizer). Example
+/// order, splits and dropout masks all come from it, so changing it breaks resuming from existing
+/// checkpoints.
 constexpr std::uint64_t mix(std::uint64_t key, std::uint64_t counter) {
   std::uint64_t x = key + ((counter + 1) * 0x9e3779b97f4a7c15ULL);
   x = (x ^ (x >> 30U)) * 0xbf58476d1ce4e5b9ULL;

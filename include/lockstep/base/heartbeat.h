@@ -4,7 +4,8 @@
 
 namespace lockstep {
 
-/// Long work calls this at least once a second, from any thread, to show that it is not hung.
+/// Long-running work calls this at least once a second, from any thread, to tell the watchdog that
+/// it is not hung.
 using Heartbeat = std::function<void()>;
 
 inline void no_heartbeat() {}

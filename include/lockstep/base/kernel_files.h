@@ -9,7 +9,8 @@
 
 namespace lockstep {
 
-// What Linux says under /proc and /sys. Containers hide any of it, so a missing file is no error.
+// Readers for /proc and /sys. A container may hide any of these files, so a missing one is not an
+// error.
 
 /// The file without its last newline; empty when it cannot be read.
 std::string read_kernel_file(const std::filesystem::path& path);
@@ -18,11 +19,11 @@ std::string read_kernel_file(const std::filesystem::path& path);
 std::optional<std::int64_t> read_kernel_number(const std::filesystem::path& path,
                                                std::string_view label = {});
 
-/// The parts between separators. Empty text has none, and a separator at the end adds none.
+/// Splits at `separator`. Empty text gives no parts, and a trailing separator adds no empty part.
 std::vector<std::string> split_at(char separator, const std::string& text);
 
-/// The folders of this process's cgroup and of its ancestors, whose limits all apply: version 1 for
-/// `controller`, and version 2. `root` stands for `/`.
+/// The folders of this process's cgroup and its ancestors, whose limits all apply. Covers cgroup v1
+/// (for `controller`) and v2. Tests replace `/` with `root`.
 std::vector<std::filesystem::path> cgroup_folders(std::string_view controller,
                                                   const std::filesystem::path& root);
 

@@ -5,11 +5,11 @@
 
 namespace lockstep {
 
-/// The most memory that this process has had resident.
+/// This process's peak resident set size (RSS).
 std::int64_t peak_resident_bytes();
 
-/// What this process could still take: the node's available memory, within its cgroup's limit.
-/// `root` stands for `/`.
+/// The memory that this process can still allocate: the node's available memory, capped by the
+/// cgroup's limit. Tests replace `/` with `root`.
 std::int64_t available_memory_bytes(const std::filesystem::path& root = "/");
 
 }  // namespace lockstep

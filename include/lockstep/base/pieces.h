@@ -7,8 +7,8 @@
 
 namespace lockstep {
 
-/// Calls `visit(bytes)` on the first `size` bytes of a file, in order. It reads, rather than maps,
-/// so that a pass over the file adds nothing to resident memory.
+/// Calls `visit(bytes)` on the first `size` bytes of a file, chunk by chunk. It uses read rather
+/// than mmap, so that a pass over the file adds nothing to resident memory.
 template <class Visit>
 void for_each_piece(const File& file, std::uint64_t size, const Heartbeat& heartbeat,
                     const Visit& visit) {

@@ -9,7 +9,7 @@ class Stopwatch {
  public:
   [[nodiscard]] double seconds() const { return Seconds(Clock::now() - start_).count(); }
 
-  /// The seconds so far; it then starts again.
+  /// Returns the elapsed seconds and restarts the stopwatch.
   double lap() {
     const Clock::time_point now = Clock::now();
     return Seconds(now - std::exchange(start_, now)).count();

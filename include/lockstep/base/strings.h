@@ -8,7 +8,7 @@
 
 namespace lockstep {
 
-/// Empty unless all of the text is one number that fits the type.
+/// nullopt unless the whole text is one number that fits the type.
 template <class Number>
 std::optional<Number> parse_exact(std::string_view text) {
   Number value{};

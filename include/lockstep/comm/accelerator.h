@@ -10,7 +10,7 @@
 
 namespace lockstep {
 
-/// The few things about GPUs that LibTorch's device-neutral interface does not cover.
+/// The GPU operations that LibTorch's device-neutral interface does not cover.
 class Accelerator {
  public:
   virtual ~Accelerator() = default;
@@ -18,14 +18,14 @@ class Accelerator {
   /// For messages, as in "CUDA 13.0".
   [[nodiscard]] virtual std::string description() const = 0;
   [[nodiscard]] virtual Inventory inventory() const = 0;
-  /// Makes the GPU this thread's current one, and touches no other.
+  /// Makes `gpu` this thread's current device, without creating a context on any other GPU.
   virtual at::Device open(const Gpu& gpu) = 0;
   [[nodiscard]] virtual std::int64_t peak_allocated_bytes() const = 0;
   /// Null in a build without NCCL.
   virtual std::unique_ptr<NcclApi> make_nccl() = 0;
 };
 
-/// CUDA, or in a CPU build one that finds GPUs only to say that it cannot use them.
+/// The CUDA implementation. In a CPU build, a stub that lists GPUs only to report them as unusable.
 std::unique_ptr<Accelerator> make_accelerator();
 
 }  // namespace lockstep

@@ -11,9 +11,9 @@
 
 namespace lockstep {
 
-/// In-place operations on flat fp32 tensors, which all ranks start in the same order. Each runs
-/// after the work queued on the device so far, and beside the work queued later: leave its tensor
-/// alone until `join`.
+/// Asynchronous in-place collectives on flat fp32 tensors. All ranks must start them in the same
+/// order. Each runs after the work already queued on the device and overlaps with later work, so do
+/// not touch its tensor until `join`.
 class Collectives {
  public:
   virtual ~Collectives() = default;
@@ -31,15 +31,16 @@ class Collectives {
 
 std::unique_ptr<Collectives> make_mpi_collectives(World& world);
 
-/// For a job of one GPU.
+/// No-op collectives for a single-GPU job.
 std::unique_ptr<Collectives> make_solo_collectives();
 
-/// Throws Error if the communicator is not up within `patience`.
+/// Throws Error if the communicator is not initialized within the timeout `patience`.
 std::unique_ptr<Collectives> make_nccl_collectives(World& world, c10::Device device,
                                                    std::unique_ptr<NcclApi> nccl,
                                                    std::chrono::duration<double> patience);
 
-/// Sums that many floats across the ranks, checks the result, and returns the seconds it took.
+/// All-reduces `floats` values, checks the sum, and returns the seconds it took. `patience` is the
+/// timeout.
 double time_all_reduce(World& world, Collectives& collectives, c10::Device device,
                        std::int64_t floats, std::chrono::duration<double> patience);
 

@@ -14,7 +14,7 @@ namespace lockstep {
 inline constexpr int kAmpere = 80;
 
 struct Gpu {
-  /// As `nvidia-smi` counts.
+  /// The index that `nvidia-smi` shows.
   int index = 0;
   /// "GPU-..." or "MIG-...", as CUDA_VISIBLE_DEVICES takes it.
   std::string uuid;
@@ -37,10 +37,10 @@ struct Inventory {
 Inventory read_inventory(int cuda_version,
                          const std::filesystem::path& pci_devices = "/sys/bus/pci/devices");
 
-/// The GPUs that CUDA_VISIBLE_DEVICES leaves, in its order.
+/// The GPUs that CUDA_VISIBLE_DEVICES selects, in the order that it lists them.
 std::vector<Gpu> visible_gpus(const Inventory& inventory, const Environment& environment);
 
-/// All that one rank contributes to the choice.
+/// One rank's input to `choose_devices`.
 struct RankSite {
   std::string host;
   /// Equal for the ranks of one node.
@@ -55,7 +55,7 @@ struct Placement {
   std::vector<Gpu> gpus;
   std::vector<std::string> warnings;
   std::vector<std::string> notes;
-  /// What to try should the first collective fail with this placement.
+  /// Troubleshooting advice to show if the first collective fails with this placement.
   std::string advice;
 };
 
@@ -65,7 +65,7 @@ Placement choose_devices(const HardwareSettings& settings, const std::vector<Ran
 
 class World;
 
-/// Gathers every rank's site and chooses. All ranks get the same answer.
+/// All-gathers each rank's RankSite and calls `choose_devices`. All ranks get the same result.
 Placement place_ranks(World& world, const HardwareSettings& settings, const Inventory& inventory,
                       const Environment& environment);
 

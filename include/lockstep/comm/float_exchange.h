@@ -7,12 +7,13 @@
 
 namespace lockstep {
 
-/// Sums and gathers host floats over MPI. Calls only queue the work: a thread does it, in order,
-/// while the caller computes. A buffer is not to be touched until `wait` returns. Sums are taken
-/// in a fixed order, so they repeat bit for bit and are equal on all ranks.
+/// Asynchronous all-reduce, reduce-scatter and all-gather of host floats over MPI. A background
+/// thread runs the queued calls in order while the caller computes, so do not touch a buffer until
+/// `wait` returns. The summation order is fixed, so results are bitwise reproducible and equal on
+/// all ranks.
 class FloatExchange {
  public:
-  /// All ranks construct it together.
+  /// Collective: all ranks must construct it together.
   explicit FloatExchange(World& world);
   FloatExchange(const FloatExchange&) = delete;
   FloatExchange& operator=(const FloatExchange&) = delete;
@@ -22,7 +23,7 @@ class FloatExchange {
   void all_reduce(std::span<float> values);
   /// `values` is one equal slice per rank. This rank's slice becomes the sum of all ranks' copies.
   void reduce_scatter(std::span<float> values);
-  /// `values` is one equal slice per rank. Each is filled from its rank.
+  /// `values` is one equal slice per rank. Slice r is filled with rank r's copy.
   void all_gather(std::span<float> values);
   void wait();
 

@@ -7,13 +7,14 @@
 
 namespace lockstep {
 
-/// A point in a device's queue of work. A CPU has no queue, so there it is simply now.
+/// A timing event on the device's current stream, like `torch.cuda.Event`. On a CPU, which runs
+/// synchronously, it is the time of construction.
 class Marker {
  public:
   explicit Marker(c10::Device device);
 
   [[nodiscard]] bool reached() const { return !event_ || event_->query(); }
-  /// Both must have been reached.
+  /// Both markers must have been reached.
   [[nodiscard]] double seconds_since(const Marker& earlier) const;
 
  private:

@@ -9,8 +9,8 @@ namespace lockstep {
 
 class World;
 
-/// One non-blocking NCCL communicator, call for call. It holds no logic, so that a test double can
-/// stand in for all that needs a GPU. Failures throw Error.
+/// A thin wrapper around one non-blocking NCCL communicator. It holds no logic, so that tests
+/// without a GPU can replace it with a mock. Failures throw Error.
 class NcclApi {
  public:
   virtual ~NcclApi() = default;
@@ -21,7 +21,7 @@ class NcclApi {
 
   virtual void all_reduce(const float* send, float* receive, std::size_t count,
                           c10::Stream stream) = 0;
-  /// In these two, `count` is per rank.
+  /// For reduce-scatter and all-gather, `count` is per rank.
   virtual void reduce_scatter(const float* send, float* receive, std::size_t count,
                               c10::Stream stream) = 0;
   virtual void all_gather(const float* send, float* receive, std::size_t count,
@@ -34,7 +34,7 @@ class NcclApi {
   virtual void abort() noexcept = 0;
 };
 
-/// Rank 0 makes the id that names a communicator, and broadcasts it over MPI.
+/// Rank 0 creates the ncclUniqueId and broadcasts it over MPI.
 std::string share_nccl_id(World& world, NcclApi& nccl);
 
 }  // namespace lockstep

@@ -25,10 +25,17 @@ struct CorpusOptions {
   Heartbeat heartbeat = no_heartbeat;
 };
 
+/// What was read for one key, such as `train_file`.
+struct FilesRead {
+  std::int64_t files = 0;
+  /// As the files spell them, in the layout's order. Empty for plain text.
+  std::vector<std::string> columns;
+};
+
 struct Corpus {
   /// Null where the job has no such data.
   std::shared_ptr<const Dataset> train, validation, test;
-  /// The length that examples are cut at, or the block size.
+  /// The length that examples are truncated to, or the block size.
   std::int64_t max_length = 0;
   /// Records that had no text or no target.
   std::int64_t skipped = 0;
@@ -40,6 +47,8 @@ struct Corpus {
   /// For the log; the same whether the stores were built or reused.
   std::vector<std::string> warnings;
   bool reused_cache = false;
+  /// By key, like `fingerprints`.
+  std::map<std::string, FilesRead> read;
 };
 
 /// Tokenizes the job's files, or maps the stores of an earlier run, and applies the split and the

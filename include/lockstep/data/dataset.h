@@ -3,12 +3,27 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <vector>
 
+#include "lockstep/text/detail/token_span.h"
 #include "lockstep/text/tokenizer.h"
 
 namespace lockstep {
 
-/// One sequence. Its tokens stay in the memory-mapped store.
+/// What the model reads in one piece. Its tokens stay in the memory-mapped store.
+struct Sequence {
+  std::span<const TokenId> tokens;
+  /// The tokens to predict: ascending, disjoint, and never token 0. A classifier ignores them.
+  std::vector<TokenSpan> targets;
+  /// Pairs: see PairEncoding.
+  std::int32_t second_type_start = 0;
+  /// The score mapped onto 0..1, or the class index.
+  float label = 0;
+};
+
+/// A list of sequences that stay together, on one rank and in one micro-batch. Read them with
+/// `sequences_of`. The first four members describe the first sequence, and usually there is no
+/// other.
 struct Example {
   std::span<const TokenId> tokens;
   /// Text: the tokens from this index on are predicted. At least 1, and less than the length.
@@ -19,14 +34,21 @@ struct Example {
   float label = 0;
   /// Pairs: equal for the pairs of one query.
   std::uint64_t group = 0;
-  /// What this example adds to a step's divisor: its predicted tokens, or 1 for a pair.
+  /// What this example adds to the divisor of a step's loss: its target tokens, or 1 for a pair.
   std::int32_t targets = 0;
+  /// The whole list, where the members above cannot express it. Otherwise empty.
+  std::vector<Sequence> sequences;
 };
+
+std::vector<Sequence> sequences_of(const Example& example);
+/// Over all its sequences.
+std::int64_t token_count(const Example& example);
 
 struct DatasetTotals {
   std::int64_t tokens = 0;
+  /// The most tokens in one example.
   std::int64_t longest = 0;
-  /// Examples that were cut at max_length.
+  /// Examples that were truncated at max_length.
   std::int64_t cut = 0;
 };
 
@@ -34,7 +56,6 @@ struct DatasetTotals {
 class Dataset {
  public:
   virtual ~Dataset() = default;
-
   [[nodiscard]] virtual std::int64_t size() const = 0;
   [[nodiscard]] virtual Example at(std::int64_t index) const = 0;
   [[nodiscard]] virtual DatasetTotals totals() const = 0;

@@ -24,12 +24,14 @@ struct TensorInfo {
 };
 
 /// The tensors of a model folder or of one file. Reads go straight to the caller's buffer, so
-/// loading adds nothing to the process's resident size. Every fault is an InputError.
+/// loading adds nothing to the process's resident size. Every failure throws InputError.
 class Weights {
  public:
   /// `model.safetensors` or `pytorch_model.bin` (zip or legacy), whole or sharded.
   static Weights open_folder(const std::filesystem::path& folder);
   static Weights open_safetensors(const std::filesystem::path& file);
+  /// One file that `torch.save` wrote.
+  static Weights open_torch_file(const std::filesystem::path& file);
 
   Weights(Weights&&) noexcept;
   Weights& operator=(Weights&&) noexcept;
@@ -39,9 +41,9 @@ class Weights {
   [[nodiscard]] const std::filesystem::path& source() const;
   [[nodiscard]] const std::map<std::string, TensorInfo>& tensors() const;
 
-  /// Row-major elements from `first` on, converted from any floating-point type.
+  /// Reads row-major elements starting at index `first`, converted from any floating-point dtype.
   void read_floats(const std::string& name, std::int64_t first, std::span<float> out) const;
-  /// Row-major bytes from `offset` on, as stored.
+  /// Reads row-major bytes starting at `offset`, without conversion.
   void read_bytes(const std::string& name, std::int64_t offset, std::span<std::byte> out) const;
 
  private:

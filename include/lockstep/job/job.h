@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -13,10 +14,27 @@ namespace lockstep {
 
 enum class TaskKind { kCausalLm, kCrossEncoder };
 enum class PairLoss { kBce, kMse, kCrossEntropy };
-enum class Scheduler { kLinear, kCosine, kConstant, kConstantWithWarmup };
+enum class Scheduler {
+  kLinear,
+  kCosine,
+  kConstant,
+  kConstantWithWarmup,
+  kCosineWithRestarts,
+  kPolynomial,
+  kInverseSqrt,
+  kCosineWithMinLr,
+  kCosineWarmupWithMinLr,
+  kWarmupStableDecay,
+  kReduceLrOnPlateau,
+  kGreedy,
+};
 enum class OptimizerKind { kAdamW, kAdafactor, kAdamW8bit };
 enum class FrozenDtype { kFloat32, kBfloat16, kFloat16 };
-enum class Strategy { kNo, kSteps, kEpoch };
+enum class Strategy { kNo, kSteps, kEpoch, kBest };
+/// The version of the rules by which data files and model folders are read. A run keeps the one
+/// that it began with.
+enum class DataRules { kVersion1 = 1, kVersion2 = 2 };
+inline constexpr DataRules kNewestDataRules = DataRules::kVersion2;
 
 struct ModelSettings {
   std::string model_name_or_path;
@@ -30,6 +48,8 @@ struct ModelSettings {
   std::string eos_token;
   std::string pad_token;
   std::vector<std::string> additional_special_tokens;
+  std::string token;  // For the Hub. It is never printed or saved.
+  bool trust_remote_code = false;
 };
 
 struct LoraSettings {
@@ -38,6 +58,8 @@ struct LoraSettings {
   double lora_dropout = 0;
   std::vector<std::string> lora_target_modules;  // Unset: PEFT's for the family.
   std::optional<FrozenDtype> frozen_dtype;
+  // Not keys. They tell a default that the job has set from one that leaves it to an adapter.
+  bool alpha_given = false, dropout_given = false;
 };
 
 struct DataSettings {
@@ -52,7 +74,8 @@ struct DataSettings {
   std::optional<std::int64_t> max_train_samples;
   std::optional<std::int64_t> max_eval_samples;
   bool shuffle = true;
-  std::filesystem::path cache_dir;  // Unset: `lockstep` under the XDG cache folder.
+  std::filesystem::path cache_dir;     // Unset: `lockstep` under the XDG cache folder.
+  DataRules rules = kNewestDataRules;  // Not a key.
 };
 
 struct TextSettings {
@@ -88,6 +111,7 @@ struct ScheduleSettings {
   double warmup_steps = 0;
   double warmup_ratio = 0;
   std::uint64_t seed = 42;
+  std::map<std::string, std::string> lr_scheduler_kwargs;
 };
 
 struct OptimizerSettings {
@@ -124,6 +148,9 @@ struct EvaluationSettings {
   std::optional<std::int64_t> early_stopping_patience;
   std::vector<std::string> sample_prompts;
   std::int64_t max_train_score_samples = 5000;  // Training pairs scored at the end.
+  bool do_eval = false;                         // Set only with `eval_strategy: no`.
+
+  [[nodiscard]] bool evaluates() const { return eval_strategy != Strategy::kNo || do_eval; }
 };
 
 struct OutputSettings {
@@ -142,6 +169,8 @@ struct OutputSettings {
   std::filesystem::path logging_dir;  // Unset: `runs` in output_dir.
   bool profile = false;
   bool dry_run = false;
+  bool save_only_model = false;
+  bool resume_requested = false;  // True for `resume_from_checkpoint: true`.
 };
 
 /// For `train generate` and for `sample_prompts`.
@@ -168,7 +197,8 @@ struct Job {
   EvaluationSettings evaluation;
   OutputSettings output;
   GenerationSettings generation;
-  std::filesystem::path input_file;  // For `train score` and `train tokenize`.
+  std::filesystem::path input_file;  // For `train score`, `generate` and `tokenize`.
+  std::string other_task;  // The name of a task that has no TaskKind. If set, it replaces `task`.
 };
 
 }  // namespace lockstep

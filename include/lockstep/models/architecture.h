@@ -1,11 +1,13 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
+#include "lockstep/models/detail/layer_spec.h"
 #include "lockstep/ops/activation.h"
 
 namespace lockstep {
@@ -16,23 +18,24 @@ struct ModuleNames {
   std::string prefix;
   std::string token_embedding, position_embedding, type_embedding;
   std::string embedding_norm, embedding_projection;
-  /// Followed by the layer's index and one of the names up to `final_norm`.
+  /// A layer's modules are named `layer` + its index + "." + one of the names from `qkv` to
+  /// `mlp_norm`.
   std::string layer;
   /// One fused projection, or query, key and value.
   std::vector<std::string> qkv;
-  /// Normalize each head before it is turned.
+  /// QK-norm, applied to each head before RoPE.
   std::string query_norm, key_norm;
   std::string attention_output, attention_norm;
-  /// With a gate, the activation applies to that, and multiplies `mlp_up`'s output.
+  /// In a gated MLP, activation(gate(x)) multiplies up(x).
   std::string mlp_gate, mlp_up, mlp_down, mlp_norm;
   std::string final_norm;
-  /// These two are whole names, with no prefix added.
+  /// These two are full names, with no prefix added.
   std::string head_dense, head_output;
 };
 
 struct LayerAttention {
   double scale = 1;
-  /// 0 sees the whole sequence.
+  /// The sliding window; 0 sees the whole sequence.
   std::int64_t window = 0;
 };
 
@@ -45,25 +48,36 @@ struct DropoutRates {
 struct Lora {
   std::int64_t rank = 0;
   double alpha = 0, dropout = 0;
-  /// Whole module names.
+  /// Full module names.
   std::set<std::string> targets;
   at::ScalarType frozen_dtype = at::kFloat;
+  /// rsLoRA divides alpha by the square root of the rank.
+  bool rank_stabilized = false;
+  /// The tokens whose rows are trained in the embeddings, and in an untied head.
+  std::vector<std::int64_t> embedding_tokens, head_tokens;
+  /// Full names of the modules that are trained in full. Unset: a classifier's.
+  std::optional<std::set<std::string>> trained_modules;
 
-  [[nodiscard]] double scale() const { return alpha / static_cast<double>(rank); }
+  [[nodiscard]] double scale() const {
+    return alpha / (rank_stabilized ? std::sqrt(rank) : static_cast<double>(rank));
+  }
 };
 
-/// All that tells one model from another. A family turns its config into this, and the shared
-/// blocks do the rest.
+/// The head on top of the body: logits over the vocabulary, or a score for each label.
+enum class HeadKind { kToken, kClassifier };
+
+/// A model's structure. A family reads it from a Hugging Face config, and shared code builds it.
 struct Architecture {
-  /// A decoder is causal, normalizes before each sublayer and predicts tokens. An encoder
-  /// normalizes after, and classifies from its first token.
+  /// Sets the defaults. A decoder has causal attention, pre-norm layers and a token head. An
+  /// encoder has bidirectional attention, post-norm layers and a classifier on its first token.
   bool decoder = false;
   std::int64_t vocabulary = 0, positions = 0, token_types = 0;
   std::int64_t embedding_size = 0, hidden = 0, heads = 0, intermediate = 0;
-  /// Of keys and values; fewer than `heads` where they are grouped.
+  /// `key_heads` is less than `heads` with grouped-query attention.
   std::int64_t key_heads = 0, head_size = 0;
   std::vector<LayerAttention> layers;
-  /// Radians per position, one for each pair in a head. Empty for learned positions.
+  /// RoPE's inverse frequencies, one for each pair of a head's channels. Empty for learned
+  /// positions.
   std::vector<float> rotary_frequencies;
   Activation activation = Activation::kGelu;
   bool rms_norm = false;
@@ -76,7 +90,7 @@ struct Architecture {
   bool tied_head = false;
   /// The token whose lookups do not train its embedding, or -1.
   std::int64_t padding_token = -1;
-  /// RoBERTa numbers positions from padding_token + 1, passing over padding.
+  /// RoBERTa numbers positions from padding_token + 1, skipping padding tokens.
   bool positions_follow_padding = false;
 
   std::int64_t labels = 0;
@@ -89,8 +103,28 @@ struct Architecture {
   ModuleNames names;
   std::optional<Lora> lora;
 
+  /// One for each of `layers`. Empty where `default_layer_spec` describes them all.
+  std::vector<LayerSpec> layer_specs;
+  /// RoPE tables 1 and up, for layers that do not use `rotary_frequencies`, which is table 0.
+  std::vector<std::vector<float>> more_rotary_frequencies;
+  /// The task's choice. Unset means `family_head`.
+  std::optional<HeadKind> head;
+
+  /// Blocks are built from this alone.
+  [[nodiscard]] LayerSpec layer_spec(std::int64_t layer) const;
+  /// The head that `names` describes, and that the family's transformers class has.
+  [[nodiscard]] HeadKind family_head() const {
+    return decoder ? HeadKind::kToken : HeadKind::kClassifier;
+  }
+  [[nodiscard]] HeadKind head_kind() const { return head.value_or(family_head()); }
+  /// Whether the layer is the last, and can skip the rows that do not reach the head.
+  [[nodiscard]] bool computes_outputs_only(std::int64_t layer) const;
+
   [[nodiscard]] std::string layer_prefix(std::int64_t layer) const {
     return names.prefix + names.layer + std::to_string(layer) + ".";
+  }
+  [[nodiscard]] std::string token_table_module() const {
+    return names.prefix + names.token_embedding;
   }
   [[nodiscard]] std::int64_t first_position() const {
     return positions_follow_padding ? padding_token + 1 : 0;

@@ -4,10 +4,12 @@
 
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include "lockstep/models/architecture.h"
 #include "lockstep/ops/attention.h"
 #include "lockstep/ops/rotary.h"
+#include "lockstep/text/detail/token_span.h"
 
 namespace lockstep {
 
@@ -19,8 +21,10 @@ struct SequenceInput {
   std::int32_t second_type_start = INT32_MAX;
   /// A hash of (seed, epoch, example).
   std::uint64_t dropout_key = 0;
-  /// Tokens that came before these, in a key-value cache.
+  /// Tokens that came before these, in a KV cache.
   std::int32_t cached = 0;
+  /// Ascending and disjoint. Unless empty, they replace `first_output` and `outputs`.
+  std::vector<TokenSpan> output_spans;
 };
 
 /// Packed rows: where the sequences lie, and each row's dropout key.
@@ -29,7 +33,7 @@ struct Rows {
   at::Tensor keys;
 };
 
-/// Sequences laid end to end, with no padding, on the device.
+/// Sequences packed end to end, with no padding, on the device.
 struct Batch {
   Rows rows;
   /// int64 [rows]
@@ -39,8 +43,15 @@ struct Batch {
   at::Tensor output_index;
   /// Set by the task: what each output should be.
   at::Tensor targets;
-  /// For a model with rotary positions.
+  /// For RoPE table 0, and for the tables after it.
   RotaryAngles angles;
+  std::vector<RotaryAngles> more_angles;
+  /// Set by the task: example i is the sequences from example_offsets[i] to example_offsets[i + 1].
+  std::vector<std::int32_t> example_offsets;
+
+  [[nodiscard]] const RotaryAngles& angles_of(std::size_t table) const {
+    return table == 0 ? angles : more_angles.at(table - 1);
+  }
 };
 
 Batch pack(std::span<const SequenceInput> inputs, const Architecture& model, at::Device device);

@@ -16,57 +16,60 @@ enum DropoutSite : std::uint32_t {
   kFirstBlockSite
 };
 
-/// One transformer layer: attention, then an MLP, each around a residual.
+/// One transformer layer: attention, then an MLP, each with a residual connection. It holds its
+/// weights only while a forward or backward call runs.
 class Block {
  public:
   /// With `outputs_only`, the result holds the batch's output rows alone.
   Block(Parameters& parameters, const Architecture& model, std::int64_t layer, bool outputs_only);
 
   /// Where its parameters start in the flat buffers.
-  [[nodiscard]] std::int64_t offset() const { return offset_; }
+  [[nodiscard]] std::int64_t offset() const { return weights_->offset; }
+  [[nodiscard]] const WeightGroup& weights() const { return *weights_; }
   [[nodiscard]] bool outputs_only() const { return outputs_only_; }
+
   at::Tensor forward(const at::Tensor& x, Pass& pass) const;
   at::Tensor backward(const at::Tensor& dy, Pass& pass) const;
 
-  /// How the block's input came about.
-  struct Entry {
+  /// What the backward pass has to know about the block's input.
+  struct Input {
+    /// The previous block's `pending_branch`.
     std::optional<Branch> pending;
-    /// False where all before the block's first product is frozen.
+    /// False where everything before the block's first matmul is frozen.
     bool needs_gradient = true;
   };
-  /// `forward` and `backward` for a chain of blocks, which fuses their residual adds into the
-  /// norms.
-  void advance(Hidden& x, Pass& pass) const;
-  HiddenGradient retreat(const HiddenGradient& d, const Entry& entry, Pass& pass) const;
-  /// What `advance` leaves pending.
+  /// `forward` and `backward` for a chain of blocks, with the residual adds fused into the norms.
+  void forward_fused(Hidden& x, Pass& pass) const;
+  HiddenGradient backward_fused(const HiddenGradient& d, const Input& input, Pass& pass) const;
+  /// The residual add that `forward_fused` leaves to the next norm.
   [[nodiscard]] std::optional<Branch> pending_branch() const;
-  /// The backward pass of `Hidden::settled`, for this block's output.
-  [[nodiscard]] HiddenGradient unsettle(const at::Tensor& dy, const Pass& pass) const;
+  /// The backward pass of `Hidden::combined`, for this block's output.
+  [[nodiscard]] HiddenGradient combined_backward(const at::Tensor& dy, const Pass& pass) const;
 
  private:
-  Block(Parameters& parameters, const Architecture& model, std::int64_t layer, bool outputs_only,
-        const std::string& prefix, std::uint32_t first_site);
+  Block(Parameters& parameters, const Architecture& model, const LayerSpec& spec,
+        std::int64_t layer, bool outputs_only, std::uint32_t first_site);
 
   [[nodiscard]] Branch attention_branch() const {
     return {attention_dropout_, attention_.output_bias()};
   }
   [[nodiscard]] Branch mlp_branch() const { return {mlp_dropout_, mlp_.output_bias()}; }
   [[nodiscard]] at::Tensor selected(const at::Tensor& x, const Pass& pass) const;
-  /// These three return the settled input, from which the block can run again. A `replay` computes
-  /// only what the backward pass needs.
-  at::Tensor run(Hidden& x, Pass& pass, bool replay) const;
-  at::Tensor pre_norm(Hidden& x, Pass& pass, bool replay) const;
+  /// These three return the combined input, which gradient checkpointing keeps. When `recomputing`,
+  /// they compute only what the backward pass needs.
+  at::Tensor run(Hidden& x, Pass& pass, bool recomputing) const;
+  at::Tensor pre_norm(Hidden& x, Pass& pass, bool recomputing) const;
   at::Tensor post_norm(Hidden& x, Pass& pass) const;
-  HiddenGradient pre_norm_backward(const HiddenGradient& d, const Entry& entry, Pass& pass) const;
-  HiddenGradient post_norm_backward(const HiddenGradient& d, const Entry& entry, Pass& pass) const;
+  HiddenGradient pre_norm_backward(const HiddenGradient& d, const Input& input, Pass& pass) const;
+  HiddenGradient post_norm_backward(const HiddenGradient& d, const Input& input, Pass& pass) const;
 
-  std::int64_t offset_;
+  const WeightGroup* weights_;
   SelfAttention attention_;
   Norm attention_norm_;
   FeedForward mlp_;
   Norm mlp_norm_;
   Dropout attention_dropout_, mlp_dropout_;
-  bool norm_first_, outputs_only_;
+  bool pre_norm_, outputs_only_;
 };
 
 }  // namespace lockstep

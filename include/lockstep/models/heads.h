@@ -4,7 +4,7 @@
 
 namespace lockstep {
 
-/// Predicts the next token.
+/// The language-model head: predicts the next token.
 class TokenHead {
  public:
   explicit TokenHead(Parameter& weight) : weight_(&weight) {}
@@ -15,19 +15,29 @@ class TokenHead {
   /// [rows, vocabulary]
   [[nodiscard]] at::Tensor logits(const at::Tensor& hidden, const Pass& pass) const;
 
+  /// fp32 [rows]: the log-probability of each of the batch's targets.
+  [[nodiscard]] at::Tensor log_probabilities(const at::Tensor& hidden, const Pass& pass) const;
+
   struct Loss {
     at::Tensor sum, d_hidden;
   };
-  /// The cross-entropy against the batch's targets. Given `gradient_scale` it runs backward too.
-  /// Rows go through in chunks, so the logits of a large batch never exist at once.
+  /// The summed cross-entropy against the batch's targets. Given `gradient_scale`, it also runs
+  /// backward, with each row's loss weighted by it: an fp32 scalar, or one weight per row. `sum` is
+  /// never weighted.
   [[nodiscard]] Loss loss(const at::Tensor& hidden, const Pass& pass,
                           const at::Tensor& gradient_scale) const;
 
  private:
+  /// Rows go through in chunks, so the logits of a large batch never exist at once. Calls
+  /// `take(first row, losses)` for each chunk, and returns the gradient with respect to `hidden`.
+  template <class Take>
+  at::Tensor run_chunks(const at::Tensor& hidden, const Pass& pass,
+                        const at::Tensor& gradient_scale, const Take& take) const;
+
   Parameter* weight_;
 };
 
-/// Scores a sequence from its first token.
+/// Scores each output row, which for an encoder is a sequence's first token.
 class ClassifierHead {
  public:
   ClassifierHead(Parameters& parameters, const Architecture& model);
@@ -37,6 +47,7 @@ class ClassifierHead {
   at::Tensor backward(const at::Tensor& d_logits, Pass& pass) const;
 
  private:
+  const WeightGroup* weights_;
   Linear dense_, output_;
   Nonlinearity nonlinearity_;
   Dropout input_dropout_, output_dropout_;

@@ -7,7 +7,7 @@
 #include "lockstep/models/pass.h"
 
 // Activations are [rows, features]. As under PyTorch's autocast, the residual stream and the norms
-// are fp32, and matrix products take and give the job's precision.
+// are fp32, and matmuls read and write the job's precision.
 
 namespace lockstep {
 
@@ -19,13 +19,14 @@ class Norm {
   /// LayerNorm or RMSNorm, as the model has them.
   Norm(Parameters& parameters, const Architecture& model, const std::string& name,
        std::int64_t size);
+  Norm(Parameters& parameters, const NormSpec& spec);
 
   at::Tensor forward(const at::Tensor& x, Pass& pass) const;
-  /// The gradient by x, plus `addend`.
+  /// The gradient with respect to x, plus `addend`.
   at::Tensor backward(const at::Tensor& dy, Pass& pass, const at::Tensor& addend = {}) const;
 
-  /// Adds what is pending to the residual stream, and normalizes the sum for a matrix product.
-  ResidualNormResult add_and_normalize(const Hidden& x, Pass& pass, bool wide_y = false) const;
+  /// Adds what is pending to the residual stream, and normalizes the sum for a matmul.
+  ResidualNormResult add_and_normalize(const Hidden& x, Pass& pass, bool y_fp32 = false) const;
   /// `d` gives the incoming gradients, and `pending` says what was added.
   ResidualGradient add_and_normalize_backward(ResidualNormBackward d,
                                               const std::optional<Branch>& pending,

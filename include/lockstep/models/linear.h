@@ -9,17 +9,19 @@ struct LinearOptions {
   bool bias = true;
 };
 
-/// x W + b. Where the model's LoRA names it, an adapter's output is added.
+/// x W + b, plus a LoRA adapter's output where the layer is one of the model's LoRA targets.
 class Linear {
  public:
   Linear(Parameters& parameters, const Architecture& model, const std::string& name,
          std::int64_t in, std::int64_t out, const LinearOptions& options);
+  Linear(Parameters& parameters, const Architecture& model, const LinearSpec& spec)
+      : Linear(parameters, model, spec.name, spec.in, spec.out, {spec.init_std, spec.bias}) {}
 
   [[nodiscard]] at::ScalarType dtype() const { return weight_->product_dtype; }
   /// Null if it has none.
   [[nodiscard]] Parameter* bias() const { return bias_; }
   at::Tensor forward(const at::Tensor& x, Pass& pass) const;
-  /// The gradient by x. Given `sum`, it is added to that in place.
+  /// The gradient with respect to x. Given `sum`, it is added to that in place.
   at::Tensor backward(const at::Tensor& dy, Pass& pass, const at::Tensor& sum = {}) const;
 
  private:

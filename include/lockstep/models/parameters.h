@@ -4,12 +4,14 @@
 
 #include <cstdint>
 #include <deque>
+#include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "lockstep/models/detail/weight_store.h"
 #include "lockstep/ops/arithmetic.h"
-#include "lockstep/ops/detail/gradient_slot.h"
 
 namespace lockstep {
 
@@ -29,11 +31,13 @@ enum class ParameterRole {
   /// LoRA's A, [rank, in], and B, [out, rank].
   kAdapterDown,
   kAdapterUp,
+  /// A few trained rows of a frozen vocabulary matrix: PEFT's trainable tokens.
+  kTokenRows,
 };
 
 struct Parameter;
 
-/// A frozen matrix stands for itself plus `scale` times `up` times `down`.
+/// A LoRA adapter: the effective weight is the frozen matrix plus scale * up @ down.
 struct Adaptation {
   Parameter* down = nullptr;
   Parameter* up = nullptr;
@@ -42,7 +46,16 @@ struct Adaptation {
   bool transposed = false;
 };
 
-/// One Hugging Face tensor. Its tensors are views into the flat buffers.
+/// Trained rows that take the place of some of a frozen matrix's.
+struct TokenRows {
+  Parameter* rows = nullptr;
+  std::vector<std::int64_t> tokens;
+  /// `tokens`, on the device.
+  at::Tensor indices;
+};
+
+/// One Hugging Face tensor. `value`, `operand` and `gradient` are views into the flat buffers;
+/// layers reach them through the WeightStore.
 struct Parameter {
   std::string name;
   std::vector<std::int64_t> shape;
@@ -52,25 +65,28 @@ struct Parameter {
   std::int64_t offset = 0;
   std::optional<Adaptation> adaptation;
 
-  /// The job's precision.
+  /// The dtype of matmuls: the job's precision.
   at::ScalarType product_dtype = at::kFloat;
-  /// The fp32 master weights. A frozen matrix may be narrower.
+  /// The fp32 master weights. A frozen matrix may have a 16-bit dtype.
   at::Tensor value;
-  /// For matrix products, padding rows included: in the job's precision, unless frozen.
+  /// For matmuls, padding rows included: in the job's precision, unless frozen.
   at::Tensor operand;
   /// fp32, padding rows included. Undefined if frozen.
   at::Tensor gradient;
   /// Whether `gradient` is this step's. A step's first write replaces it, which saves clearing it.
   bool has_gradient = false;
+  std::shared_ptr<const WeightGroup> group = std::make_shared<WeightGroup>();
+  std::optional<TokenRows> token_rows;
 
   [[nodiscard]] std::int64_t elements() const { return c10::multiply_integers(shape); }
   [[nodiscard]] std::vector<std::int64_t> padded_shape() const;
   [[nodiscard]] bool is_matrix() const { return shape.size() == 2; }
   [[nodiscard]] bool is_adapter() const {
-    return role == ParameterRole::kAdapterDown || role == ParameterRole::kAdapterUp;
+    return role == ParameterRole::kAdapterDown || role == ParameterRole::kAdapterUp ||
+           role == ParameterRole::kTokenRows;
   }
   [[nodiscard]] bool decays() const { return is_matrix(); }
-  /// fp32 rows of what a saved model holds: the value, with its adapter merged in.
+  /// fp32 rows of what a saved model holds: the value, with its adapter or trained rows merged in.
   [[nodiscard]] at::Tensor merged_rows(std::int64_t first, std::int64_t count) const;
 
   /// For a caller that is about to write the gradient: whether it must add to what is there.
@@ -79,24 +95,32 @@ struct Parameter {
   void add_gradient(const at::Tensor& part);
 };
 
-/// Claims the gradient for a fused op. The slot is empty for null, and for a frozen parameter.
-GradientSlot claim_slot(Parameter* parameter);
-
 /// A model's parameters, in the order of the forward pass. Its buffers, offsets and iterators are
 /// those of the trained ones; frozen ones have buffers of their own.
 class Parameters {
  public:
-  /// With a type, all but adapters are frozen, and their matrices held in that type.
+  /// With a dtype, all parameters but LoRA's are frozen, and frozen matrices have that dtype.
   explicit Parameters(std::optional<at::ScalarType> frozen_dtype = {})
-      : frozen_dtype_(frozen_dtype.value_or(at::kFloat)), freezing_(frozen_dtype.has_value()) {}
+      : Parameters(frozen_dtype, {}) {}
+
+  /// The parameters of `trained_modules` are not frozen either.
+  Parameters(std::optional<at::ScalarType> frozen_dtype, std::set<std::string> trained_modules)
+      : frozen_dtype_(frozen_dtype.value_or(at::kFloat)),
+        freezing_(frozen_dtype.has_value()),
+        trained_modules_(std::move(trained_modules)) {}
 
   /// Those added from now on are trained.
   void stop_freezing() { freezing_ = false; }
+  /// Parameters added from now on form a new group. The reference stays valid.
+  const WeightGroup& begin_group();
+  /// Layers use that store from now on, so it has to outlive their passes.
+  void set_store(WeightStore& store);
+
   /// The reference stays valid.
   Parameter& add(std::string name, std::vector<std::int64_t> shape, ParameterRole role,
                  double init_std = 0);
 
-  /// Moves these matrices next to each other in their buffer, in this order, so that one product
+  /// Moves these matrices next to each other in their buffer, in this order, so that one matmul
   /// can use them all. Parameters added since the first of them may move; iteration keeps its
   /// order.
   void place_together(const std::vector<Parameter*>& matrices);
@@ -104,7 +128,7 @@ class Parameters {
   /// Makes the buffers, zeroed. Their length divides into `shards` aligned parts.
   void allocate(at::Device device, at::ScalarType dtype, int shards);
   void allocate_gradients();
-  /// Call after the values change.
+  /// Casts the values into the half-precision operands. Call it after the values change.
   void refresh_operands() const;
   void forget_gradients();
 
@@ -135,8 +159,10 @@ class Parameters {
   std::deque<Parameter> trained_, frozen_;
   at::ScalarType frozen_dtype_;
   bool freezing_;
+  std::set<std::string> trained_modules_;
   std::int64_t end_offset_ = 0, frozen_matrices_end_ = 0, frozen_vectors_end_ = 0;
   at::Tensor values_, operands_, gradients_;
+  std::vector<std::shared_ptr<WeightGroup>> groups_ = {std::make_shared<WeightGroup>()};
 };
 
 }  // namespace lockstep

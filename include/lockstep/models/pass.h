@@ -11,7 +11,7 @@
 
 namespace lockstep {
 
-/// The keys and values of one sequence so far, for generation.
+/// The KV cache of one sequence, for generation.
 struct KeyValueCache {
   /// [layers, 2, capacity, key heads, head size]
   at::Tensor entries;
@@ -19,7 +19,7 @@ struct KeyValueCache {
   Sequences seen;
 };
 
-/// One batch's way through the model, and back.
+/// The state of one batch's forward and backward pass.
 ///
 /// Each layer has a hand-written backward pass instead of an autograd graph. It writes gradients
 /// straight into the flat buffer, and always in one order, which is what lets reduction overlap it.
@@ -28,16 +28,16 @@ struct Pass {
   const Batch* batch = nullptr;
   /// Turns dropout on, and keeps what the backward pass needs.
   bool training = false;
-  /// Keeps only each block's input, and runs the block again on the way back.
+  /// Gradient checkpointing: keeps only each block's input, and recomputes the block in backward.
   bool recompute = false;
   std::uint64_t fused_dropout_seed = 0;
   const KeyValueCache* cache = nullptr;
-  /// Told that no gradient at or after this offset will be written again in this pass.
+  /// Called once no gradient at or after this offset will be written again in this pass.
   std::function<void(std::int64_t offset)> gradients_final_from;
-  /// Told when the work turns from forward to backward, or back, so that it can be timed.
+  /// Called when the work switches between forward and backward, so that each can be timed.
   std::function<void(bool backward)> turned = [](bool /*backward*/) {};
 
-  /// A stack: the backward pass takes tensors in the reverse order, which frees them as it goes.
+  /// The tensors saved for backward, as a stack. Backward pops them, which frees them as it goes.
   std::vector<at::Tensor> kept;
   bool keeping = true;
 
@@ -50,7 +50,8 @@ struct Pass {
     return tensor;
   }
 
-  /// A layer sees all rows or the output rows. Where they are as many, they are the same.
+  /// A layer's input has either all rows or the output rows. If the counts are equal, so are the
+  /// rows.
   [[nodiscard]] const Rows& rows_of(const at::Tensor& x) const {
     return x.size(0) == batch->tokens.size(0) ? batch->rows : batch->outputs;
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -13,6 +14,8 @@
 #include "lockstep/text/tokenizer.h"
 
 namespace lockstep {
+
+struct StoredAdapter;
 
 /// The model that a job names, with the job's tokens and dropout applied.
 struct ModelSource {
@@ -30,6 +33,12 @@ struct ModelSource {
   bool was_classifier = false;
   /// The base model's `generation_config.json`, or null.
   nlohmann::json generation_config;
+  /// Where the job names a PEFT adapter. `weights` are then its base's.
+  std::shared_ptr<const StoredAdapter> adapter;
+  /// The tokens that the weights have not learned in their role: new ones, and the job's own BOS
+  /// and EOS.
+  std::set<TokenId> new_tokens;
+  DataRules rules = kNewestDataRules;
 
   [[nodiscard]] bool vocabulary_grew() const { return architecture.vocabulary > stored_vocabulary; }
   /// The tokens that end a text: the tokenizer's, and any more that a chat model names.
@@ -38,11 +47,15 @@ struct ModelSource {
   [[nodiscard]] std::map<std::string, std::string> files() const;
 };
 
-/// Downloads what is needed. Throws InputError.
+/// Downloads what is needed. Throws InputError. Of `data`, it takes `cache_dir` and `rules`.
+ModelSource open_model_source(const ModelSettings& settings, const DataSettings& data,
+                              const Environment& environment, const Heartbeat& heartbeat);
 ModelSource open_model_source(const ModelSettings& settings, const Environment& environment,
                               const Heartbeat& heartbeat);
 
 /// The job's tokenizer alone, with its special tokens.
+Tokenizer open_tokenizer(const ModelSettings& settings, const DataSettings& data,
+                         const Environment& environment, const Heartbeat& heartbeat);
 Tokenizer open_tokenizer(const ModelSettings& settings, const Environment& environment,
                          const Heartbeat& heartbeat);
 

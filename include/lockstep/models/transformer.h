@@ -21,6 +21,10 @@ class Transformer {
  private:
   at::Tensor run(Pass& pass, at::ScalarType dtype) const;
   HiddenGradient blocks_backward(const at::Tensor& d_outputs, Pass& pass) const;
+  /// The group at that place among the blocks: -1 is the embeddings, and past the last block comes
+  /// the final norm, or null.
+  [[nodiscard]] const WeightGroup* group_at(std::int64_t block) const;
+  HiddenGradient final_norm_backward(const at::Tensor& d_outputs, Pass& pass) const;
   at::Tensor embed(Pass& pass) const;
   void embed_backward(at::Tensor dy, Pass& pass) const;
 

@@ -16,7 +16,7 @@ struct ActivationOp {
   at::Tensor (*backward)(Activation kind, const at::Tensor& x, const at::Tensor& dy);
   /// activation(x) times `factor`; with SiLU, that is SwiGLU.
   at::Tensor (*gated_forward)(Activation kind, const at::Tensor& x, const at::Tensor& factor);
-  /// May overwrite `dy` too.
+  /// May overwrite `dy`.
   GatedGradients (*gated_backward)(Activation kind, const at::Tensor& x, const at::Tensor& factor,
                                    const at::Tensor& dy);
 };

@@ -9,34 +9,35 @@
 
 namespace lockstep {
 
-/// The tensors are fp32 scalars on the device, so that the host need not know them.
+/// The tensors are fp32 scalars on the device, so that a step needs no host synchronization.
 struct AdamStep {
   arithmetic::AdamRates rates{};
-  /// The updates so far, this one included.
+  /// The number of updates so far, including this one, for bias correction.
   at::Tensor count;
-  /// Gradients are divided by it: the loss scale over the clipping factor.
+  /// Gradients are divided by this: the loss scale divided by the clipping coefficient.
   at::Tensor divisor;
-  /// 1 leaves the values and the moments as they are.
+  /// 1 skips the step, leaving the weights and the moments unchanged.
   at::Tensor skip;
 };
 
-/// Lists of flat fp32 tensors that match in size. The gradients may be overwritten.
+/// Parallel lists of flat fp32 tensors: weights, gradients and Adam's two moments (`exp_avg` and
+/// `exp_avg_sq`). The gradients may be overwritten.
 struct AdamTensors {
   std::vector<at::Tensor> values, gradients, first, second;
 };
 
 using AdamWOp = void(const AdamTensors& tensors, const AdamStep& step);
 
-/// A flat run of whole quantization blocks.
+/// A flat range of a parameter, made of whole quantization blocks.
 struct QuantizedAdamTensors {
   at::Tensor values, gradients;
-  /// uint8, one per element.
+  /// Adam's two moments as uint8 codes, one per element.
   at::Tensor first, second;
   /// fp32, one per block.
   at::Tensor first_scales, second_scales;
 };
 
-/// Element i is rounded by keyed_bits(rounding_key, i).
+/// Stochastic rounding of element i uses the random bits keyed_bits(rounding_key, i).
 using AdamW8bitOp = void(const QuantizedAdamTensors& tensors, const AdamStep& step,
                          std::uint32_t rounding_key);
 

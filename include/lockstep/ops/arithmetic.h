@@ -15,11 +15,12 @@
 namespace lockstep::arithmetic {
 
 inline constexpr std::uint32_t kCounterStep = 0x9e3779b9U;
-// Both are below 2^31, so that the plain twin can multiply in int64 without overflow.
+// Both are below 2^31, so that the reference implementation can multiply in int64 without overflow.
 inline constexpr std::uint32_t kFirstMultiplier = 0x21f0aaadU;
 inline constexpr std::uint32_t kSecondMultiplier = 0x735a2d97U;
 
-/// 32 random-looking bits for a key and a counter. The result serves as a key in turn.
+/// A counter-based random number generator: hashes a key and a counter to 32 bits. The result can
+/// be used as a key itself.
 LOCKSTEP_SHARED std::uint32_t keyed_bits(std::uint32_t key, std::uint32_t counter) {
   std::uint32_t x = key + (counter * kCounterStep);
   x = (x ^ (x >> 16U)) * kFirstMultiplier;
@@ -27,13 +28,13 @@ LOCKSTEP_SHARED std::uint32_t keyed_bits(std::uint32_t key, std::uint32_t counte
   return x ^ (x >> 15U);
 }
 
-/// The key whose counter 0 gives the bits of `key` at `counter`.
+/// Skips ahead: keyed_bits(advance_key(key, n), i) equals keyed_bits(key, n + i).
 LOCKSTEP_SHARED std::uint32_t advance_key(std::uint32_t key, std::int64_t counter) {
   return key + (static_cast<std::uint32_t>(counter) * kCounterStep);
 }
 
 struct DropRate {
-  /// Elements whose bits are below it are dropped.
+  /// An element is dropped if its random bits are below this.
   std::uint32_t threshold;
   float kept_factor;
 };
@@ -63,7 +64,7 @@ LOCKSTEP_SHARED float float_of(std::uint32_t bits) {
 }
 
 /// e^x to about 2e-7, for x up to 80. NaN stays NaN. Below -60 it gives 0, which keeps denormal
-/// numbers, slow on many CPUs, out of the matrix products that follow.
+/// numbers, slow on many CPUs, out of the matmuls that follow.
 LOCKSTEP_SHARED float exponential(float x) {
   const float bounded = x > 80.0F ? 80.0F : x;
   // x = n ln 2 + r. Adding 1.5 * 2^23 rounds n and leaves it in the low bits.
@@ -81,14 +82,16 @@ LOCKSTEP_SHARED float exponential(float x) {
   return x < -60.0F ? 0.0F : result;
 }
 
-/// The cross-entropy's derivative by one logit, times `scale`.
+/// The gradient of the cross-entropy with respect to one logit, times `scale`. `log_sum` is the
+/// row's logsumexp.
 LOCKSTEP_SHARED float logit_gradient(float logit, float log_sum, bool is_target, float scale) {
   return (exponential(logit - log_sum) - (is_target ? 1.0F : 0.0F)) * scale;
 }
 
-// 8-bit optimizer state. A value is stored as its ratio to the largest in its block, as a small
-// float with three mantissa bits: 32 octaves for the second moment, a sign and 16 for the first.
-// Rounding is stochastic, or the second moment's steps of 0.1% would all round away.
+// 8-bit optimizer state, quantized blockwise. A value is stored as its ratio to the block's absmax,
+// as a small float with three mantissa bits. The second moment has five exponent bits; the first
+// has a sign and four. Rounding is stochastic, or the second moment's steps of 0.1% would all round
+// away.
 
 inline constexpr int kQuantizationBlock = 256;
 inline constexpr unsigned kDroppedBits = 20;
@@ -129,7 +132,7 @@ LOCKSTEP_SHARED int encode_second(float moment, float inverse, std::uint32_t noi
   return encode_ratio(moment * inverse, noise, kSecondTopCode);
 }
 
-/// The lowest code is small, not zero, so that no update divides by a moment that rounded away.
+/// Code 0 decodes to a small value, not zero, so that no update divides by an underflowed moment.
 LOCKSTEP_SHARED float decode_second(int code, float scale) {
   return decode_ratio(code, kSecondTopCode) * scale;
 }
@@ -138,7 +141,7 @@ struct AdamRates {
   double learning_rate, beta1, beta2, epsilon, weight_decay;
 };
 
-/// What one AdamW step needs for every element.
+/// The coefficients of one AdamW step, which are the same for every element.
 struct AdamFactors {
   float gradient, first_keep, first_take, second_keep, second_take;
   float decay, step_size, second_correction, epsilon;

@@ -9,7 +9,8 @@
 
 namespace lockstep {
 
-/// Where sequences lie among packed rows: sequence i is rows offsets[i] to offsets[i + 1].
+/// Sequence boundaries in a packed batch (FlashAttention's `cu_seqlens`): sequence i is rows
+/// offsets[i] to offsets[i + 1].
 struct Sequences {
   Sequences() = default;
   Sequences(std::vector<std::int32_t> row_offsets, at::Device device);
@@ -23,30 +24,30 @@ struct Sequences {
 };
 
 struct AttentionProblem {
-  /// [rows, heads, head size]. Rows may be strided, as in a fused projection. `k` and `v` may have
-  /// fewer heads, each serving a group of consecutive query heads.
+  /// [rows, heads, head size]. Rows may be strided, as in a fused QKV projection. For grouped-query
+  /// attention (GQA), `k` and `v` have fewer heads, each shared by consecutive query heads.
   at::Tensor q, k, v;
   const Sequences* queries = nullptr;
   const Sequences* keys = nullptr;
   double scale = 1;
-  /// A sequence's queries stand for its last positions, and see no later key.
+  /// Masks later keys. With fewer queries than keys, the queries are the sequence's last positions.
   bool causal = false;
-  /// With `causal`, how many keys a query sees, its own included; 0 for all.
+  /// With `causal`, the sliding window: how many keys a query sees, its own included; 0 for all.
   std::int64_t window = 0;
-  /// Its row keys are those of the queries.
+  /// Has one row key per query row.
   DropoutMask dropout;
-  /// Seeds the fused GPU kernels, which draw a mask of their own.
+  /// Seeds the fused GPU kernels, which generate their own dropout mask.
   std::uint64_t fused_dropout_seed = 0;
 };
 
 struct AttentionResult {
   /// Contiguous, shaped like q.
   at::Tensor output;
-  /// What this implementation's backward pass needs.
+  /// Tensors saved for this implementation's backward pass.
   std::vector<at::Tensor> saved;
 };
 
-/// Where the gradients go; shaped like q, k and v, and strided as they may be.
+/// Output tensors for the gradients, shaped like q, k and v. Their rows may be strided too.
 struct AttentionGradients {
   at::Tensor q, k, v;
 };
@@ -57,9 +58,9 @@ struct AttentionOp {
                    const at::Tensor& d_output, const AttentionGradients& gradients);
 };
 
-/// For kernels without groups: keys or values with each head repeated for its group.
+/// For kernels without GQA: repeats each key or value head, like transformers' `repeat_kv`.
 at::Tensor repeat_heads(const at::Tensor& grouped, std::int64_t heads);
-/// The reverse, for their gradients.
+/// The backward pass of `repeat_heads`: sums each group's gradients into `grouped`.
 void sum_groups(const at::Tensor& grouped, const at::Tensor& repeated);
 
 namespace reference {
@@ -71,7 +72,7 @@ AttentionOp attention();
 namespace gpu {
 /// Half precision on sm80 and later.
 AttentionOp flash_attention();
-/// fp32, and older cards.
+/// For fp32, and for older GPUs.
 AttentionOp efficient_attention();
 }  // namespace gpu
 

@@ -6,8 +6,8 @@ namespace lockstep {
 
 /// out[m, n] = a[m, k] b[k, n] + addend. `addend` is undefined, a bias [n], or `out` itself; when
 /// it is not `out`, the old content of `out` is never read. `a` and `b` may be transposed views,
-/// and `out` may be fp32 when they are half precision. A `b` of another type than `a`, which frozen
-/// weights may be, is converted.
+/// and `out` may be fp32 when they are half precision. `b` is cast to the dtype of `a` if they
+/// differ, as they can for frozen weights.
 using MatmulOp = void(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b,
                       const at::Tensor& addend);
 

@@ -28,7 +28,7 @@ struct NormGradients {
 
 struct NormOp {
   NormResult (*forward)(const NormProblem& problem);
-  /// `addend`, where defined, is added to the gradient by x.
+  /// `addend`, if defined, is added to the gradient with respect to x.
   NormGradients (*backward)(const NormProblem& problem, const NormStatistics& statistics,
                             const at::Tensor& dy, const at::Tensor& addend);
 };

@@ -26,12 +26,12 @@ struct Ops {
   RotaryOp* rotary = nullptr;
   FusedOps fused{};
 
-  /// What the layers and optimizers call: `fused`, but composed of the simple ops wherever a caller
-  /// has replaced one of those.
+  /// The fused ops that layers and optimizers call. Where a caller has overridden a simple op, the
+  /// fused op that covers it is replaced by its unfused version, so the override takes effect.
   [[nodiscard]] FusedOps fused_in_use() const;
 };
 
-/// What the ops will be asked to do.
+/// The device, dtype and model features that the ops are chosen and checked for.
 struct OpsTarget {
   at::Device device = at::kCPU;
   /// 80 for sm80.
@@ -45,8 +45,8 @@ struct OpsTarget {
   bool grouped_keys = false;
   bool rms_norm = false;
   bool rotary = false;
-  /// The model's widths, as a kernel may take another path for each. `key_heads` counts with
-  /// `grouped_keys` only.
+  /// The model's dimensions, since a kernel's code path can depend on them. `key_heads` applies
+  /// only with `grouped_keys` (grouped-query attention).
   std::int64_t hidden = 50, intermediate = 300, heads = 4, key_heads = 2, vocabulary = 2501;
   Activation activation = Activation::kSilu;
   bool gated_mlp = true;
@@ -57,7 +57,7 @@ struct OpsTarget {
 Ops reference_ops();
 Ops fast_ops(const OpsTarget& target);
 
-/// Whether flash attention, rather than the memory-efficient kernel, serves a GPU target.
+/// Whether a GPU target uses FlashAttention rather than the memory-efficient kernel.
 bool suits_flash_attention(const OpsTarget& target);
 
 }  // namespace lockstep

@@ -14,10 +14,12 @@ struct OpCheck {
   std::string detail;
 };
 
-/// Runs the ops that `target` will use beside their plain twins, forward and backward, on small
-/// ragged inputs of its widths. An op that is its own twin is left out.
+/// Compares the ops that `target` will use with their reference implementations, forward and
+/// backward, on small variable-length inputs of the model's dimensions. Skips an op that already is
+/// the reference implementation.
 std::vector<OpCheck> check_ops(const Ops& ops, const OpsTarget& target);
 
+/// Replaces the op of that name with its reference implementation.
 void use_twin(Ops& ops, const std::string& op);
 
 }  // namespace lockstep

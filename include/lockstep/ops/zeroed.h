@@ -4,8 +4,8 @@
 
 namespace lockstep {
 
-/// Zeros, for a buffer of the model's size. On a CPU they are fresh pages, which the kernel clears
-/// when they are first used, so making them takes no time and no pass of its own.
+/// Zeros, for a model-sized buffer. On a CPU they are fresh mmap pages, which the operating system
+/// zeroes on first use, so no separate fill is needed.
 at::Tensor zeroed_buffer(at::IntArrayRef shape, at::ScalarType dtype, at::Device device);
 
 }  // namespace lockstep

@@ -6,7 +6,7 @@
 
 namespace lockstep {
 
-/// What to divide gradients of this norm by so that it is at most `max_norm`; 0 means no limit.
+/// The divisor that clips gradients of this `norm` to at most `max_norm`; 0 disables clipping.
 at::Tensor clipping_divisor(const at::Tensor& norm, double max_norm);
 
 }  // namespace lockstep

@@ -6,8 +6,9 @@
 
 namespace lockstep {
 
-/// Keeps fp16 gradients in range: the scale halves at each overflow and doubles after a long run
-/// without one. It lives on the device, and all ranks feed it the same verdicts.
+/// Dynamic loss scaling for fp16, like PyTorch's GradScaler: the scale halves at each overflow and
+/// doubles after kGrowthInterval steps without one. The state is on the device, and all ranks pass
+/// the same `skip` flag.
 class LossScaler {
  public:
   static constexpr double kLowest = 1;

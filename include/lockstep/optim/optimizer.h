@@ -14,9 +14,9 @@ namespace lockstep {
 struct Update {
   std::int64_t step = 0;
   double learning_rate = 0;
-  /// Gradients are divided by it.
+  /// Gradients are divided by this, which unscales and clips them.
   at::Tensor divisor;
-  /// 1 leaves the weights and the state as they are.
+  /// 1 skips the step, leaving the weights and the state unchanged.
   at::Tensor skip;
 };
 
@@ -24,10 +24,10 @@ class Optimizer {
  public:
   virtual ~Optimizer() = default;
 
-  /// Updates this rank's pieces of the values, and of their half-precision copy. It may overwrite
-  /// the gradients.
+  /// Updates this rank's shard of the fp32 master weights and of their half-precision copy. May
+  /// overwrite the gradients.
   virtual void step(const Update& update) = 0;
-  /// Named after the Hugging Face tensors, whatever the ranks and the padding.
+  /// The state, named after the Hugging Face tensors and independent of world size and padding.
   [[nodiscard]] virtual std::vector<StateTensor> state() const = 0;
 };
 
@@ -36,10 +36,10 @@ inline bool shards_state(const OptimizerSettings& settings) {
   return settings.shard_optimizer && settings.optim != OptimizerKind::kAdafactor;
 }
 
-/// The state's size over all ranks, before it exists.
+/// The optimizer state's total size over all ranks, computed without allocating it.
 std::int64_t optimizer_state_bytes(OptimizerKind kind, const Parameters& parameters);
 
-/// The parameters must have their gradients, and outlive it.
+/// `parameters` must have gradients allocated, and must outlive the optimizer.
 std::unique_ptr<Optimizer> make_optimizer(const OptimizerSettings& settings,
                                           const Parameters& parameters, const Sharding& sharding,
                                           const Ops& ops);

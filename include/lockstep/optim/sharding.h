@@ -5,10 +5,10 @@
 
 namespace lockstep {
 
-/// The owner of something that every rank holds.
+/// In place of a rank: replicated on every rank.
 inline constexpr int kEveryRank = -1;
 
-/// A run of elements in the flat buffers.
+/// A range of elements in the flat buffers.
 struct Extent {
   std::int64_t begin = 0, count = 0;
 };
@@ -17,12 +17,13 @@ struct Extent {
 struct Piece {
   Extent extent;
   int rank = kEveryRank;
-  /// Where it starts in that rank's optimizer state.
+  /// The piece's offset in that rank's optimizer state.
   std::int64_t state_offset = 0;
 };
 
-/// Cuts the flat buffers into buckets, the unit of communication, and each bucket into one equal
-/// slice per rank. Cuts fall between quantization blocks, wherever the tensors lie.
+/// ZeRO-style optimizer sharding. Splits the flat buffers into buckets, the unit of communication,
+/// and each bucket into one equal slice per rank. Splits are aligned to quantization blocks, and
+/// ignore tensor boundaries.
 class Sharding {
  public:
   /// Unless `sharded`, every rank updates everything.
@@ -34,7 +35,7 @@ class Sharding {
   /// The elements that this rank keeps optimizer state for.
   [[nodiscard]] std::int64_t state_length() const { return sharded_ ? length_ / ranks_ : length_; }
 
-  /// In order, covering the extent.
+  /// Splits the extent by owning rank, in order.
   [[nodiscard]] std::vector<Piece> pieces(Extent extent) const;
   [[nodiscard]] bool owns(const Piece& piece) const { return !sharded_ || piece.rank == rank_; }
 

@@ -11,7 +11,7 @@
 
 namespace lockstep {
 
-/// A tensor as a file holds it, whole, and where its parts live while training.
+/// A full tensor as a checkpoint stores it, and the ranks that hold its shards during training.
 struct StateTensor {
   struct Part {
     int rank = kEveryRank;

@@ -7,8 +7,8 @@
 
 namespace lockstep {
 
-/// A file of whole records. A failed write does not end the run: the records wait in memory and go
-/// out with the next one.
+/// An append-only file that never keeps a partial record. A failed write does not end the run: the
+/// records stay in memory and are retried with the next append.
 class AppendLog {
  public:
   explicit AppendLog(const fs::path& path) : file_(File::append(path)), size_(file_.size()) {}

@@ -10,10 +10,10 @@ namespace lockstep {
 /// batch log.
 void start_logging();
 
-/// For all ranks but the first.
+/// For all ranks except rank 0.
 void log_errors_only();
 
-/// Appends all that was logged so far, and all that will be, to a file.
+/// Appends the log so far, and every later line, to a file.
 void copy_log_to(const std::filesystem::path& file);
 
 /// This process's warnings so far. Of more than 100, the first and last 50, and a line between them

@@ -10,13 +10,13 @@
 
 namespace lockstep {
 
-/// Beside the metrics file. A row has `step`, `prompt` and `text`.
+/// The file of generated samples, beside the metrics file. A row has `step`, `prompt` and `text`.
 inline constexpr const char* kSamplesFile = "samples.jsonl";
 
-/// Named figures, in the order that they are shown.
+/// Metric names and values, in display order.
 using Figures = std::vector<std::pair<std::string, double>>;
 
-/// Where a run starts or resumes. Rows from beyond it are of work that was lost.
+/// Where a run starts or resumes. Later rows describe work that was lost, and are dropped.
 struct LogPosition {
   std::int64_t step = 0;
   /// Whether this step's evaluation, if it has one, is done.
@@ -31,7 +31,7 @@ class MetricsLog {
   void add_training(std::int64_t step, const Figures& figures);
   /// The names lack the `eval_` prefix.
   void add_evaluation(std::int64_t step, const Figures& figures);
-  /// Part of this step's evaluation. `text` is what follows the prompt.
+  /// Part of this step's evaluation. `text` is the generated continuation.
   void add_sample(std::int64_t step, const std::string& prompt, const std::string& text);
   void sync();
 

@@ -9,7 +9,7 @@
 
 namespace lockstep {
 
-/// Where one rank's time went.
+/// One rank's time breakdown.
 struct RankTime {
   /// Its host, device and threads.
   std::string place;
@@ -23,17 +23,17 @@ struct RunReport {
   /// "running", "stopped" or "finished".
   std::string status;
   std::int64_t step = 0, total_steps = 0;
-  /// Selects the best model. Without the `eval_` prefix.
+  /// `metric_for_best_model`, without the `eval_` prefix.
   std::string metric;
   std::optional<std::int64_t> best_step;
-  /// Of the saved model, as in `test_spearman`; empty until the end.
+  /// The saved model's metrics, such as `test_spearman`; empty until the run ends.
   Figures final_metrics;
   std::vector<RankTime> ranks;
   std::vector<std::string> warnings;
   std::string plan, job_yaml;
 };
 
-/// One self-contained page. A log file that is missing counts as empty.
+/// Returns one self-contained HTML page. A missing log file counts as empty.
 std::string render_report(const RunReport& report, const fs::path& metrics_file,
                           const fs::path& samples_file);
 

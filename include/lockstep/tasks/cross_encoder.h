@@ -7,7 +7,10 @@ namespace lockstep {
 /// Scores or classifies a pair of texts that the model reads together.
 class CrossEncoder final : public Task {
  public:
-  CrossEncoder(const Job& job, ModelSource& source, Purpose purpose);
+  CrossEncoder(const PairSettings& settings, std::optional<std::int64_t> max_length,
+               ModelSource& source, Purpose purpose);
+  CrossEncoder(const Job& job, ModelSource& source, Purpose purpose)
+      : CrossEncoder(job.pairs, job.text.max_length, source, purpose) {}
 
   [[nodiscard]] CorpusOptions corpus_options() const override;
   void annotate(ModelSource& source, const Corpus& corpus) const override;
@@ -19,6 +22,8 @@ class CrossEncoder final : public Task {
   [[nodiscard]] Metrics metrics(const Dataset& dataset,
                                 std::span<const float> predictions) const override;
   [[nodiscard]] std::vector<std::string> metric_names() const override;
+  /// One score, or one for each class and the class that has the highest.
+  [[nodiscard]] std::string score_line(std::span<const float> logits) const override;
 
   /// What sentence-transformers' `predict` makes of a logit.
   [[nodiscard]] double score(float logit) const;

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <span>
 
-// Every figure that is undefined for its input is NaN.
+// Every metric that is undefined for its input is NaN.
 
 namespace lockstep {
 
@@ -18,7 +18,7 @@ double macro_f1(std::span<const int> predicted, std::span<const int> actual);
 struct Candidate {
   std::uint64_t query = 0;
   double score = 0;
-  /// From 0 to 1: the gain in nDCG. For the other figures, 0.5 or more is relevant.
+  /// From 0 to 1: the gain in nDCG. For the other metrics, 0.5 or more is relevant.
   double label = 0;
 };
 

@@ -12,7 +12,7 @@
 
 namespace lockstep {
 
-/// By name, with no `eval_` prefix. An undefined figure is NaN.
+/// By name, with no `eval_` prefix. An undefined metric is NaN.
 using Metrics = std::map<std::string, double>;
 
 struct KeyedExample {
@@ -20,12 +20,12 @@ struct KeyedExample {
   std::uint64_t dropout_key = 0;
 };
 
-/// What the training loop needs to know about a kind of job.
+/// A task's batches, loss and metrics.
 class Task {
  public:
   virtual ~Task() = default;
 
-  /// The model's side of reading the data.
+  /// What reading the data has to know about the model.
   [[nodiscard]] virtual CorpusOptions corpus_options() const = 0;
   /// Records in the source what the saved model must say about how it was trained.
   virtual void annotate(ModelSource& source, const Corpus& corpus) const = 0;
@@ -44,15 +44,18 @@ class Task {
                                         std::span<const float> predictions) const = 0;
   /// The first selects the best model unless the job names another.
   [[nodiscard]] virtual std::vector<std::string> metric_names() const = 0;
+  /// The JSON line that `train score` prints for one example's part of the predictions.
+  [[nodiscard]] virtual std::string score_line(std::span<const float> prediction) const;
 };
 
-/// Training may give a model a new head; using it may not.
+/// Training may give a model a new head; inference may not.
 enum class Purpose { kTraining, kInference };
 
-/// The task that a model's family serves.
+/// The default task of a model's family.
 TaskKind task_of(const ModelSource& source);
 
-/// Also completes the source's architecture. Throws InputError where the model does not suit.
+/// Also sets the head in the source's architecture. Throws InputError if the model cannot serve the
+/// job's task.
 std::unique_ptr<Task> make_task(const Job& job, ModelSource& source, Purpose purpose);
 
 }  // namespace lockstep

@@ -18,9 +18,23 @@ enum class TokenRole { kBos, kEos, kPad };
 
 struct PairEncoding {
   std::vector<TokenId> ids;
-  /// Tokens before this index have type id 0 and the rest 1; ids.size() when all have type 0.
+  /// `token_type_ids` are 0 before this index and 1 from it on; ids.size() when all are 0.
   std::int32_t second_type_start = 0;
-  bool cut = false;
+  bool cut = false;  // Whether the pair was truncated.
+};
+
+/// The special tokens that a post-processor puts around a single text.
+struct TemplateTokens {
+  std::vector<TokenId> before;
+  std::vector<TokenId> after;
+  /// They are an encoder's CLS and SEP tokens, as in BERT and RoBERTa.
+  bool cls_style = false;
+};
+
+struct JoinedEncoding {
+  std::vector<TokenId> ids;
+  /// How many tokens lie wholly in the first text.
+  std::int32_t first_size = 0;
 };
 
 /// A Hugging Face tokenizer. Text is UTF-8. Const members may run on many threads at once.
@@ -36,41 +50,57 @@ class Tokenizer {
   Tokenizer& operator=(Tokenizer&&) noexcept;
   ~Tokenizer();
 
-  /// The text's own tokens, like `add_special_tokens=False`.
+  /// Encodes without the post-processor, like `add_special_tokens=False`.
   [[nodiscard]] std::vector<TokenId> encode(std::string_view text) const;
-  /// The same inside the tokenizer's template, like `add_special_tokens=True`.
+  /// Encodes and applies the post-processor (not a chat template), like `add_special_tokens=True`.
   [[nodiscard]] std::vector<TokenId> encode_with_template(std::string_view text) const;
-  /// Both texts inside the pair template, cut longest-first to `max_length` tokens in all.
+  /// Encodes a pair with its special tokens, truncated `longest_first` to `max_length` tokens in
+  /// all.
   [[nodiscard]] PairEncoding encode_pair(std::string_view first, std::string_view second,
                                          std::optional<std::int64_t> max_length) const;
   /// Byte-level and SentencePiece-style tokenizers only. Bytes that are not valid UTF-8 become
   /// U+FFFD.
   [[nodiscard]] std::string decode(std::span<const TokenId> ids, bool skip_special) const;
 
-  /// The first offset at or after `from` where `text` can be cut so that encoding the two parts
-  /// gives the ids of the whole; text.size() when there is none. Llama 2 puts a space before every
-  /// text, so its cuts must drop one: they are found only with `gap`, which receives the number of
-  /// bytes to leave out between the parts.
+  /// For tokenizing in chunks: the first offset at or after `from` where `text` can be split so
+  /// that encoding the two parts gives the ids of the whole; text.size() when there is none. Llama
+  /// 2 prepends a space to every text, so a split must drop one space. Such splits are found only
+  /// with `gap`, which receives the number of bytes to skip between the parts.
   [[nodiscard]] std::size_t next_safe_cut(std::string_view text, std::size_t from,
                                           std::size_t* gap = nullptr) const;
 
   /// Makes `content` a special token, adding it when it is new.
   TokenId add_special_token(const std::string& content);
-  /// The same, and gives it a role.
+  /// Like `add_special_token`, and also makes it the BOS, EOS or pad token. A post-processor that
+  /// ended single texts with the old EOS token ends them with the new one, unless it is CLS-style.
   TokenId set_token(TokenRole role, const std::string& content);
   [[nodiscard]] std::optional<TokenId> token(TokenRole role) const;
-  /// Whether the single-text template starts with the bos token.
+  /// Whether the post-processor starts a single text with the BOS token.
   [[nodiscard]] bool adds_bos() const;
+  /// Whether transformers gives the model a pair's `token_type_ids`. If not, they are all 0 there.
+  [[nodiscard]] bool passes_type_ids() const;
+  void set_passes_type_ids(bool passes);
 
   /// The highest id plus one.
   [[nodiscard]] std::int64_t size() const;
   [[nodiscard]] std::optional<std::int64_t> model_max_length() const;
   void set_model_max_length(std::int64_t length);
 
-  /// Covers all that decides the ids. The same for a tokenizer and its saved copy.
+  /// A hash of everything that affects the token ids. The same for a tokenizer and its saved copy.
   [[nodiscard]] std::string fingerprint() const;
-  /// File name to content: what `AutoTokenizer` and `load` need to give these ids.
+  /// The files to save, by name: what `AutoTokenizer` and `load` need to reproduce these ids.
   [[nodiscard]] std::map<std::string, std::string> files() const;
+
+  [[nodiscard]] TemplateTokens template_tokens() const;
+  /// Makes the post-processor start single texts with the BOS token, in place of the token that it
+  /// started them with, if any. Pairs do not change. Does nothing without a BOS token, or if the
+  /// post-processor is CLS-style.
+  void start_with_bos();
+  /// `encode(first + second)`. The texts' own tokens, put together, may be other ones.
+  [[nodiscard]] JoinedEncoding encode_joined(std::string_view first, std::string_view second) const;
+  /// Takes on the steps that `AutoTokenizer` imposes beside a model of this type, whatever the
+  /// tokenizer's files say. Only `qwen2` has any. Call it after adding tokens.
+  void fit_to_model_type(std::string_view model_type);
 
  private:
   struct Parts;

@@ -12,7 +12,7 @@
 #include "lockstep/training/identity.h"
 #include "lockstep/training/progress.h"
 
-// Checkpoints on disk. Only rank 0 comes here.
+// Checkpoints on disk. Only rank 0 calls these.
 
 namespace lockstep {
 
@@ -36,6 +36,9 @@ struct ModelFiles {
   Payload weights;
   /// Empty without LoRA.
   Payload adapter;
+  /// Optional. Called when all is written under temporary names; it throws to keep them from
+  /// replacing anything.
+  std::function<void()> before_renaming;
 };
 
 struct Checkpoint {
@@ -44,6 +47,9 @@ struct Checkpoint {
   Progress progress;
   /// By file name.
   std::map<std::string, std::string> checksums;
+
+  /// False once `save_only_model` has removed its optimizer state.
+  [[nodiscard]] bool resumable() const { return checksums.contains(kOptimizerFile); }
 };
 
 struct DamagedCheckpoint {
@@ -55,7 +61,7 @@ fs::path checkpoint_folder(const fs::path& output_dir, std::int64_t step);
 /// The steps of the checkpoints in a folder, newest first.
 std::vector<std::int64_t> list_checkpoints(const fs::path& output_dir);
 
-/// Verifies every file. Throws InputError for a whole checkpoint that this release cannot resume.
+/// Verifies every file. Throws InputError for an intact checkpoint that this release cannot resume.
 std::variant<Checkpoint, DamagedCheckpoint> read_checkpoint(const fs::path& folder,
                                                             const Heartbeat& heartbeat);
 
@@ -66,19 +72,27 @@ void write_checkpoint(Checkpoint& checkpoint, const ModelFiles& model, const Pay
 /// Replaces only the record of a checkpoint whose tensors are on disk already.
 void update_checkpoint(const Checkpoint& checkpoint);
 
-/// Leaves the `limit` newest up to `progress.step`, counting the best, which always stays, as does
-/// the newest. 0 keeps all.
+/// Keeps `limit` checkpoints up to `progress.step`, newest first. The best and the newest always
+/// stay, and count towards the limit. 0 keeps all.
 void rotate_checkpoints(const fs::path& output_dir, std::int64_t limit, const Progress& progress);
 
-/// Never leaves a part of it under its own name.
+/// Removes the optimizer state from the checkpoints before that step.
+void strip_older_checkpoints(const fs::path& output_dir, std::int64_t step);
+
+/// Renames it before deleting it, so that a crash leaves no partial checkpoint.
 void discard_checkpoint(const fs::path& folder);
 
 /// Removes what a killed save left behind.
 void remove_leftovers(const fs::path& output_dir);
 
-/// Puts a model at the top of `output_dir`. The weights come last, by a rename, so that whatever
-/// model is there is whole, and an adapter beside it is its own.
+/// Puts a model at the top of `output_dir`. The weights are renamed into place last, so the model
+/// there is always complete, and an adapter beside it always belongs to it.
 void publish_model(const fs::path& output_dir, const ModelFiles& model, const Heartbeat& heartbeat);
+
+/// Writes those of the files that differ there.
+void publish_small_files(const fs::path& output_dir,
+                         const std::map<std::string, std::string>& files,
+                         const Heartbeat& heartbeat);
 
 /// A copy of a file, as a payload.
 Payload file_payload(const fs::path& file);

@@ -10,17 +10,19 @@ namespace lockstep {
 
 struct EvaluationOptions {
   std::int64_t batch_size = 8;
-  /// Otherwise rank 0 works alone. The batches, and so the figures, are the same either way.
+  /// Otherwise rank 0 works alone. The batches, and so the metrics, are the same either way.
   bool on_all_ranks = false;
-  /// Asked on every rank between batches; one yes cuts the evaluation short.
+  /// Called on every rank between batches. True on any rank interrupts the evaluation.
   std::function<bool()> interrupted = [] { return false; };
+  /// Optional. If a batch fails on any rank, all ranks call it before that rank throws.
+  std::function<void()> before_failing;
 };
 
-/// The task's predictions in the dataset's order, on all ranks; empty if it was cut short.
+/// The task's predictions in the dataset's order, on all ranks; empty if it was interrupted.
 std::optional<std::vector<float>> predict(Rank& rank, const Workload& workload,
                                           const Dataset& dataset, const EvaluationOptions& options);
 
-/// Rank 0's figures, on all ranks; empty if it was cut short.
+/// Rank 0's metrics, on all ranks; empty if it was interrupted.
 std::optional<Metrics> evaluate(Rank& rank, const Workload& workload, const Dataset& dataset,
                                 const EvaluationOptions& options);
 

@@ -12,7 +12,7 @@ struct ModelTensors {
   /// For PEFT's file; empty without LoRA.
   std::vector<StateTensor> adapter;
 
-  /// The file's worth that holds all that training changes.
+  /// Whichever of the two holds everything that training changes.
   [[nodiscard]] const std::vector<StateTensor>& trained() const {
     return adapter.empty() ? merged : adapter;
   }

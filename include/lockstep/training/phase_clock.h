@@ -10,7 +10,7 @@
 
 namespace lockstep {
 
-/// A step is made of the first five.
+/// The first five phases make up a step.
 enum Phase : std::size_t { kData, kForward, kBackward, kWait, kOptimizer, kEvaluation, kSaving };
 
 inline constexpr std::size_t kStepPhases = kOptimizer + 1;
@@ -29,7 +29,7 @@ class PhaseClock {
   void stop() { marks_.push_back({std::nullopt, Marker(device_)}); }
 
   [[nodiscard]] bool reached() const { return marks_.back().marker.reached(); }
-  /// Gives up the mark of the last `stop`.
+  /// Moves out the marker of the last `stop`.
   [[nodiscard]] Marker take_end() && { return std::move(marks_.back().marker); }
   /// Call it once `reached`.
   void add_to(PhaseSeconds& seconds) const {

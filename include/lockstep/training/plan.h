@@ -8,7 +8,7 @@
 
 namespace lockstep {
 
-/// All that is settled before step 1, the same on every rank.
+/// Everything that is decided before step 1, the same on every rank.
 struct Plan {
   std::filesystem::path output_dir;
   /// Empty for a run from the start.
@@ -25,13 +25,15 @@ struct Plan {
   bool saves_in_background;
   /// As it was printed.
   std::string description;
+  /// What fits in memory. 0 leaves it to the job.
+  std::int64_t eval_batch_size = 0;
 };
 
 /// Checks the job's evaluation keys against the task and the data, and returns the metric that
 /// selects the best model. Throws InputError.
 std::string choose_metric(const Job& job, const Workload& workload);
 
-/// `global_batch_size` is 0 where the job leaves it to the ranks.
+/// `global_batch_size` is 0 where it follows from the rank count.
 Plan make_plan(const Rank& rank, const Job& job, const Workload& workload,
                std::int64_t global_batch_size);
 

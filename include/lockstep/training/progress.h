@@ -5,6 +5,7 @@
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace lockstep {
 
@@ -15,7 +16,7 @@ struct Evaluated {
   std::string checksum;
 };
 
-/// How far a run has come. With the weights and the optimizer's state, it is all that resuming
+/// A run's progress. With the weights and the optimizer's state, it is all that resuming
 /// needs: the order of examples and the dropout masks follow from the step.
 struct Progress {
   std::int64_t step = 0, examples_seen = 0, tokens_seen = 0;
@@ -29,6 +30,10 @@ struct Progress {
   std::int64_t evaluations_since_best = 0;
   /// How often the ranks have compared their weights and agreed.
   std::int64_t weight_checks = 0;
+  /// Every evaluation's metric, for a scheduler that follows it.
+  std::vector<double> scheduler_metrics;
+  /// The next step's rate, where the run was just extended.
+  std::optional<double> carried_learning_rate;
 
   [[nodiscard]] bool evaluated_now() const { return latest && latest->step == step; }
   [[nodiscard]] bool best_is_now() const { return best && best->step == step; }

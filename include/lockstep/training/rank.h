@@ -22,15 +22,15 @@ class Rank {
   [[nodiscard]] at::Device device() const { return device_; }
   /// Null on a CPU.
   [[nodiscard]] const Gpu* gpu() const;
-  /// The precision of matrix products.
+  /// The dtype of matmuls.
   [[nodiscard]] at::ScalarType dtype() const;
   [[nodiscard]] std::string precision() const;
-  /// With `bf16: auto` decided by the cards.
+  /// With `bf16: auto` resolved for the GPUs.
   [[nodiscard]] const HardwareSettings& settings() const { return settings_; }
-  /// Overrules that choice, before a model is loaded.
+  /// Overrides that choice, before a model is loaded.
   void set_bf16(bool bf16) { settings_.bf16 = bf16; }
 
-  /// Sets up the collectives, and tries them.
+  /// Sets up NCCL or MPI collectives. With NCCL, it also runs a trial all-reduce.
   void connect();
   [[nodiscard]] Collectives& collectives() const { return *collectives_; }
 
@@ -38,8 +38,8 @@ class Rank {
   [[nodiscard]] OpsTarget target(OpsTarget wanted) const;
   /// An op passes only if it does on every rank.
   [[nodiscard]] std::vector<OpCheck> check_ops_everywhere(const OpsTarget& target) const;
-  /// The fast ops, but for those that fail their check on any rank's GPU. With `strict_ops`, a
-  /// failed check throws Error, on a CPU too.
+  /// The fast ops, with the reference implementation for any that fails its check on some rank's
+  /// GPU. With `strict_ops`, CPUs check too, and a failed check throws Error.
   [[nodiscard]] Ops choose_ops(const OpsTarget& target) const;
 
   /// Whether the same computation is sure to give the same bits on every rank.

@@ -18,13 +18,13 @@ class GradientReducer {
 
   /// Starts the buckets that lie wholly at or after `offset`.
   void reduce_from(std::int64_t offset);
-  /// Starts the rest and joins.
+  /// Starts the remaining buckets, and waits for all.
   void finish();
   /// This rank's part of the summed gradients' squared norm.
   [[nodiscard]] at::Tensor own_squared_norm() const;
   /// The gradients that make up that part.
   [[nodiscard]] std::vector<at::Tensor> own_gradients() const;
-  /// After the update, brings every rank the others' new values.
+  /// All-gathers the updated weights.
   void gather_values() const;
 
  private:

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "lockstep/base/stopwatch.h"
 #include "lockstep/report/run_report.h"
 #include "lockstep/training/phase_clock.h"
 #include "lockstep/training/plan.h"
@@ -14,19 +15,23 @@ class Reporter {
   /// Made just before the first step.
   Reporter(const Rank& rank, const Job& job, const Plan& plan);
 
-  /// A failed write is a warning, as the run does not depend on the page.
+  /// A failed write is a warning, as the run does not depend on the page. Of many updates in quick
+  /// succession, only some are written.
   void update(const Progress& progress, const PhaseSeconds& spent);
   /// A run without final metrics has stopped early.
   void finish(const Progress& progress, const PhaseSeconds& spent,
               const std::optional<Metrics>& final_metrics);
 
  private:
+  bool page_is_due();
   void write_summary(const Progress& progress, const std::optional<Metrics>& final_metrics) const;
 
   const Rank* rank_;
   const Plan* plan_;
   RunReport report_;
   double first_step_unix_time_;
+  std::int64_t updates_ = 0, updates_written_ = 0;
+  Stopwatch since_page_;
 };
 
 }  // namespace lockstep

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 
 #include "lockstep/job/job.h"
@@ -13,6 +14,8 @@ inline constexpr const char* kMetricsFile = "metrics.jsonl";
 inline constexpr const char* kReportFile = "report.html";
 inline constexpr const char* kLogFile = "train.log";
 inline constexpr const char* kEventsFolder = "runs";
+
+class FolderClaim;
 
 /// A job's output_dir, on rank 0.
 class RunFolder {
@@ -28,17 +31,27 @@ class RunFolder {
 
   /// Locks the folder and makes it ready for the run.
   void open(const Identity& identity, const std::map<std::string, std::string>& model_files);
+  /// Null until it is open.
+  [[nodiscard]] FolderClaim* claim() const { return claim_.get(); }
+  /// A sentence that names the checkpoint to resume from, or says that there is none. Empty until
+  /// it is open.
+  [[nodiscard]] std::string how_to_resume() const;
 
  private:
   void lock();
   void inspect();
-  void require_same_run(const Identity& stored, const fs::path& where,
-                        std::string_view advice) const;
+  void inspect_foreign_folder();
+  void inspect_finished_run();
+  void require_last_checkpoint() const;
+  /// With `may_extend`, the job may have more epochs or steps.
+  void require_same_run(const Identity& stored, const fs::path& where, std::string_view advice,
+                        bool may_extend) const;
   void find_newest_checkpoint();
   void read_named_checkpoint();
   void find_best_model();
   [[nodiscard]] bool is_discarded(std::int64_t step) const;
   void warn_of_discarded() const;
+  void remove_earlier_run();
 
   const Job* job_;
   Identity identity_;
@@ -46,12 +59,15 @@ class RunFolder {
   fs::path path_;
   std::optional<FileLock> lock_;
   bool finished_ = false;
-  /// Whether what an earlier run left there is to go.
+  /// Whether an earlier run's files there will be deleted.
   bool replaces_ = false;
   std::optional<Checkpoint> resume_from_;
   std::vector<fs::path> damaged_;
   /// Holds the best model so far, where the one at the top is another.
   fs::path best_folder_;
+  /// What is wrong with a finished run's model, which the job then restores.
+  std::string model_damage_;
+  std::shared_ptr<FolderClaim> claim_;
 };
 
 }  // namespace lockstep

@@ -14,6 +14,10 @@ struct SaveSettings {
   Identity identity;
   std::int64_t total_limit = 0;
   bool in_background = false;
+  bool only_model = false;
+  /// Optional. Called before each write, maybe in the background; returns the folder to use in
+  /// place of `output_dir`.
+  std::function<fs::path()> claim_folder;
 };
 
 struct SaveRequest {
@@ -42,10 +46,14 @@ class Saver {
 
  private:
   void verify_weights(Progress& progress) const;
-  void lead(SaveRequest request, const Progress& progress);
-  void follow() const;
+  void save_on_root(SaveRequest request, const Progress& progress);
+  void send_shards() const;
   /// Has the other ranks send their shards once.
   void stream_optimizer(const ByteSink& sink) const;
+  [[nodiscard]] fs::path folder() const;
+  /// `model`, with a last check that `output_dir` is still the run's.
+  [[nodiscard]] ModelFiles bound_to(const fs::path& output_dir, ModelFiles model) const;
+  void write_or_update(const Progress& progress, const ModelFiles& model, const Payload& optimizer);
   void write(SaveRequest request, const Progress& progress, const ModelFiles& model,
              const Payload& optimizer);
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <memory>
 #include <vector>
 
@@ -31,7 +32,7 @@ struct QueuedStep {
   double own_flops = 0;
 };
 
-/// What came of a step. All ranks see the same, but for `seconds`.
+/// A step's result. It is the same on all ranks, except for `seconds`.
 struct StepOutcome {
   double loss = 0, gradient_norm = 0, loss_scale = 1;
   /// The loss or a gradient was not finite, so nothing was updated.
@@ -46,6 +47,9 @@ class Stepper {
 
   [[nodiscard]] PreparedStep prepare(std::int64_t index) const;
   QueuedStep run(PreparedStep step, double learning_rate);
+  /// If this rank's activations do not fit in memory, it sets `failure` and still joins the step's
+  /// collectives. All ranks then skip the update, so the state before the step can be saved.
+  QueuedStep run(PreparedStep step, double learning_rate, std::exception_ptr& failure);
   /// Waits for the step.
   [[nodiscard]] StepOutcome read(const QueuedStep& step) const;
 
@@ -55,6 +59,7 @@ class Stepper {
  private:
   /// Returns this rank's sum of losses.
   at::Tensor compute_gradients(PreparedStep& step);
+  QueuedStep update(PreparedStep step, const at::Tensor& own_loss, double learning_rate);
 
   Rank* rank_;
   Workload* workload_;
@@ -62,7 +67,8 @@ class Stepper {
   const DistributedSampler* sampler_;
   Sharding sharding_;
   GradientReducer reducer_;
-  /// Ranks that each update everything need to as well, where they would round differently.
+  /// Whether the weights are all-gathered after each update: with a sharded optimizer, or where the
+  /// ranks' hardware rounds differently.
   bool gathers_values_;
   LossScaler scaler_;
   std::unique_ptr<Optimizer> optimizer_;

@@ -10,6 +10,8 @@ namespace lockstep {
 
 /// From now on that signal asks for a checkpoint and an exit. A second SIGINT kills.
 void catch_stop_signal(int number);
+/// The same for every signal with which a terminal, a scheduler or a limit ends a job.
+void catch_stop_signals();
 
 /// Whether this rank has a reason to stop the job early.
 class StopWatcher {
@@ -17,7 +19,7 @@ class StopWatcher {
   StopWatcher(std::optional<double> max_minutes, const Environment& environment,
               Stopwatch since_start);
 
-  /// Counts `max_minutes` only from now on, so that every run gets somewhere however short it is.
+  /// Counts `max_minutes` only from now on, so that even the shortest run trains a step.
   void note_progress() { made_progress_ = true; }
   /// Empty when there is none. `seconds_needed` is what another step and a save would take.
   [[nodiscard]] std::string reason(double seconds_needed) const;

@@ -6,7 +6,7 @@
 
 namespace lockstep {
 
-/// One rank's computing over some steps.
+/// One rank's compute time and tokens over some steps.
 struct RankPace {
   double seconds = 0, tokens = 0;
 };
@@ -22,8 +22,8 @@ class StragglerFinder {
  public:
   static constexpr int kStepsPerWindow = 5;
 
-  /// Takes every rank's pace over one window. Returns the ranks that have just proved steadily
-  /// slow, each once in a run.
+  /// Takes every rank's pace over one window. Returns the ranks that have now been slow for several
+  /// windows in a row, each once in a run.
   std::vector<Straggler> observe(std::span<const RankPace> paces);
 
  private:

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "lockstep/optim/detail/plateau.h"
 #include "lockstep/training/evaluation.h"
 #include "lockstep/training/ledger.h"
 #include "lockstep/training/plan.h"
@@ -22,27 +23,45 @@ class Trainer {
   /// False if it stopped early, with a checkpoint. Otherwise the model is saved and scored.
   bool run();
   [[nodiscard]] const Progress& progress() const { return progress_; }
+  /// The plan's, unless another job has taken that.
+  [[nodiscard]] const fs::path& output_dir() const { return plan_.output_dir; }
 
  private:
-  struct Wishes {
-    bool stop = false, save = false;
+  /// What some rank asks for after a step.
+  struct Requests {
+    bool stop = false, checkpoint = false;
   };
 
   /// False if it stopped early.
   bool train();
+  [[nodiscard]] double learning_rate() const;
+  std::optional<Metrics> score();
   [[nodiscard]] bool done() const;
   [[nodiscard]] std::string stop_reason() const;
-  [[nodiscard]] EvaluationOptions evaluation_options(bool interruptible) const;
-  Wishes agree_on_wishes();
-  /// Evaluates and saves, where either is due. False if the run has to stop.
-  bool pause(Wishes wishes);
-  /// False if it was cut short.
+  [[nodiscard]] EvaluationOptions evaluation_options(bool interruptible,
+                                                     std::function<void()> before_failing) const;
+  void explain_evaluation_memory(const std::function<void()>& work) const;
+  Requests agree_on_requests();
+  /// Evaluates and saves between two steps, where either is due. False if the run has to stop.
+  bool pause(Requests requests);
+  [[nodiscard]] bool evaluation_due() const;
+  [[nodiscard]] SaveRequest what_to_save(bool new_best) const;
+  void save_before_first_evaluation();
+  /// Returns false, for `pause` to return.
+  bool stop_with_checkpoint();
+  /// False if it was interrupted.
   bool evaluate_now();
   void log_samples();
   void suggest_sharing_evaluation();
   [[nodiscard]] bool improves_on_best(double value) const;
   void save(SaveRequest request);
   void save_final_model();
+  /// Leaves a checkpoint of the steps so far, whatever save_strategy says.
+  void rescue();
+  /// Catches up with an output_dir that was removed or taken. True if it was.
+  bool follow_folder();
+  MetricsLog open_logs(FolderClaim& claim) const;
+  std::optional<MetricsLog> restore_and_open(const Identity& identity, RunFolder* folder);
 
   Rank* rank_;
   Workload* workload_;
@@ -53,12 +72,19 @@ class Trainer {
   DistributedSampler sampler_;
   Stepper stepper_;
   std::optional<MetricsLog> log_;
-  Ledger ledger_;
+  StepMonitor monitor_;
   Saver saver_;
   Reporter reporter_;
   Stopwatch since_start_, since_checkpoint_;
   std::int64_t checkpoint_step_ = plan_.progress.step;
-  bool checkpoint_owed_ = false, suggested_sharing_ = false;
+  /// Stays set until a checkpoint is written.
+  bool checkpoint_due_ = false;
+  bool suggested_sharing_ = false;
+  /// Null on all ranks but the first.
+  FolderClaim* claim_;
+  /// Whether the model at the top of output_dir went with its folder, and is still in memory.
+  bool model_lost_ = false;
+  std::optional<PlateauScheduler> plateau_;
 };
 
 }  // namespace lockstep

@@ -14,22 +14,23 @@ struct Workload {
   std::unique_ptr<Model> model;
   Ops ops;
   Corpus corpus;
-  /// Under LoRA, a checksum of the frozen weights, which resuming takes from the source again.
+  /// Under LoRA, a checksum of the frozen weights, which a resumed run reloads from the source.
   std::string frozen_checksum;
+  Purpose purpose = Purpose::kTraining;
 };
 
 /// Throws InputError, naming `what`, where a rank's fingerprint is not rank 0's.
 void require_same_files(World& world, const std::string& value, std::string_view what);
 
-/// The source and its task. With `infer_task`, the model decides the job's task.
+/// Opens the model source and makes the task. With `infer_task`, the model decides the job's task.
 Workload open_workload(Rank& rank, Job& job, Purpose purpose, bool infer_task = false);
 
 CorpusOptions corpus_options(const Rank& rank, const Job& job, const Task& task);
 
-/// Refuses ranks that see other data than rank 0.
+/// Loads the corpus. Refuses ranks whose data differs from rank 0's.
 void load_data(Workload& workload, Rank& rank, const Job& job);
 
-/// Chooses the ops and loads the weights. Refuses ranks that see other weights than rank 0.
+/// Chooses the ops and loads the weights. Refuses ranks whose weights differ from rank 0's.
 void load_model(Workload& workload, Rank& rank, const Job& job);
 
 }  // namespace lockstep

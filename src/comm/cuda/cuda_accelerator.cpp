@@ -13,14 +13,14 @@
 namespace lockstep {
 namespace {
 
-/// The digits of a UUID as NVML spells it: "GPU-" or "MIG-", then five groups.
+/// The hex digits of an NVML UUID, without its "GPU-" or "MIG-" prefix and dashes.
 std::string digits_of(std::string uuid) {
   uuid.erase(0, uuid.find('-'));
   std::erase(uuid, '-');
   return uuid;
 }
 
-/// CUDA numbers GPUs in an order of its own, so look the UUID up. This creates no context.
+/// CUDA's device order may differ from NVML's, so match by UUID. This creates no CUDA context.
 c10::DeviceIndex ordinal_of(const Gpu& gpu) {
   int count = 0;
   C10_CUDA_CHECK(cudaGetDeviceCount(&count));
@@ -42,11 +42,12 @@ c10::DeviceIndex ordinal_of(const Gpu& gpu) {
 }
 
 /// Packed batches change size at every step, which fragments an allocator of fixed segments. The
-/// user's own settings for LibTorch's allocator stand.
+/// user's own allocator settings take precedence.
 void use_expandable_segments(c10::DeviceIndex ordinal) {
   const Environment environment = Environment::of_this_process();
   if (environment.get("PYTORCH_ALLOC_CONF") || environment.get("PYTORCH_CUDA_ALLOC_CONF")) return;
-  // Some virtual GPUs cannot map memory. The runtime has no name for the driver's attribute.
+  // Some vGPUs lack virtual memory management. The runtime API has no enum for this driver
+  // attribute.
   constexpr auto kCanMap =
       static_cast<cudaDeviceAttr>(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED);
   int can_map = 0;
@@ -64,7 +65,8 @@ class CudaAccelerator final : public Accelerator {
 
   at::Device open(const Gpu& gpu) override {
     ordinal_ = ordinal_of(gpu);
-    // Before LibTorch starts, or its first call would make a context on GPU 0.
+    // Set the device before LibTorch initializes CUDA, which would otherwise create a context on
+    // GPU 0.
     C10_CUDA_CHECK(cudaSetDevice(ordinal_));
     use_expandable_segments(ordinal_);
     at::globalContext().lazyInitDevice(at::kCUDA);

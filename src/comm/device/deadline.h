@@ -9,16 +9,16 @@
 
 namespace lockstep {
 
-/// For start-up, where a hang means a wrong set-up and should not take all of ddp_timeout to show.
-inline void wait_at_most(World& world, std::chrono::duration<double> patience,
-                         std::string_view what, const std::function<bool()>& done) {
-  const auto deadline = std::chrono::steady_clock::now() + patience;
+/// For start-up, where a hang means a misconfiguration and should be reported before ddp_timeout.
+inline void wait_with_timeout(World& world, std::chrono::duration<double> timeout,
+                              std::string_view what, const std::function<bool()>& done) {
+  const auto deadline = std::chrono::steady_clock::now() + timeout;
   bool finished = false;
   world.wait_until([&] {
     finished = done();
     return finished || std::chrono::steady_clock::now() > deadline;
   });
-  if (!finished) throw Error("{} did not finish in {:.0f} s", what, patience.count());
+  if (!finished) throw Error("{} did not finish in {:.0f} s", what, timeout.count());
 }
 
 }  // namespace lockstep

@@ -11,7 +11,7 @@
 namespace lockstep {
 namespace {
 
-/// Runs NCCL on a stream of its own, fenced from the compute stream by an event each way.
+/// Runs NCCL on a dedicated stream, synchronized with the compute stream by an event each way.
 class NcclCollectives final : public Collectives {
  public:
   NcclCollectives(World& world, c10::Device device, std::unique_ptr<NcclApi> nccl)
@@ -24,7 +24,7 @@ class NcclCollectives final : public Collectives {
   NcclCollectives& operator=(const NcclCollectives&) = delete;
 
   ~NcclCollectives() override {
-    // Finalizing waits for the other ranks, which will not come if this one has failed.
+    // ncclCommFinalize waits for the other ranks, which never call it if this rank has failed.
     if (std::uncaught_exceptions() > 0) {
       abort();
       return;
@@ -38,10 +38,10 @@ class NcclCollectives final : public Collectives {
     }
   }
 
-  void connect(std::chrono::duration<double> patience) {
+  void connect(std::chrono::duration<double> timeout) {
     const std::string id = share_nccl_id(*world_, *nccl_);
     call([&](NcclApi& nccl) { nccl.init(id, world_->size(), world_->rank()); });
-    wait_at_most(*world_, patience, "NCCL's start-up", [this] { return ready(); });
+    wait_with_timeout(*world_, timeout, "NCCL's start-up", [this] { return ready(); });
   }
 
   [[nodiscard]] std::string name() const override { return "NCCL " + nccl_->version(); }
@@ -62,9 +62,10 @@ class NcclCollectives final : public Collectives {
   }
 
   void join() override {
-    settle();
+    wait_until_enqueued();
     fence(stream_, compute_stream());
-    // The allocator knows only the compute stream, which from here on comes after NCCL's.
+    // Safe to free: the caching allocator tracks only the compute stream, which now waits for the
+    // NCCL stream.
     in_use_.clear();
   }
 
@@ -92,15 +93,15 @@ class NcclCollectives final : public Collectives {
   }
 
   void start(const at::Tensor& values, const std::function<void(NcclApi&)>& operation) {
-    settle();
+    wait_until_enqueued();
     fence(compute_stream(), stream_);
     in_use_.push_back(values);
     call(operation);
   }
 
-  /// A call may return before its kernel is queued. Until then, neither the communicator nor the
-  /// stream may be used: an event would come before the kernel.
-  void settle() {
+  /// A non-blocking NCCL call may return before its kernel is enqueued. Until then, neither the
+  /// communicator nor the stream may be used: an event would be recorded ahead of the kernel.
+  void wait_until_enqueued() {
     if (!ready()) world_->wait_until([this] { return ready(); });
   }
 

@@ -3,7 +3,7 @@
 namespace lockstep {
 namespace {
 
-/// Over one rank, every collective leaves its tensor as it is.
+/// With one rank, every collective is a no-op.
 class SoloCollectives final : public Collectives {
  public:
   [[nodiscard]] std::string name() const override { return "one GPU, without NCCL"; }

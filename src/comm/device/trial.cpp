@@ -15,7 +15,7 @@ double time_all_reduce(World& world, Collectives& collectives, c10::Device devic
   collectives.all_reduce(values);
   collectives.join();
   const Marker end(device);
-  wait_at_most(world, patience, "the trial all-reduce", [&] {
+  wait_with_timeout(world, patience, "the trial all-reduce", [&] {
     collectives.check();
     return end.reached();
   });

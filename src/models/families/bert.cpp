@@ -5,7 +5,7 @@
 namespace lockstep::families {
 namespace {
 
-Architecture describe(ModelConfig& config) {
+Architecture describe_bert(ModelConfig& config) {
   Architecture model = describe_bert_body(config, "bert.");
   model.names.head_dense = "bert.pooler.dense";
   model.names.head_output = "classifier";
@@ -58,7 +58,7 @@ std::vector<std::string> bert_dropout_keys() {
 
 Family bert() {
   return {"bert", "BertForSequenceClassification", std::string(kBertDefaults), bert_dropout_keys(),
-          describe};
+          describe_bert};
 }
 
 }  // namespace lockstep::families

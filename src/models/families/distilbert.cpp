@@ -5,13 +5,13 @@
 namespace lockstep::families {
 namespace {
 
-constexpr std::string_view kDefaults = R"({
+constexpr std::string_view kDistilBertDefaults = R"({
   "vocab_size": 30522, "max_position_embeddings": 512, "n_layers": 6, "n_heads": 12, "dim": 768,
   "hidden_dim": 3072, "dropout": 0.1, "attention_dropout": 0.1, "seq_classif_dropout": 0.2,
   "activation": "gelu", "initializer_range": 0.02, "pad_token_id": 0
 })";
 
-Architecture describe(ModelConfig& config) {
+Architecture describe_distilbert(ModelConfig& config) {
   Architecture model;
   read_width(model, config, "dim", "n_heads");
   model.vocabulary = config.integer("vocab_size");
@@ -48,9 +48,9 @@ Architecture describe(ModelConfig& config) {
 Family distilbert() {
   return {"distilbert",
           "DistilBertForSequenceClassification",
-          std::string(kDefaults),
+          std::string(kDistilBertDefaults),
           {"dropout", "attention_dropout", "seq_classif_dropout"},
-          describe};
+          describe_distilbert};
 }
 
 }  // namespace lockstep::families

@@ -2,25 +2,15 @@
 
 #include "lockstep/models/family.h"
 
+// What the families share.
+
 namespace lockstep::families {
 
-Family gpt2();
-Family gpt_neo();
-Family bert();
-Family roberta();
-Family xlm_roberta();
-Family distilbert();
-Family electra();
-Family llama();
-Family mistral();
-Family qwen2();
-Family qwen3();
-
-/// From `rope_parameters`, or `rope_theta` and `rope_scaling`. It leaves the config with the last
-/// two as well, which transformers 4 reads.
+/// RoPE's inverse frequencies, from `rope_parameters` or from `rope_theta` and `rope_scaling`. It
+/// also writes the last two keys into the config, since transformers 4 reads only those.
 std::vector<float> read_rotary_frequencies(ModelConfig& config, std::int64_t head_size);
 
-/// Two JSON objects as one. The second wins.
+/// Merges two JSON objects. The second one's keys win.
 std::string extend_defaults(std::string_view shared, std::string_view own);
 
 inline constexpr std::string_view kBertDefaults = R"({

@@ -5,14 +5,14 @@
 namespace lockstep::families {
 namespace {
 
-constexpr std::string_view kDefaults = R"({
+constexpr std::string_view kGpt2Defaults = R"({
   "vocab_size": 50257, "n_positions": 1024, "n_embd": 768, "n_layer": 12, "n_head": 12,
   "n_inner": null, "activation_function": "gelu_new", "layer_norm_epsilon": 1e-5,
   "resid_pdrop": 0.1, "embd_pdrop": 0.1, "attn_pdrop": 0.1, "initializer_range": 0.02,
   "scale_attn_weights": true, "scale_attn_by_inverse_layer_idx": false, "tie_word_embeddings": true
 })";
 
-Architecture describe(ModelConfig& config) {
+Architecture describe_gpt2(ModelConfig& config) {
   config.require("add_cross_attention", false);
   Architecture model{.decoder = true};
   read_width(model, config, "n_embd", "n_head");
@@ -55,9 +55,9 @@ Architecture describe(ModelConfig& config) {
 Family gpt2() {
   return {"gpt2",
           "GPT2LMHeadModel",
-          std::string(kDefaults),
+          std::string(kGpt2Defaults),
           {"embd_pdrop", "attn_pdrop", "resid_pdrop"},
-          describe};
+          describe_gpt2};
 }
 
 }  // namespace lockstep::families

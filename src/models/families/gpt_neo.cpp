@@ -5,7 +5,7 @@ namespace {
 
 using nlohmann::json;
 
-constexpr std::string_view kDefaults = R"({
+constexpr std::string_view kGptNeoDefaults = R"({
   "vocab_size": 50257, "max_position_embeddings": 2048, "hidden_size": 2048, "num_layers": 24,
   "num_heads": 16, "intermediate_size": null, "attention_types": null, "window_size": 256,
   "activation_function": "gelu_new", "layer_norm_epsilon": 1e-5, "resid_dropout": 0.0,
@@ -41,7 +41,7 @@ std::vector<LayerAttention> read_layers(ModelConfig& config) {
   return layers;
 }
 
-Architecture describe(ModelConfig& config) {
+Architecture describe_gpt_neo(ModelConfig& config) {
   Architecture model{.decoder = true};
   read_width(model, config, "hidden_size", "num_heads");
   model.vocabulary = config.integer("vocab_size");
@@ -78,9 +78,9 @@ Architecture describe(ModelConfig& config) {
 Family gpt_neo() {
   return {"gpt_neo",
           "GPTNeoForCausalLM",
-          std::string(kDefaults),
+          std::string(kGptNeoDefaults),
           {"embed_dropout", "attention_dropout", "resid_dropout"},
-          describe};
+          describe_gpt_neo};
 }
 
 }  // namespace lockstep::families

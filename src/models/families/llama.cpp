@@ -2,7 +2,7 @@
 
 #include "families.h"
 
-// Llama, and the families that differ from it only in biases, windows and a norm on each head.
+// Llama, and the families that differ from it only in biases, sliding windows and QK-norm.
 
 namespace lockstep::families {
 namespace {
@@ -29,7 +29,6 @@ void read_heads(Architecture& model, const ModelConfig& config) {
 }
 
 Architecture describe_body(ModelConfig& config) {
-  config.require("quantization_config", nullptr);
   Architecture model{.decoder = true};
   model.vocabulary = config.integer("vocab_size");
   model.positions = config.integer("max_position_embeddings");
@@ -61,7 +60,8 @@ Architecture describe_body(ModelConfig& config) {
   return model;
 }
 
-/// `layer_types` says which layers slide; without it, those from `max_window_layers` on do.
+/// `layer_types` says which layers have a sliding window; without it, those from
+/// `max_window_layers` on do.
 void read_qwen_windows(Architecture& model, const ModelConfig& config) {
   if (!config.flag("use_sliding_window") || !config.has("sliding_window")) return;
   const bool listed = config.has("layer_types");

@@ -5,6 +5,12 @@
 
 namespace lockstep {
 
+// Each is defined in the family's own file.
+namespace families {
+Family gpt2(), gpt_neo(), bert(), roberta(), xlm_roberta(), distilbert(), electra(), llama(),
+    mistral(), qwen2(), qwen3();
+}  // namespace families
+
 Family find_family(const ModelConfig& config) {
   constexpr std::array kFamilies = {
       families::gpt2,        families::gpt_neo,    families::bert,    families::roberta,

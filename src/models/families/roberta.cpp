@@ -4,9 +4,9 @@ namespace lockstep::families {
 namespace {
 
 // The job's tokenizer decides vocab_size for a model from scratch, so one default serves both.
-constexpr std::string_view kDefaults = R"({"vocab_size": 50265, "pad_token_id": 1})";
+constexpr std::string_view kRobertaDefaults = R"({"vocab_size": 50265, "pad_token_id": 1})";
 
-Architecture describe(ModelConfig& config) {
+Architecture describe_roberta(ModelConfig& config) {
   Architecture model = describe_bert_body(config, "roberta.");
   model.padding_token = config.integer("pad_token_id", 0);
   model.positions_follow_padding = true;
@@ -16,13 +16,13 @@ Architecture describe(ModelConfig& config) {
 }  // namespace
 
 Family roberta() {
-  return {"roberta", "RobertaForSequenceClassification", extend_defaults(kBertDefaults, kDefaults),
-          bert_dropout_keys(), describe};
+  return {"roberta", "RobertaForSequenceClassification",
+          extend_defaults(kBertDefaults, kRobertaDefaults), bert_dropout_keys(), describe_roberta};
 }
 
 Family xlm_roberta() {
   return {"xlm-roberta", "XLMRobertaForSequenceClassification",
-          extend_defaults(kBertDefaults, kDefaults), bert_dropout_keys(), describe};
+          extend_defaults(kBertDefaults, kRobertaDefaults), bert_dropout_keys(), describe_roberta};
 }
 
 }  // namespace lockstep::families

@@ -12,7 +12,8 @@ double positive(const ModelConfig& config, const std::string& key) {
   return config.number(key);
 }
 
-/// Long waves are slowed by `factor`, short ones stay, and those between are blended.
+/// Llama 3's RoPE scaling: low frequencies are divided by `factor`, high ones stay, and those
+/// between are interpolated.
 void scale_as_llama3(std::vector<float>& frequencies, const ModelConfig& rope, double positions) {
   const double factor = positive(rope, "factor");
   const double low = positive(rope, "low_freq_factor");
@@ -38,7 +39,7 @@ std::vector<float> read_rotary_frequencies(ModelConfig& config, std::int64_t hea
   const double theta = positive(rope.has("rope_theta") ? rope : config, "rope_theta");
   config.values()["rope_theta"] = theta;
 
-  // In fp32, as transformers has them: a far position magnifies the last bit.
+  // In fp32, as transformers has them: a large position magnifies any rounding difference.
   std::vector<float> frequencies;
   for (std::int64_t i = 0; i < head_size; i += 2) {
     const float exponent = static_cast<float>(i) / static_cast<float>(head_size);

@@ -5,8 +5,9 @@
 namespace lockstep::trials {
 namespace {
 
-/// A fused kernel's mask is its own, so no twin can repeat it. But the output is linear in v, so
-/// for each head <d_output, output> / <dv, v> is 1 just when both passes drop the same scores.
+/// A fused kernel generates its own dropout mask, which the reference cannot reproduce. But the
+/// output is linear in v, so for each head <d_output, output> / <dv, v> is 1 exactly when forward
+/// and backward use the same mask.
 at::Tensor dropout_consistency(const Ops& ops, Inputs& in, const Sequences& rows) {
   const OpsTarget& target = in.target;
   const at::Tensor qkv = in.random({3, rows.offsets.back(), 2, target.head_size});
@@ -65,8 +66,8 @@ Outputs attention(const Ops& ops, Inputs& in) {
   const Sequences one_each({0, 1, 2, 3, 4}, target.device);
   std::vector<std::int64_t> windows = {0};
   if (target.windowed) windows.push_back(24);
-  // Dropout takes the memory-efficient kernel through padding. A rate that drops nothing lets the
-  // twin check that path's values.
+  // With dropout, the memory-efficient kernel runs on a padded batch. A rate too small to drop
+  // anything lets us compare that path with the reference.
   constexpr double kNegligible = 1e-12;
   const bool pads =
       target.attention_dropout && !target.device.is_cpu() && !suits_flash_attention(target);

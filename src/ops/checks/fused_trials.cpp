@@ -5,7 +5,7 @@
 namespace lockstep::trials {
 namespace {
 
-/// NaN, so that reading what was there shows.
+/// Filled with NaN, to expose a kernel that reads the old content.
 GradientSlot fresh_slot(const Inputs& in, std::int64_t size, Outputs& outputs) {
   return {outputs.emplace_back(in.zeros({size}, at::kFloat).fill_(NAN))};
 }
@@ -23,27 +23,28 @@ at::Tensor part_of(const at::Tensor& flat, std::int64_t first, std::int64_t coun
   return flat.defined() ? flat.narrow(0, first, count) : flat;
 }
 
-/// Two implementations may round a value differently, so each is held to its own values.
+/// Two implementations may round differently, so each one's half-precision copy is compared with
+/// its own fp32 values.
 void add_operand_check(const at::Tensor& operands, const at::Tensor& values, Outputs& outputs) {
   if (operands.defined()) outputs.push_back(operands.eq(values.to(operands.scalar_type())));
 }
 
 }  // namespace
 
-// As the two norms of a block: the second call takes the first's result as `later`.
+// Mimics a block's two norms: the second call takes the first's gradient as `later`.
 Outputs residual_norm(const Ops& ops, Inputs& in) {
   const OpsTarget& target = in.target;
   const std::int64_t width = target.hidden;
-  const auto wide = [&] { return in.random({kRows, width}, at::kFloat); };
+  const auto fp32 = [&] { return in.random({kRows, width}, at::kFloat); };
   Outputs outputs;
   ResidualGradient later;
   for (const double rate : {0.0, 0.25}) {
     const ResidualNormProblem problem{
-        {wide().add(1), wide()[0], target.rms_norm ? at::Tensor() : wide()[0], 1e-2},
+        {fp32().add(1), fp32()[0], target.rms_norm ? at::Tensor() : fp32()[0], 1e-2},
         in.random({kRows, width}),
         in.mask(kRows, rate),
         target.dtype,
-        /*wide_y=*/true};
+        /*y_fp32=*/true};
     const ResidualNormResult result = ops.fused.residual_norm.forward(ops, problem);
     NormProblem norm = problem.norm;
     norm.x = result.sum;
@@ -51,7 +52,7 @@ Outputs residual_norm(const Ops& ops, Inputs& in) {
         ops, {.norm = norm,
               .statistics = result.statistics,
               .dy = in.random({kRows, width}),
-              .wide_dy = target.causal ? at::Tensor() : wide(),
+              .dy_fp32 = target.causal ? at::Tensor() : fp32(),
               .later = later,
               .dtype = target.dtype,
               .has_branch = true,
@@ -61,7 +62,7 @@ Outputs residual_norm(const Ops& ops, Inputs& in) {
               .bias = target.rms_norm ? GradientSlot() : used_slot(in, width, outputs),
               .branch_bias = used_slot(in, width, outputs)});
     outputs.insert(outputs.end(),
-                   {result.sum, result.y, result.wide_y, later.wide(), later.branch});
+                   {result.sum, result.y, result.y_fp32, later.fp32(), later.branch});
   }
   return outputs;
 }

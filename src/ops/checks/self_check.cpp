@@ -33,7 +33,7 @@ struct Check {
   std::string_view op;
   trials::Trial* run;
   Member member;
-  /// The most relative error allowed where the target's precision does not decide it.
+  /// The maximum relative error; 0 for the default of the target's dtype.
   double tolerance = 0;
 };
 
@@ -69,9 +69,9 @@ bool is_used(std::string_view op, const OpsTarget& target) {
   return op != "adamw_8bit" || target.quantized_state;
 }
 
-bool is_twin(const Check& check, Ops ops) {
-  Ops twins = reference_ops();
-  return std::ranges::equal(check.member(ops), check.member(twins));
+bool is_reference(const Check& check, Ops ops) {
+  Ops references = reference_ops();
+  return std::ranges::equal(check.member(ops), check.member(references));
 }
 
 double tolerance_for(const Check& check, const OpsTarget& target) {
@@ -83,7 +83,7 @@ double tolerance_for(const Check& check, const OpsTarget& target) {
   return target.dtype == at::kHalf ? 3e-3 : kFloatTolerance;
 }
 
-/// On a GPU the fast product and the plain one are the same cuBLAS call, so fp64 is the judge.
+/// On a GPU the fast matmul and the reference are the same cuBLAS call, so compare against fp64.
 void exact_matmul(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b,
                   const at::Tensor& addend) {
   const at::Tensor product = a.to(at::kDouble).mm(b.to(a.scalar_type()).to(at::kDouble));
@@ -92,16 +92,16 @@ void exact_matmul(const at::Tensor& out, const at::Tensor& a, const at::Tensor& 
 
 OpCheck run(const Check& check, const Ops& ops, const OpsTarget& target) {
   OpCheck result{std::string(check.op)};
-  Ops twins = reference_ops();
-  twins.matmul = exact_matmul;
+  Ops references = reference_ops();
+  references.matmul = exact_matmul;
   try {
     Inputs fast_inputs(target);
-    Inputs twin_inputs(target);
+    Inputs reference_inputs(target);
     const Outputs fast = check.run(ops, fast_inputs);
-    const Outputs twin = check.run(twins, twin_inputs);
+    const Outputs wanted = check.run(references, reference_inputs);
     double worst = 0;
-    for (std::size_t i = 0; i < twin.size(); ++i) {
-      const at::Tensor expected = twin[i].to(at::kCPU).to(at::kDouble);
+    for (std::size_t i = 0; i < wanted.size(); ++i) {
+      const at::Tensor expected = wanted[i].to(at::kCPU).to(at::kDouble);
       const at::Tensor error = fast[i].to(at::kCPU).to(at::kDouble).sub(expected);
       const auto relative = error.norm().div(expected.norm()).item<double>();
       if (std::isnan(relative) || relative > worst) worst = relative;
@@ -120,16 +120,17 @@ OpCheck run(const Check& check, const Ops& ops, const OpsTarget& target) {
 std::vector<OpCheck> check_ops(const Ops& ops, const OpsTarget& target) {
   std::vector<OpCheck> results;
   for (const Check& check : kChecks) {
-    if (is_used(check.op, target) && !is_twin(check, ops))
-      results.push_back(run(check, ops, target));
+    if (!is_used(check.op, target)) continue;
+    results.push_back(is_reference(check, ops) ? OpCheck{std::string(check.op), true}
+                                               : run(check, ops, target));
   }
   return results;
 }
 
 void use_twin(Ops& ops, const std::string& op) {
-  Ops twins = reference_ops();
+  Ops references = reference_ops();
   for (const Check& check : kChecks) {
-    if (check.op == op) std::ranges::copy(check.member(twins), check.member(ops).begin());
+    if (check.op == op) std::ranges::copy(check.member(references), check.member(ops).begin());
   }
 }
 

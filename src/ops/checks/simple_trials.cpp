@@ -65,8 +65,11 @@ Outputs cross_entropy(const Ops& ops, Inputs& in) {
   const at::Tensor logits = in.random({9, divide_up(classes, 64) * 64}).mul(4);
   const at::Tensor targets = at::arange(9).mul(classes - 1).floor_divide(8).to(in.target.device);
   const at::Tensor without_gradient = ops.cross_entropy(logits, targets, classes, {});
+  const at::Tensor weighted = logits.clone();
+  const at::Tensor row_weights = at::arange(9, at::kFloat).sub(3).mul(16).to(in.target.device);
+  ops.cross_entropy(weighted, targets, classes, row_weights);
   const at::Tensor losses = ops.cross_entropy(logits, targets, classes, in.scalar(64));
-  return {without_gradient, losses, logits};
+  return {without_gradient, losses, logits, weighted};
 }
 
 Outputs adamw(const Ops& ops, Inputs& in) {

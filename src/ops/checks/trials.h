@@ -10,8 +10,8 @@
 
 #include "lockstep/ops/ops.h"
 
-// A trial runs one op forward and backward, at the model's widths, and returns all that it
-// computed.
+// A trial runs one op forward and backward at the model's dimensions, and returns every output for
+// the self-check to compare.
 
 namespace lockstep::trials {
 
@@ -56,7 +56,8 @@ using Trial = Outputs(const Ops& ops, Inputs& in);
 Trial matmul, activation, norm, rotary, dropout, attention, cross_entropy, adamw, adamw_8bit;
 Trial residual_norm, mlp_activation, qkv, squared_norm, multi_adamw, adafactor;
 
-/// Two updates around a skipped one. Returns the change, which the values themselves would hide.
+/// Runs an update, a skipped step and another update. Returns the change in the values, as an error
+/// would be too small to see in the values themselves.
 template <class Update>
 Outputs run_updates(Inputs& in, std::int64_t size, const Update& update) {
   const at::Tensor start = in.random({size}, at::kFloat);

@@ -3,7 +3,7 @@
 #include "lockstep/ops/detail/chunks.h"
 #include "lockstep/ops/ops.h"
 
-// The update is built in the gradient's own memory.
+// The update is computed in place, in the gradient's memory.
 
 namespace lockstep::composed {
 namespace {
@@ -12,7 +12,7 @@ struct Scalars {
   at::Tensor skip, newest_weight, gradient_factor;
 };
 
-/// `squares` are of the gradient before it is divided.
+/// Updates a moving average. `squares` come from the gradient before unscaling and clipping.
 void track(const at::Tensor& average, const at::Tensor& squares, const Scalars& scalars) {
   const at::Tensor newest =
       squares.mul(scalars.gradient_factor.square()).add(AdafactorStep::kEpsilon);
@@ -30,7 +30,7 @@ void normalize_matrix(const AdafactorTensor& t, const Scalars& scalars) {
   const at::Tensor& columns = t.column_averages;
   at::Tensor row_sums = rows.new_empty(rows.sizes());
   const at::Tensor column_sums = columns.new_zeros(columns.sizes());
-  // In chunks, or the embeddings' squares would cost more memory than Adafactor keeps.
+  // In chunks, or squaring the embedding's gradient would take more memory than Adafactor's state.
   const std::int64_t chunk =
       std::max<std::int64_t>(1, chunk_elements(gradient.device()) / gradient.size(1));
   for (std::int64_t first = 0; first < gradient.size(0); first += chunk) {

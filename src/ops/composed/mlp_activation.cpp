@@ -3,12 +3,12 @@
 namespace lockstep::composed {
 namespace {
 
-/// In fp32, as the fused kernels compute.
+/// Upcasts to fp32, which the fused kernels compute in.
 at::Tensor with_bias(const at::Tensor& x, const at::Tensor& bias) {
   return bias.defined() ? x.add(bias) : x.to(at::kFloat).contiguous();
 }
 
-at::Tensor forward(const Ops& ops, const MlpActivation& p) {
+at::Tensor mlp_activation_forward(const Ops& ops, const MlpActivation& p) {
   const at::Tensor x = with_bias(p.x, p.x_bias);
   const at::Tensor y = p.factor.defined() ? ops.activation.gated_forward(
                                                 p.kind, x, with_bias(p.factor, p.factor_bias))
@@ -16,18 +16,18 @@ at::Tensor forward(const Ops& ops, const MlpActivation& p) {
   return y.to(p.x.scalar_type());
 }
 
-void backward(const Ops& ops, const MlpActivation& p, const at::Tensor& dy,
-              const MlpActivationGradients& gradients, bool restore_y) {
-  const at::Tensor y = restore_y ? forward(ops, p) : at::Tensor();
+void mlp_activation_backward(const Ops& ops, const MlpActivation& p, const at::Tensor& dy,
+                             const MlpActivationGradients& gradients, bool restore_y) {
+  const at::Tensor y = restore_y ? mlp_activation_forward(ops, p) : at::Tensor();
   const at::Tensor x = with_bias(p.x, p.x_bias);
-  const at::Tensor wide_dy = with_bias(dy, {});
+  const at::Tensor dy_fp32 = with_bias(dy, {});
   GatedGradients d;
   if (p.factor.defined()) {
-    d = ops.activation.gated_backward(p.kind, x, with_bias(p.factor, p.factor_bias), wide_dy);
+    d = ops.activation.gated_backward(p.kind, x, with_bias(p.factor, p.factor_bias), dy_fp32);
     gradients.factor.copy_(d.factor);
     gradients.factor_bias.write_row_sum(d.factor);
   } else {
-    d.x = ops.activation.backward(p.kind, x, wide_dy);
+    d.x = ops.activation.backward(p.kind, x, dy_fp32);
   }
   gradients.x.copy_(d.x);
   gradients.x_bias.write_row_sum(d.x);
@@ -36,6 +36,6 @@ void backward(const Ops& ops, const MlpActivation& p, const at::Tensor& dy,
 
 }  // namespace
 
-MlpActivationOp mlp_activation() { return {forward, backward}; }
+MlpActivationOp mlp_activation() { return {mlp_activation_forward, mlp_activation_backward}; }
 
 }  // namespace lockstep::composed

@@ -3,7 +3,7 @@
 namespace lockstep::composed {
 namespace {
 
-/// A row for each head.
+/// Reshapes to fp32 [rows * heads, head size].
 at::Tensor head_rows(const at::Tensor& x) {
   return x.to(at::kFloat).contiguous().view({-1, x.size(2)});
 }
@@ -12,7 +12,7 @@ NormProblem norm_of(const QkvProblem& p, const at::Tensor& x, const HeadNorm& no
   return {head_rows(x), norm.weight, norm.bias, p.epsilon};
 }
 
-/// The simple op takes contiguous tensors only.
+/// `Ops::rotary` takes contiguous tensors only.
 void rotate(const Ops& ops, const at::Tensor& x, const RotaryAngles& angles, bool back) {
   const at::Tensor dense = x.contiguous();
   ops.rotary(dense, angles, back);
@@ -26,7 +26,7 @@ at::Tensor forward_part(const Ops& ops, const QkvProblem& p, const at::Tensor& x
   return y.to(x.scalar_type());
 }
 
-Qkv forward(const Ops& ops, const QkvProblem& p) {
+Qkv qkv_forward(const Ops& ops, const QkvProblem& p) {
   if (!p.has_rope()) return p.projected;
   return {forward_part(ops, p, p.projected.q, p.query_norm),
           forward_part(ops, p, p.projected.k, p.key_norm), p.projected.v};
@@ -46,8 +46,8 @@ at::Tensor backward_part(const Ops& ops, const QkvProblem& p, const at::Tensor& 
   return d.x.view(x.sizes());
 }
 
-void backward(const Ops& ops, const QkvProblem& p, const Qkv& from, const Qkv& to,
-              const QkvSlots& slots) {
+void qkv_backward(const Ops& ops, const QkvProblem& p, const Qkv& from, const Qkv& to,
+                  const QkvSlots& slots) {
   const auto store = [](const at::Tensor& place, const at::Tensor& d, const QkvSlots::Part& part) {
     place.copy_(d);
     part.bias.write_row_sum(d);
@@ -59,6 +59,6 @@ void backward(const Ops& ops, const QkvProblem& p, const Qkv& from, const Qkv& t
 
 }  // namespace
 
-QkvOp qkv() { return {forward, backward}; }
+QkvOp qkv() { return {qkv_forward, qkv_backward}; }
 
 }  // namespace lockstep::composed

@@ -3,18 +3,18 @@
 namespace lockstep::composed {
 namespace {
 
-ResidualNormResult forward(const Ops& ops, const ResidualNormProblem& p) {
+ResidualNormResult residual_norm_forward(const Ops& ops, const ResidualNormProblem& p) {
   NormProblem norm = p.norm;
   if (p.branch.defined()) {
     norm.x =
         p.mask.rate == 0 ? norm.x.add(p.branch) : ops.dropout(p.branch, p.mask, norm.x, at::kFloat);
   }
   const auto [y, statistics] = ops.norm.forward(norm);
-  return {norm.x, y.to(p.dtype), p.wide_y ? y : at::Tensor(), statistics};
+  return {norm.x, y.to(p.dtype), p.y_fp32 ? y : at::Tensor(), statistics};
 }
 
-ResidualGradient backward(const Ops& ops, const ResidualNormBackward& p) {
-  const NormGradients d = ops.norm.backward(p.norm, p.statistics, p.whole_dy(), p.later.wide());
+ResidualGradient residual_norm_backward(const Ops& ops, const ResidualNormBackward& p) {
+  const NormGradients d = ops.norm.backward(p.norm, p.statistics, p.whole_dy(), p.later.fp32());
   p.weight.write(d.weight);
   p.bias.write(d.bias);
   if (!p.has_branch) return {d.x, {}};
@@ -25,6 +25,6 @@ ResidualGradient backward(const Ops& ops, const ResidualNormBackward& p) {
 
 }  // namespace
 
-ResidualNormOp residual_norm() { return {forward, backward}; }
+ResidualNormOp residual_norm() { return {residual_norm_forward, residual_norm_backward}; }
 
 }  // namespace lockstep::composed

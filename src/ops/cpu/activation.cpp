@@ -15,7 +15,7 @@ using arithmetic::activate;
 using arithmetic::Activated;
 using arithmetic::Function;
 
-/// A run of one row. `factor` is null in an MLP without a gate.
+/// A range of columns in one row. `factor` is null in an MLP without a gate.
 struct Inputs {
   const float *x, *factor, *x_bias, *factor_bias;
   std::int64_t count;
@@ -41,7 +41,7 @@ struct ForwardLoop {
   }
 };
 
-/// `dy` becomes y, which costs nothing where the line is in the cache already.
+/// Overwrites `dy` with y, which is free as that cache line is already loaded.
 struct BackwardLoop {
   Inputs in;
   float *dy, *dx, *d_factor;
@@ -80,10 +80,10 @@ LOCKSTEP_VECTORIZED void backward_row(Function function, BackwardLoop loop, floa
   if (factor_sums != nullptr) add_row(factor_sums, loop.d_factor, loop.in.count);
 }
 
-/// A problem in fp32, with zeros for a bias that it lacks.
-class WideInputs {
+/// The inputs upcast to fp32, with zeros for a missing bias.
+class Fp32Inputs {
  public:
-  explicit WideInputs(const MlpActivation& p)
+  explicit Fp32Inputs(const MlpActivation& p)
       : x_(p.x),
         factor_(p.factor),
         x_bias_(or_zeros(p.x_bias, p.x)),
@@ -99,12 +99,12 @@ class WideInputs {
     return bias.defined() || !x.defined() ? bias : x.new_zeros({x.size(1)}, at::kFloat);
   }
 
-  WideRows x_, factor_, x_bias_, factor_bias_;
+  Fp32Rows x_, factor_, x_bias_, factor_bias_;
 };
 
 at::Tensor run_forward(const MlpActivation& p) {
-  const WideInputs in(p);
-  const WideRows y(p.x.new_empty(p.x.sizes(), at::kFloat));
+  const Fp32Inputs in(p);
+  const Fp32Rows y(p.x.new_empty(p.x.sizes(), at::kFloat));
   const std::int64_t columns = p.x.size(1);
   at::parallel_for(0, p.x.size(0), row_grain(columns), [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t row = begin; row < end; ++row)
@@ -115,15 +115,14 @@ at::Tensor run_forward(const MlpActivation& p) {
 
 void run_backward(const MlpActivation& p, const at::Tensor& narrow_dy,
                   const MlpActivationGradients& gradients, bool restore_y) {
-  // Threads share out the columns, so each sums its own, in an order that their number leaves
-  // alone.
+  // Threads split the columns, so the order of each column's sum is the same for any thread count.
   constexpr std::int64_t kPanel = 64;
-  const WideInputs in(p);
-  const WideRows dy(narrow_dy);
-  const WideRows dx(gradients.x);
-  const WideRows d_factor(gradients.factor);
-  const WideRows x_sums(zeros_for(gradients.x_bias));
-  const WideRows factor_sums(zeros_for(gradients.factor_bias));
+  const Fp32Inputs in(p);
+  const Fp32Rows dy(narrow_dy);
+  const Fp32Rows dx(gradients.x);
+  const Fp32Rows d_factor(gradients.factor);
+  const Fp32Rows x_sums(zeros_for(gradients.x_bias));
+  const Fp32Rows factor_sums(zeros_for(gradients.factor_bias));
   const std::int64_t rows = p.x.size(0);
   const std::int64_t columns = p.x.size(1);
   const auto run_panels = [&](std::int64_t begin, std::int64_t end) {
@@ -144,7 +143,7 @@ void run_backward(const MlpActivation& p, const at::Tensor& narrow_dy,
   gradients.factor_bias.write(factor_sums.tensor());
 }
 
-/// The simple op takes any shape.
+/// `ActivationOp` takes any shape.
 at::Tensor as_rows(const at::Tensor& x) {
   return x.defined() ? x.contiguous().view({-1, x.dim() > 0 ? x.size(-1) : 1}) : x;
 }

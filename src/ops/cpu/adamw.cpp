@@ -35,7 +35,7 @@ LOCKSTEP_VECTORIZED void update_block(float* values, const float* gradients,
     second[i] = decode_second(second_codes[i], old_second_scale);
   }
   update(values, gradients, first.data(), second.data(), kQuantizationBlock, factors);
-  // The bits of magnitudes order as they do, and an integer maximum vectorizes.
+  // Non-negative floats sort like their bit patterns, and an integer maximum vectorizes.
   std::uint32_t first_top = 0;
   std::uint32_t second_top = 0;
   for (int i = 0; i < kQuantizationBlock; ++i) {
@@ -58,7 +58,7 @@ float scalar(const at::Tensor& tensor) { return *tensor.const_data_ptr<float>();
 
 }  // namespace
 
-// Unlike ATen's fused AdamW, this does not write the divided gradients back to memory.
+// Unlike ATen's fused AdamW, this does not write the unscaled gradients back to memory.
 void adamw(const AdamTensors& tensors, const AdamStep& step) {
   if (scalar(step.skip) != 0) return;
   const AdamFactors factors = adam_factors(step.rates, scalar(step.count), scalar(step.divisor));

@@ -10,8 +10,8 @@
 #include "vectorized.h"
 
 // A thread takes one head of one sequence at a time, and its queries a tile at a time. A tile's
-// scores stay in the cache and cover only the keys that it can see; the backward pass recomputes
-// them from each row's log-sum.
+// scores stay in the cache and cover only unmasked keys. As in FlashAttention, the backward pass
+// recomputes the probabilities from each row's logsumexp.
 
 namespace lockstep::cpu {
 namespace {
@@ -20,8 +20,8 @@ using namespace arithmetic;
 
 constexpr int kTileRows = 64;
 
-/// Turns scores into probabilities after dropout, and returns their log-sum. `key` is that of the
-/// first column.
+/// Softmax and dropout in place. Returns the logsumexp of the scores. `key` is the dropout key of
+/// the first column.
 LOCKSTEP_VECTORIZED float softmax_row(float* scores, int count, std::uint32_t key, DropRate rate) {
   const float top = largest(scores, count);
   float sum = 0;
@@ -36,8 +36,8 @@ LOCKSTEP_VECTORIZED float softmax_row(float* scores, int count, std::uint32_t ke
   return top + std::log(sum);
 }
 
-/// In: scores, and the gradient of the probabilities after dropout. Out: those probabilities, and
-/// the gradient of the scores.
+/// On entry: the scores, and the gradient w.r.t. the probabilities after dropout. On return: those
+/// probabilities, and the gradient w.r.t. the scores.
 LOCKSTEP_VECTORIZED void softmax_row_backward(float* scores, float* gradient, int count,
                                               float log_sum, std::uint32_t key, DropRate rate) {
   float expected = 0;
@@ -118,8 +118,8 @@ class Tile {
   int sequence_keys_, first_position_, rows_, first_key_, columns_;
 };
 
-/// Calls `work(tile, scratch)` with room for two tiles of scores. Threads take heads as they come
-/// free, since lengths vary; the result does not depend on who takes which.
+/// Calls `work(tile, scratch)`, where `scratch` holds two tiles of scores. Heads are scheduled
+/// dynamically, since lengths vary; the result does not depend on which thread takes which.
 template <class Work>
 void for_each_tile(const AttentionProblem& problem, const Work& work) {
   const std::int64_t heads = problem.q.size(1);
@@ -167,7 +167,7 @@ void backward(const AttentionProblem& problem, const AttentionResult& result,
   const at::Tensor v = problem.v.to(at::kFloat);
   const at::Tensor d_out = d_output.to(at::kFloat);
   const at::Tensor dq = gradients.q.to(at::kFloat);
-  // The heads of a group may be on different threads, so each sums into rows of its own.
+  // Query heads that share a KV head may run on different threads, so each gets its own dk and dv.
   const auto zeroed = [&](const at::Tensor& gradient) {
     return gradient.size(1) == q.size(1) ? gradient.to(at::kFloat).zero_()
                                          : q.new_zeros({k.size(0), q.size(1), q.size(2)});
@@ -196,7 +196,7 @@ void backward(const AttentionProblem& problem, const AttentionResult& result,
     gemm(tile.keys(dk), d_scores.t(), tile.queries(q), columns, size, rows, scale, 1);
     gemm(tile.keys(dv), scores.t(), tile.queries(d_out), columns, size, rows, 1, 1);
   });
-  // In fp32 and without groups, each of these copies onto itself, which ATen skips.
+  // In fp32 and without GQA, these are self-copies, which ATen skips.
   gradients.q.copy_(dq);
   sum_groups(gradients.k, dk);
   sum_groups(gradients.v, dv);

@@ -44,18 +44,20 @@ at::Tensor cross_entropy(const at::Tensor& logits, const at::Tensor& targets, st
   auto* loss = losses.data_ptr<float>();
   const auto* target = targets.const_data_ptr<std::int64_t>();
   const float* scale = gradient_scale.defined() ? gradient_scale.const_data_ptr<float>() : nullptr;
+  const bool per_row = scale != nullptr && gradient_scale.numel() > 1;
   const std::int64_t columns = logits.size(1);
-  at::parallel_for(
-      0, logits.size(0), row_grain(columns), [&](std::int64_t begin, std::int64_t end) {
-        for (std::int64_t i = begin; i < end; ++i) {
-          float* row = data + (i * columns);
-          const float log_sum = log_sum_exp(row, static_cast<int>(classes));
-          loss[i] = log_sum - row[target[i]];
-          if (scale == nullptr) continue;
-          to_gradient(row, static_cast<int>(classes), log_sum, static_cast<int>(target[i]), *scale);
-          std::fill(row + classes, row + columns, 0.0F);
-        }
-      });
+  at::parallel_for(0, logits.size(0), row_grain(columns),
+                   [&](std::int64_t begin, std::int64_t end) {
+                     for (std::int64_t i = begin; i < end; ++i) {
+                       float* row = data + (i * columns);
+                       const float log_sum = log_sum_exp(row, static_cast<int>(classes));
+                       loss[i] = log_sum - row[target[i]];
+                       if (scale == nullptr) continue;
+                       to_gradient(row, static_cast<int>(classes), log_sum,
+                                   static_cast<int>(target[i]), scale[per_row ? i : 0]);
+                       std::fill(row + classes, row + columns, 0.0F);
+                     }
+                   });
   if (scale != nullptr && !wide.is_same(logits)) logits.copy_(wide);
   return losses;
 }

@@ -36,9 +36,9 @@ void RowDropout::apply(std::int64_t row, const float* x, const float* residual, 
 
 at::Tensor dropout(const at::Tensor& x, const DropoutMask& mask, const at::Tensor& residual,
                    at::ScalarType dtype) {
-  const WideRows input(x.contiguous());
-  const WideRows added(residual.defined() ? residual.contiguous() : residual);
-  const WideRows output(x.new_empty(x.sizes(), at::kFloat));
+  const Fp32Rows input(x.contiguous());
+  const Fp32Rows added(residual.defined() ? residual.contiguous() : residual);
+  const Fp32Rows output(x.new_empty(x.sizes(), at::kFloat));
   const RowDropout drop(mask);
   const auto columns = static_cast<int>(x.size(1));
   at::parallel_for(0, x.size(0), row_grain(columns), [&](std::int64_t begin, std::int64_t end) {

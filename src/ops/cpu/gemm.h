@@ -27,7 +27,7 @@ inline void gemm(Matrix c, Matrix a, Matrix b, std::int64_t m, std::int64_t n, s
       dnnl_sgemm(a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', m, n, k, alpha, a.data,
                  a.row_stride, b.data, b.row_stride, beta, c.data, c.row_stride);
   if (status == dnnl_out_of_memory) throw std::bad_alloc();
-  if (status != dnnl_success) throw Error("oneDNN refused a {} x {} x {} product", m, n, k);
+  if (status != dnnl_success) throw Error("oneDNN failed on a {} x {} x {} matmul", m, n, k);
 }
 
 }  // namespace lockstep::cpu

@@ -29,8 +29,8 @@ void multiply(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b, b
   }
 }
 
-/// Widens `b` a panel at a time, so that no fp32 copy of a large weight exists.
-void multiply_widening(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b, bool add) {
+/// Upcasts `b` a panel at a time, to avoid an fp32 copy of a large weight.
+void multiply_upcasting(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b, bool add) {
   constexpr std::int64_t kPanelElements = 1 << 19;
   constexpr std::int64_t kLeastLines = 256;
   const std::int64_t outer = b.stride(1) == 1 ? 0 : 1;
@@ -48,16 +48,16 @@ void multiply_widening(const at::Tensor& out, const at::Tensor& a, const at::Ten
 
 }  // namespace
 
-// Half-precision inputs are widened first, as most CPUs have no fast product for them. Like a
-// tensor core, this sums in fp32 and rounds once.
+// Half-precision inputs are upcast first, as most CPUs have no fast half-precision GEMM. Like a
+// tensor core, this accumulates in fp32 and rounds once.
 void matmul(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b,
             const at::Tensor& addend) {
   const at::Tensor wide =
       out.scalar_type() == at::kFloat ? out : at::empty(out.sizes(), at::kFloat);
   if (addend.defined() && !addend.is_same(wide)) wide.copy_(addend);
   const at::Tensor right = a.scalar_type() == at::kFloat ? b : b.to(a.scalar_type());
-  (right.scalar_type() == at::kFloat ? multiply : multiply_widening)(wide, a.to(at::kFloat), right,
-                                                                     addend.defined());
+  (right.scalar_type() == at::kFloat ? multiply : multiply_upcasting)(wide, a.to(at::kFloat), right,
+                                                                      addend.defined());
   if (!wide.is_same(out)) out.copy_(wide);
 }
 

@@ -81,10 +81,10 @@ ResidualNormResult run_forward(const ResidualNormProblem& p) {
   const at::Tensor& x = p.norm.x;
   const std::int64_t rows = x.size(0);
   const auto size = static_cast<int>(x.size(1));
-  const WideRows residual(x);
-  const WideRows branch(p.branch);
-  const WideRows sum(p.branch.defined() ? x.new_empty(x.sizes()) : x);
-  const WideRows y(x.new_empty(x.sizes()));
+  const Fp32Rows residual(x);
+  const Fp32Rows branch(p.branch);
+  const Fp32Rows sum(p.branch.defined() ? x.new_empty(x.sizes()) : x);
+  const Fp32Rows y(x.new_empty(x.sizes()));
   const RowDropout dropout(p.mask);
   const NormStatistics statistics{x.new_empty({rows, 1}), x.new_empty({rows, 1})};
   const float* weight = floats(p.norm.weight);
@@ -100,28 +100,28 @@ ResidualNormResult run_forward(const ResidualNormProblem& p) {
       inverse_std[i] = moments.inverse_std;
     }
   });
-  return {sum.tensor(), y.tensor().to(p.dtype), p.wide_y ? y.tensor() : at::Tensor(), statistics};
+  return {sum.tensor(), y.tensor().to(p.dtype), p.y_fp32 ? y.tensor() : at::Tensor(), statistics};
 }
 
 ResidualGradient run_backward(const ResidualNormBackward& p) {
-  // Each run of rows has sums of its own, so the threads' number does not change the result.
+  // Each group of kRun rows has its own partial sums, so the thread count does not affect results.
   constexpr std::int64_t kRun = 32;
-  const WideRows x(p.norm.x);
+  const Fp32Rows x(p.norm.x);
   const std::int64_t rows = p.norm.x.size(0);
   const auto size = static_cast<int>(p.norm.x.size(1));
   const std::int64_t runs = divide_up(rows, kRun);
   const bool drops = p.has_branch && p.mask.rate > 0;
-  const WideRows dy(p.whole_dy());
-  const WideRows later(p.later.wide());
-  const WideRows dx(p.norm.x.new_empty({rows, size}));
-  const WideRows d_branch(drops ? p.norm.x.new_empty({rows, size}) : dx.tensor());
+  const Fp32Rows dy(p.whole_dy());
+  const Fp32Rows later(p.later.fp32());
+  const Fp32Rows dx(p.norm.x.new_empty({rows, size}));
+  const Fp32Rows d_branch(drops ? p.norm.x.new_empty({rows, size}) : dx.tensor());
   const RowDropout dropout(p.mask);
   const auto partial_sums = [&](const GradientSlot& slot) {
-    return WideRows(slot.wanted() ? slot.sum.new_zeros({runs, size}) : at::Tensor());
+    return Fp32Rows(slot.wanted() ? slot.sum.new_zeros({runs, size}) : at::Tensor());
   };
-  const WideRows weight_sums = partial_sums(p.weight);
-  const WideRows bias_sums = partial_sums(p.bias);
-  const WideRows branch_sums = partial_sums(p.branch_bias);
+  const Fp32Rows weight_sums = partial_sums(p.weight);
+  const Fp32Rows bias_sums = partial_sums(p.bias);
+  const Fp32Rows branch_sums = partial_sums(p.branch_bias);
   const bool centred = p.norm.bias.defined();
   const float* weight = floats(p.norm.weight);
   const float* mean = floats(p.statistics.mean);
@@ -152,7 +152,7 @@ NormGradients plain_backward(const NormProblem& p, const NormStatistics& statist
   const GradientSlot bias{p.bias.defined() ? p.bias.new_empty(p.bias.sizes()) : p.bias};
   const ResidualGradient d = run_backward({.norm = p,
                                            .statistics = statistics,
-                                           .wide_dy = dy,
+                                           .dy_fp32 = dy,
                                            .later = {addend},
                                            .weight = weight,
                                            .bias = bias});

@@ -19,7 +19,7 @@ LOCKSTEP_VECTORIZED void rotate_row(float* x, const float* cosines, const float*
   }
 }
 
-// Unlike the composed op, these two rotate q and k where they lie in the projection's output.
+// Unlike the composed op, these apply RoPE in place in the QKV projection's output, with no copy.
 
 Qkv forward(const Ops& ops, const QkvProblem& p) {
   if (!p.has_rope() || p.has_norm()) return composed::qkv().forward(ops, p);
@@ -37,7 +37,7 @@ void backward(const Ops& ops, const QkvProblem& p, const Qkv& from, const Qkv& t
 }  // namespace
 
 void rotary(const at::Tensor& x, const RotaryAngles& angles, bool back) {
-  const WideRows rows(x.view({x.size(0), x.size(1) * x.size(2)}));
+  const Fp32Rows rows(x.view({x.size(0), x.size(1) * x.size(2)}));
   const float* cosines = floats(angles.cosines);
   const float* sines = floats(angles.sines);
   const std::int64_t heads = x.size(1);

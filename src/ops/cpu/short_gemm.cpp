@@ -7,9 +7,9 @@
 #include <cstring>
 #include <tuple>
 
-// With few rows, a product uses each weight so briefly that waiting for it to come from memory
-// takes a fifth of the time. oneDNN packs a panel of weights and then multiplies. This does the
-// same, but fetches the next panel while it multiplies.
+// With few rows, a GEMM uses each weight so briefly that waiting for memory takes a fifth of the
+// time. oneDNN packs a panel of weights and then multiplies. This does the same, but prefetches the
+// next panel while it multiplies.
 
 #ifdef __x86_64__
 #define LOCKSTEP_AVX512 [[gnu::target("avx512f")]]
@@ -34,7 +34,7 @@ LOCKSTEP_AVX512 inline Vector& vector_at(float* address) {
   return *reinterpret_cast<Vector*>(address);
 }
 
-/// Some of b, as it lies in memory: `runs` runs of `length` floats.
+/// A block of b as laid out in memory: `runs` contiguous ranges of `length` floats.
 struct Panel {
   Matrix source;
   std::int64_t runs, length;
@@ -46,7 +46,7 @@ Panel panel_at(Matrix b, std::int64_t first_k, std::int64_t depth, std::int64_t 
   return {{b.row(first_k) + first_column, b.row_stride}, depth, kPanelColumns};
 }
 
-/// Asks for a panel's cache lines, one at each call.
+/// Prefetches a panel, one cache line per call.
 class Prefetcher {
  public:
   explicit Prefetcher(const Panel& panel) : panel_(panel) {}
@@ -66,7 +66,7 @@ class Prefetcher {
   std::int64_t offset_ = 0;
 };
 
-/// Copies a square of 16, transposed: interleaving the two halves four times over does that.
+/// Transposes a 16 x 16 block, by interleaving its two halves four times.
 LOCKSTEP_AVX512 inline void transpose(Matrix from, Matrix to) {
   Vector rows[kLanes];  // NOLINT(modernize-avoid-c-arrays): a template would drop the attributes.
   for (int i = 0; i < kLanes; ++i) rows[i] = vector_at(from.row(i));
@@ -141,7 +141,7 @@ constexpr std::array kTiles = {multiply_tile<1>, multiply_tile<2>, multiply_tile
 }  // namespace
 
 bool suits_short_gemm(Matrix a, std::int64_t m, std::int64_t n, std::int64_t k) {
-  // oneDNN's choice, so that ONEDNN_MAX_CPU_ISA holds here too.
+  // Ask oneDNN, so that ONEDNN_MAX_CPU_ISA applies here too.
   const bool has_avx512 =
       (dnnl_get_effective_cpu_isa() & dnnl_cpu_isa_avx512_core) == dnnl_cpu_isa_avx512_core;
   return has_avx512 && !a.transposed && m <= kMostRows && n % kPanelColumns == 0 &&

@@ -18,7 +18,7 @@
 
 namespace lockstep::cpu {
 
-/// About as many elements as are worth handing to another thread.
+/// The grain size for at::parallel_for: about the fewest elements that are worth a thread.
 inline constexpr std::int64_t kGrain = 16384;
 
 inline std::int64_t row_grain(std::int64_t columns) { return (kGrain / columns) + 1; }
@@ -30,28 +30,28 @@ inline float* floats(const at::Tensor& tensor) {
   return tensor.data_ptr<float>();
 }
 
-/// A matrix with dense rows, or a vector, in fp32: the tensor itself, or a copy of a narrower one.
-class WideRows {
+/// fp32 access to a vector, or to a matrix with contiguous rows. Other dtypes are upcast to a copy.
+class Fp32Rows {
  public:
-  explicit WideRows(const at::Tensor& original) : original_(original) {
+  explicit Fp32Rows(const at::Tensor& original) : original_(original) {
     if (!original.defined()) return;
-    wide_ = original.to(at::kFloat);
-    TORCH_CHECK(wide_.size(-1) == 1 || wide_.stride(-1) == 1, "a CPU kernel needs dense rows");
-    data_ = wide_.data_ptr<float>();
-    stride_ = wide_.stride(0);
+    fp32_ = original.to(at::kFloat);
+    TORCH_CHECK(fp32_.size(-1) == 1 || fp32_.stride(-1) == 1, "a CPU kernel needs dense rows");
+    data_ = fp32_.data_ptr<float>();
+    stride_ = fp32_.stride(0);
   }
 
-  [[nodiscard]] const at::Tensor& tensor() const { return wide_; }
+  [[nodiscard]] const at::Tensor& tensor() const { return fp32_; }
   /// Null for an undefined tensor.
   [[nodiscard]] float* row(std::int64_t index, std::int64_t column = 0) const {
     return data_ != nullptr ? data_ + (index * stride_) + column : nullptr;
   }
   void write_back() const {
-    if (!wide_.is_same(original_)) original_.copy_(wide_);
+    if (!fp32_.is_same(original_)) original_.copy_(fp32_);
   }
 
  private:
-  at::Tensor original_, wide_;
+  at::Tensor original_, fp32_;
   float* data_ = nullptr;
   std::int64_t stride_ = 0;
 };

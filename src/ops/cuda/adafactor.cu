@@ -69,8 +69,8 @@ __global__ void __launch_bounds__(kTileThreads) sum_squares(Adafactor a) {
                    tile.start(tile.row_tile));
 }
 
-/// Moves `count` running averages towards the means of `terms` squares each. Returns the sum of
-/// this thread's new averages.
+/// Updates `count` moving averages, each with a mean of `terms` squares. Returns the sum of this
+/// thread's new averages.
 __device__ float track(const Adafactor& a, float* averages, int count, const float* partials,
                        int tiles, int terms) {
   const float weight = powf(*a.count, a.decay_power);

@@ -107,8 +107,8 @@ __device__ __forceinline__ void update(const AdamW& a, Chunk chunk, AdamFactors 
   }
 }
 
-/// A block takes many chunks, as the step's factors need fp64, which most cards do slowly.
-/// Told of two blocks, the compiler does not spill registers to fit a third on a multiprocessor.
+/// A block takes many chunks, to amortize `adam_factors`, whose fp64 is slow on most GPUs. Asking
+/// for two blocks per SM keeps the compiler from spilling registers to fit a third.
 template <class T, bool kQuantized>
 __global__ void __launch_bounds__(kThreads, 2) adamw(AdamW a) {
   if (*a.skip != 0) return;

@@ -5,15 +5,15 @@
 
 #include "../activation_math.h"
 
-// What each kernel takes: raw pointers, so that nvcc never parses LibTorch and the code that fills
-// them in needs no CUDA. A null pointer leaves that part of the work out. `void*` and `Matrix`
-// operands have the type `element`. Nothing has to be aligned, or of any particular size.
+// Each kernel's arguments: raw pointers, so that nvcc never parses LibTorch and the code that fills
+// them in needs no CUDA. A null pointer skips that part of the work. `void*` and `Matrix` operands
+// have the dtype `element`. No alignment or particular size is required.
 
 namespace lockstep::kernels {
 
 enum class Element { kFloat, kHalf, kBFloat16 };
 
-/// Each row is dense. The stride counts elements.
+/// Each row is contiguous. The stride is in elements.
 struct Matrix {
   void* data;
   std::int64_t stride;
@@ -72,20 +72,20 @@ struct NormForward {
   float epsilon;
   float *sum, *mean, *inverse_std;
   void* y;
-  float* wide_y;
+  float* y_fp32;
   int rows, columns;
 };
 
 struct NormBackward {
   Element element;
   const float *sum, *mean, *inverse_std, *weight;
-  /// The gradient by y is the sum of these two.
+  /// The gradient w.r.t. y is the sum of these two.
   const void* dy;
-  const float* wide_dy;
-  /// The residual stream's gradient from later on: in fp32, or as two terms.
+  const float* dy_fp32;
+  /// The gradient from the skip connection: in fp32, or split into two half-precision terms.
   const float* later;
   const void *later_rounded, *later_remainder;
-  /// The gradient by `sum`: in fp32, or as what rounding it to `d_branch` has left.
+  /// The gradient w.r.t. `sum`: in fp32, or split into `d_branch` and its rounding error.
   float* d_sum;
   void *d_remainder, *d_branch;
   Mask mask;
@@ -103,7 +103,7 @@ struct ActivationForward {
 };
 
 struct ActivationBackward {
-  /// Its `y` is computed again, where it is not null.
+  /// Its `y`, if not null, is recomputed.
   ActivationForward forward;
   Matrix dy, dx, d_factor;
   float *x_partials, *factor_partials;
@@ -130,7 +130,7 @@ struct Rope {
   int rows, head_size, partial_rows;
 };
 
-/// Between packed rows and a batch [sequences, longest, columns] that is padded with zeros.
+/// Copies between packed rows and a zero-padded batch [sequences, longest, columns].
 struct PadRows {
   static constexpr int kMostJobs = 5;
   struct Job {
@@ -143,7 +143,7 @@ struct PadRows {
   Job jobs[kMostJobs];
   int job_count, sequences;
   bool unpad;
-  /// [sequences, bias_columns]: 0 for the first job's rows, and -inf for its padding.
+  /// The attention mask [sequences, bias_columns]: 0 for the first job's rows, -inf for padding.
   void* bias;
   int bias_columns;
 };
@@ -156,9 +156,11 @@ struct CrossEntropy {
   const float* gradient_scale;
   float* losses;
   int rows, columns, classes;
+  /// Otherwise `gradient_scale` is one value for all rows.
+  bool scale_per_row;
 };
 
-/// A kernel on many tensors reads tables in device memory: one of tensors, and one of chunks.
+/// A multi-tensor kernel reads two tables in device memory: one of tensors, and one of chunks.
 struct Chunk {
   std::int32_t tensor, index;
 };
@@ -180,9 +182,9 @@ struct AdamW {
   struct Tensor {
     float* values;
     const float* gradients;
-    /// Gets the new values, rounded to `element`.
+    /// The half-precision copy of the weights, of dtype `element`.
     void* operands;
-    /// fp32, or with scales, uint8.
+    /// Adam's moments: fp32, or uint8 if there are scales.
     void *first, *second;
     float *first_scales, *second_scales;
     std::int64_t count;

@@ -7,7 +7,7 @@ namespace {
 
 constexpr int kSumWarps = 16;
 
-/// A lane for each column; the warps share out the rows.
+/// One lane per column; the warps split the rows.
 __global__ void __launch_bounds__(kSumWarps* kWarp) sum_partials(SumPartials a) {
   __shared__ float by_warp[kSumWarps][kWarp];
   const SumPartials::Job job = a.jobs[blockIdx.y];

@@ -46,7 +46,7 @@ __global__ void __launch_bounds__(kMostThreads) cross_entropy(CrossEntropy a) {
   if (thread_index() == 0) a.losses[block_index()] = log_sum - target_logit;
   if (a.gradient_scale == nullptr) return;
 
-  const float scale = *a.gradient_scale;
+  const float scale = a.gradient_scale[a.scale_per_row ? block_index() : 0];
   // Backwards, as the row's end is what the cache holds most surely.
   for (at -= step; at >= 0; at -= step) {
     const Columns columns = columns_at(at, a.columns);

@@ -4,7 +4,7 @@
 
 #include "arguments.h"
 
-// The tests compile the kernels for the CPU, with a header of theirs in place of this section.
+// The tests compile the kernels for the CPU, replacing this section with cuda_on_cpu.h.
 #ifdef __CUDACC__
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
@@ -20,7 +20,7 @@ void run_grid(void (*kernel)(Arguments), dim3 grid, int threads, Stream stream,
 }  // namespace lockstep::kernels
 #endif
 
-// Launching a grid, and a thread's place in it.
+// Kernel launch and thread indexing helpers.
 
 namespace lockstep::kernels {
 

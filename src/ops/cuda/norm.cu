@@ -1,8 +1,8 @@
 #include "packs.h"
 #include "reductions.h"
 
-// A block takes a row. Each thread holds its first eight columns in registers, which covers rows up
-// to 4,096 wide; it reads any others again, from the cache.
+// One block per row. Each thread holds its first eight columns in registers, which covers rows up
+// to 4,096 wide; it rereads any further columns from the cache.
 
 namespace lockstep::kernels {
 namespace {
@@ -23,7 +23,7 @@ __device__ __forceinline__ void for_own_columns(int total, const Work& work) {
     work(columns_at(at, total), false);
 }
 
-/// Columns that do not exist stay zero.
+/// Subtracts the mean. Out-of-range columns stay zero.
 __device__ Floats centre(Floats x, float mean, Columns columns) {
   LOCKSTEP_EACH(i) x[i] = i < columns.count ? x[i] - mean : 0.0F;
   return x;
@@ -58,14 +58,14 @@ __global__ void __launch_bounds__(kMostThreads) norm_forward(NormForward a) {
     const Floats y =
         (centred(columns, is_first) * inverse_std * columns.load(a.weight)) + columns.load(a.bias);
     columns.store<T>(a.y, start, y);
-    columns.store<float>(a.wide_y, start, y);
+    columns.store<float>(a.y_fp32, start, y);
   });
   if (thread_index() != 0) return;
   a.inverse_std[row] = inverse_std;
   if (a.mean != nullptr) a.mean[row] = mean;
 }
 
-/// A thread's sums over its block's rows: in registers for its first pack, else in place.
+/// A thread's sums over its block's rows: in registers for its first pack, else in global memory.
 class ColumnSums {
  public:
   __device__ ColumnSums(float* partials, int width)
@@ -98,10 +98,10 @@ __device__ __forceinline__ RowPack read_row(const NormBackward& a, int row, Colu
   const Packed<T> rounded = columns.fetch<T>(a.later_rounded, start);
   const Packed<T> remainder = columns.fetch<T>(a.later_remainder, start);
   const Floats x = columns.load(a.sum, start);
-  const Floats wide_dy = columns.load(a.wide_dy, start);
+  const Floats dy_fp32 = columns.load(a.dy_fp32, start);
   const Floats later = columns.load(a.later, start);
   return {centre(x, a.mean != nullptr ? a.mean[row] : 0, columns) * a.inverse_std[row],
-          widen(dy) + wide_dy, widen(rounded) + widen(remainder) + later};
+          widen(dy) + dy_fp32, widen(rounded) + widen(remainder) + later};
 }
 
 template <class T>

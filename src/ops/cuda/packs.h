@@ -4,8 +4,8 @@
 
 #include "grid.h"
 
-// A thread works on eight elements at a time, in fp32. It moves them in 16-byte accesses where they
-// are whole and aligned, and one by one elsewhere.
+// A thread works on a pack of eight elements at a time, in fp32. It uses vectorized 16-byte loads
+// and stores for a full, aligned pack, and scalar ones otherwise.
 
 namespace lockstep::kernels {
 
@@ -45,8 +45,8 @@ __device__ inline float sum_of(const Floats& a) {
   return ((a[0] + a[1]) + (a[2] + a[3])) + ((a[4] + a[5]) + (a[6] + a[7]));
 }
 
-/// Elements as memory holds them. Converting them waits for the load, so a kernel fetches all its
-/// operands before it widens any: that keeps enough bytes in flight.
+/// A pack in its storage dtype. Converting waits for the load, so a kernel fetches all its operands
+/// before it upcasts any (`widen`), which keeps enough bytes in flight.
 template <class T>
 struct Packed {
   static constexpr int kWords = kPack * static_cast<int>(sizeof(T)) / 4;
@@ -60,7 +60,7 @@ __device__ inline bool is_whole(const void* address, int count) {
   return count >= kPack && reinterpret_cast<std::uintptr_t>(address) % sizeof(uint4) == 0;
 }
 
-/// Elements from `count` on, which may be negative, read as zero.
+/// Elements at index `count` and beyond read as zero. `count` may be negative.
 template <class T>
 __device__ Packed<T> fetch(const T* from, int count) {
   Packed<T> pack{};
@@ -136,11 +136,10 @@ __device__ Packed<T> narrow(const Floats& values) {
   return pack;
 }
 
-/// A thread's eight columns of any operand. An operand that is null reads as zeros, and takes no
-/// store.
+/// A thread's eight columns of any operand. A null operand reads as zeros and ignores stores.
 struct Columns {
   std::int64_t first;
-  /// How many of the eight exist; may be negative.
+  /// How many of the eight are in range; may be negative.
   int count;
 
   template <class T>

@@ -17,7 +17,7 @@ __device__ void write_bias(const PadRows& a) {
   }
 }
 
-/// The grid's z is the job. One more than there are jobs writes the bias.
+/// blockIdx.z selects the job. One extra z index writes the attention bias.
 template <class T>
 __global__ void __launch_bounds__(kTileThreads) pad_rows(PadRows a) {
   if (static_cast<int>(blockIdx.z) == a.job_count) return write_bias<T>(a);

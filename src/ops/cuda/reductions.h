@@ -2,7 +2,7 @@
 
 #include "grid.h"
 
-// Every thread that takes part gets the result, and the order of the terms is fixed.
+// Warp and block reductions. Every participating thread gets the result, which is deterministic.
 
 namespace lockstep::kernels {
 
@@ -14,7 +14,7 @@ struct Largest {
   __device__ float operator()(float a, float b) const { return fmaxf(a, b); }
 };
 
-/// Over aligned groups of `lanes`, a power of two. The whole warp has to call it.
+/// Reduces within aligned groups of `lanes`, a power of two. The whole warp has to call it.
 template <class Combine>
 __device__ float reduce_lanes(float value, Combine combine, int lanes = kWarp) {
   for (int distance = lanes / 2; distance > 0; distance /= 2)

@@ -32,7 +32,7 @@ struct Place {
   Rope::Part part;
   /// Within the head's first half.
   Columns columns;
-  /// Where the head starts in a row of its part, and its second half.
+  /// The head's offset in a row of q, k or v, and half the head size.
   int head_start, half;
   bool rotates;
 
@@ -102,7 +102,7 @@ __global__ void __launch_bounds__(kTileThreads) rope_backward(Rope a) {
   for (int row = first_tile_row(); row < a.rows; row += tile_row_step()) {
     Halves d = rotate(a, place, row, place.load<T>(place.part.from, row));
     if constexpr (kNorm) {
-      // The threads of v's heads join the shuffles, and keep their gradient.
+      // The threads of v's heads must join the shuffles, but leave their gradient unchanged.
       const Halves x = place.load<T>(place.part.normalized, row);
       const float inverse_std = rsqrtf(head_mean(a, x * x) + a.epsilon);
       const Halves unit = x * inverse_std;

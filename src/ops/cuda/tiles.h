@@ -14,7 +14,7 @@ inline constexpr int kTileThreads = kTileRows * kWarp;
 /// `partial_rows` is 0 for a kernel that sums no columns.
 inline Grid tile_grid(int rows, int columns, int partial_rows = 0, int jobs = 1) {
   constexpr int kMostRowBlocks = 65535;
-  // Where there are blocks enough, a warp takes several rows for one setting up of its columns.
+  // With enough blocks to fill the GPU, a warp takes several rows to amortize its setup.
   const int block_rows = kTileRows * (rows >= 4096 ? 4 : 1);
   return {parts_of(columns, kTileColumns),
           partial_rows > 0 ? partial_rows : smaller(parts_of(rows, block_rows), kMostRowBlocks),
@@ -44,7 +44,7 @@ __device__ inline void store_block_sums(const Floats& own, Columns columns, floa
   __syncthreads();  // The next call reuses the shared memory.
 }
 
-/// As this block's row of partial sums, `width` wide.
+/// Stores the block's sums as its row of `partials`, which is `width` wide.
 __device__ inline void store_partial_row(const Floats& own, Columns columns, float* partials,
                                          int width) {
   store_block_sums(own, columns, partials, std::int64_t{blockIdx.y} * width);

@@ -30,7 +30,7 @@ std::optional<std::int64_t> if_windowed(const AttentionProblem& problem, std::in
   return problem.window > 0 ? std::optional(value) : std::nullopt;
 }
 
-/// Gives `AttentionOp::backward` from a function that returns new tensors.
+/// Adapts a function that returns new gradient tensors to `AttentionOp::backward`.
 template <auto kGradients>
 void backward_into(const AttentionProblem& p, const AttentionResult& result,
                    const at::Tensor& d_output, const AttentionGradients& places) {
@@ -62,9 +62,9 @@ std::int64_t mask_type(const AttentionProblem& p) {
 /// padded batch, which exists only during the call.
 bool pads(const AttentionProblem& p) { return p.dropout.rate > 0; }
 
-/// Padding would shift the causal mask of queries that are only a sequence's last. Nothing trains
-/// so.
-bool needs_twin(const AttentionProblem& p) {
+/// With fewer queries than keys, padding would misalign the causal mask. Training never has that
+/// case.
+bool needs_reference(const AttentionProblem& p) {
   return pads(p) && p.causal && p.q.size(0) != p.k.size(0);
 }
 
@@ -77,7 +77,7 @@ struct EfficientInputs {
 /// `output` and `d_output` are for the backward pass.
 EfficientInputs efficient_inputs(const AttentionProblem& p, const at::Tensor& output = {},
                                  const at::Tensor& d_output = {}) {
-  // LibTorch 2.10's kernel takes no grouped keys.
+  // LibTorch 2.10's kernel does not support GQA.
   const std::int64_t heads = p.q.size(1);
   std::vector<SequenceRows> packed = {
       {repeat_heads(p.k, heads), p.keys}, {repeat_heads(p.v, heads), p.keys}, {p.q, p.queries}};
@@ -92,7 +92,7 @@ EfficientInputs efficient_inputs(const AttentionProblem& p, const at::Tensor& ou
   const std::vector<at::Tensor>& t = batch.tensors;
   EfficientInputs in{t[0], t[1], t[2], t[3], t[4]};
   if (const at::Tensor& bias = batch.bias; bias.defined()) {
-    // Not `expand`, which leaves a dimension of size 1 a stride that the kernel finds unaligned.
+    // Not `expand`: the stride that it gives a size-1 dimension fails the kernel's alignment check.
     in.bias = bias.as_strided({bias.size(0), heads, p.queries->longest, bias.size(1)},
                               {bias.stride(0), 0, 0, 1});
   }
@@ -112,7 +112,7 @@ std::vector<at::Tensor> packed_results(const AttentionProblem& p,
   return packed;
 }
 
-/// A run of the batch that one call takes.
+/// The slice of the batch that one kernel call takes.
 struct Run {
   std::int64_t first, count;
 
@@ -124,8 +124,8 @@ struct Run {
   }
 };
 
-/// LibTorch 2.10 numbers a call's scores in 32 bits forward and in 64 backward, so beyond that its
-/// two dropout masks differ. Only batches of many thousand tokens a sequence take several calls.
+/// LibTorch 2.10 indexes a call's scores with 32 bits forward and 64 backward, so past 2^31 scores
+/// the two dropout masks differ. Only sequences of many thousand tokens need several calls.
 std::vector<Run> runs_of(const EfficientInputs& in) {
   const std::int64_t batch = in.q.size(0);
   const std::int64_t scores = in.q.size(2) * in.q.size(1) * in.k.size(1);
@@ -141,7 +141,7 @@ at::Tensor joined(const std::vector<at::Tensor>& runs) {
 }
 
 AttentionResult efficient_forward(const AttentionProblem& p) {
-  if (needs_twin(p)) return reference::attention().forward(p);
+  if (needs_reference(p)) return reference::attention().forward(p);
   seed_dropout(p);
   const EfficientInputs in = efficient_inputs(p);
   AttentionResult result;
@@ -171,7 +171,7 @@ AttentionGradients flash_gradients(const AttentionProblem& p, const AttentionRes
 
 AttentionGradients efficient_gradients(const AttentionProblem& p, const AttentionResult& result,
                                        const at::Tensor& d_output) {
-  if (needs_twin(p)) {
+  if (needs_reference(p)) {
     AttentionGradients d{p.q.new_empty(p.q.sizes()), p.k.new_empty(p.k.sizes()),
                          p.v.new_empty(p.v.sizes())};
     reference::attention().backward(p, result, d_output, d);

@@ -73,7 +73,7 @@ void Launch::run(const char* name, const kernels::Call& call) const {
 }
 
 ColumnSums ColumnSums::of_tiles(std::int64_t rows) {
-  // A block's eight warps each take a row, so this many keep a large GPU busy.
+  // A block's eight warps each take a row, so this many blocks keep a large GPU busy.
   constexpr std::int64_t kMostRowBlocks = 128;
   return ColumnSums(std::min(divide_up(rows, 8), kMostRowBlocks));
 }

@@ -9,31 +9,32 @@
 #include "lockstep/ops/detail/gradient_slot.h"
 #include "lockstep/ops/dropout.h"
 
-// From tensors to a launch of one of our kernels.
+// Converts tensors to kernel arguments, and launches our CUDA kernels.
 
 namespace lockstep::gpu {
 
 /// Queues a kernel on the current stream. `operands` are the tensors that it reads or writes.
 using Launcher = void(const kernels::Call& call, std::span<const at::Tensor> operands);
 
-/// A CUDA build has one for CUDA. The tests add theirs, which run the kernels' source on the CPU.
+/// A CUDA build registers a launcher for CUDA. Tests add one that runs the kernels on the CPU.
 void set_launcher(c10::DeviceType device, Launcher* launcher);
 bool has_launcher(c10::DeviceType device);
 Launcher launch_on_cuda;
 
 kernels::Element element_of(at::ScalarType dtype);
 
-/// Hands out pointers for a kernel's arguments, and remembers the tensors behind them. Each
-/// function gives null for an undefined tensor. Ask twice for one that is both read and written.
+/// Gives pointers for a kernel's arguments, and keeps their tensors alive. Each function returns
+/// null for an undefined tensor. Request a tensor twice if it is both read and written, so that
+/// memory traffic is counted correctly.
 class Launch {
  public:
-  /// Of a contiguous tensor.
+  /// The tensor must be contiguous.
   template <class T>
   T* pointer(const at::Tensor& tensor) {
     return static_cast<T*>(pointer(tensor, c10::CppTypeToScalarType<T>::value));
   }
   void* pointer(const at::Tensor& tensor, at::ScalarType dtype);
-  /// Of a tensor that is dense in all but its first dimension.
+  /// The tensor must be contiguous in all but its first dimension.
   kernels::Matrix matrix(const at::Tensor& tensor, at::ScalarType dtype);
   kernels::Mask mask(const DropoutMask& mask);
 
@@ -53,16 +54,16 @@ class Launch {
   std::vector<at::Tensor> operands_;
 };
 
-/// The second half of summing columns over rows: a kernel writes rows of partial sums, and `finish`
-/// adds those into the gradients, all in one launch.
+/// A two-stage reduction over rows: a kernel writes rows of partial sums, and `finish` adds those
+/// into the gradients, all in one launch.
 class ColumnSums {
  public:
   explicit ColumnSums(std::int64_t partial_rows) : partial_rows_(static_cast<int>(partial_rows)) {}
-  /// For a kernel in tiles over that many rows.
+  /// For a kernel with the layout of cuda/tiles.h, on that many rows.
   static ColumnSums of_tiles(std::int64_t rows);
 
-  /// Room for the partial sums of a slot, or null if it is not wanted. A row of them holds `folds`
-  /// terms for each element.
+  /// Allocates a slot's partial sums, or returns null if its gradient is not needed. Each row holds
+  /// `folds` terms per element.
   float* partials(Launch& launch, const GradientSlot& slot, std::int64_t folds = 1);
   /// 0 if no slot is wanted.
   [[nodiscard]] int partial_rows() const { return jobs_.job_count > 0 ? partial_rows_ : 0; }
@@ -74,7 +75,7 @@ class ColumnSums {
   kernels::SumPartials jobs_{};
 };
 
-/// For a kernel on many tensors: appends that many chunks of the tensor to its table.
+/// For a multi-tensor kernel: appends `count` chunks of the tensor to the chunk table.
 void add_chunks(std::vector<kernels::Chunk>& chunks, std::size_t tensor, std::int64_t count);
 
 inline int size_of(const at::Tensor& tensor, int dimension) {

@@ -5,7 +5,7 @@
 
 namespace lockstep::gpu {
 
-// cuBLAS writes a half-precision product straight into an fp32 gradient, with no copy between.
+// cuBLAS writes a half-precision matmul's result directly into an fp32 gradient, with no copy.
 void matmul(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b,
             const at::Tensor& addend) {
   at::Tensor result = out;

@@ -20,15 +20,15 @@ kernels::ActivationForward arguments_of(Launch& launch, const MlpActivation& p,
           .columns = size_of(p.x, 1)};
 }
 
-at::Tensor forward(const Ops& /*ops*/, const MlpActivation& p) {
+at::Tensor mlp_activation_forward(const Ops& /*ops*/, const MlpActivation& p) {
   at::Tensor y = p.x.new_empty(p.x.sizes());
   Launch launch;
   launch.run("lockstep::activation_forward", arguments_of(launch, p, y));
   return y;
 }
 
-void backward(const Ops& /*ops*/, const MlpActivation& p, const at::Tensor& dy,
-              const MlpActivationGradients& gradients, bool restore_y) {
+void mlp_activation_backward(const Ops& /*ops*/, const MlpActivation& p, const at::Tensor& dy,
+                             const MlpActivationGradients& gradients, bool restore_y) {
   const at::ScalarType dtype = p.x.scalar_type();
   Launch launch;
   ColumnSums sums = ColumnSums::of_tiles(p.x.size(0));
@@ -46,6 +46,6 @@ void backward(const Ops& /*ops*/, const MlpActivation& p, const at::Tensor& dy,
 
 }  // namespace
 
-MlpActivationOp mlp_activation() { return {forward, backward}; }
+MlpActivationOp mlp_activation() { return {mlp_activation_forward, mlp_activation_backward}; }
 
 }  // namespace lockstep::gpu

@@ -117,7 +117,7 @@ AdafactorUpdate adafactor(const Ops& /*ops*/, const std::vector<AdafactorTensor>
       .tensor_count = static_cast<int>(table.size()),
       .chunk_count = static_cast<int>(chunks.size())};
   return [=](const AdafactorStep& step) {
-    // The partial sums exist only now, while no activations do.
+    // Allocated per step, after the activations are freed, to keep peak memory down.
     Launch averaging;
     Adafactor arguments = fixed;
     arguments.partials = averaging.pointer<float>(like.new_empty({partial_floats}));

@@ -3,19 +3,19 @@
 #include <ATen/ops/_fused_rms_norm.h>
 #include <ATen/ops/_fused_rms_norm_backward.h>
 
-// The plain LayerNorm is one fused kernel already.
+// Only RMSNorm needs this: the reference LayerNorm is already one fused ATen kernel.
 
 namespace lockstep::gpu {
 namespace {
 
-NormResult forward(const NormProblem& p) {
+NormResult norm_forward(const NormProblem& p) {
   if (p.bias.defined()) return reference::norm().forward(p);
   auto [y, inverse_std] = at::_fused_rms_norm(p.x, p.weight.sizes(), p.weight, p.epsilon);
   return {y, {{}, inverse_std}};
 }
 
-NormGradients backward(const NormProblem& p, const NormStatistics& statistics, const at::Tensor& dy,
-                       const at::Tensor& addend) {
+NormGradients norm_backward(const NormProblem& p, const NormStatistics& statistics,
+                            const at::Tensor& dy, const at::Tensor& addend) {
   if (p.bias.defined()) return reference::norm().backward(p, statistics, dy, addend);
   auto [dx, d_weight] = at::_fused_rms_norm_backward(
       dy, p.x, p.weight.sizes(), statistics.inverse_std, p.weight, {true, true});
@@ -24,6 +24,6 @@ NormGradients backward(const NormProblem& p, const NormStatistics& statistics, c
 
 }  // namespace
 
-NormOp norm() { return {forward, backward}; }
+NormOp norm() { return {norm_forward, norm_backward}; }
 
 }  // namespace lockstep::gpu

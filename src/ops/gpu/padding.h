@@ -4,7 +4,7 @@
 
 #include "lockstep/ops/attention.h"
 
-// Between packed rows and a padded batch, in one launch for up to five tensors.
+// Converts between packed rows and a padded batch, in one launch for up to five tensors.
 
 namespace lockstep::gpu {
 
@@ -17,14 +17,14 @@ struct SequenceRows {
 struct PaddedBatch {
   /// [sequences, longest, heads, head size], with zeros after each sequence.
   std::vector<at::Tensor> tensors;
-  /// [sequences, longest] for the first tensor: 0 for its rows and -inf for its padding. Its rows
-  /// are aligned as an attention bias has to be. Undefined unless it is asked for and needed.
+  /// The first tensor's attention mask [sequences, longest]: 0 for real rows and -inf for padding,
+  /// aligned as the attention kernel requires. Undefined unless requested and there is padding.
   at::Tensor bias;
 };
 
 /// Where no sequence needs padding, the results are views.
 PaddedBatch pad(const std::vector<SequenceRows>& inputs, bool with_bias);
-/// The reverse.
+/// The inverse of `pad`.
 std::vector<at::Tensor> unpad(const std::vector<SequenceRows>& padded);
 
 }  // namespace lockstep::gpu

@@ -5,7 +5,7 @@
 namespace lockstep::gpu {
 namespace {
 
-/// The kernel's QK-norm is RMSNorm, as that of every family is.
+/// The kernel implements QK-norm only as RMSNorm, which is what every model family uses.
 bool needs_composed(const QkvProblem& p) { return p.query_norm.bias.defined(); }
 
 kernels::Rope rope_of(Launch& launch, const QkvProblem& p, bool backward) {
@@ -28,7 +28,7 @@ kernels::Rope::Part part_of(Launch& launch, const at::Tensor& from, const at::Te
           .heads = size_of(to, 1)};
 }
 
-Qkv forward(const Ops& ops, const QkvProblem& p) {
+Qkv qkv_forward(const Ops& ops, const QkvProblem& p) {
   if (!p.has_rope()) return p.projected;
   if (needs_composed(p)) return composed::qkv().forward(ops, p);
   const auto& [q, k, v] = p.projected;
@@ -80,14 +80,14 @@ void copy_backward(const Qkv& from, const Qkv& to, const QkvSlots& slots) {
   sums.finish();
 }
 
-void backward(const Ops& ops, const QkvProblem& p, const Qkv& from, const Qkv& to,
-              const QkvSlots& slots) {
+void qkv_backward(const Ops& ops, const QkvProblem& p, const Qkv& from, const Qkv& to,
+                  const QkvSlots& slots) {
   if (needs_composed(p)) return composed::qkv().backward(ops, p, from, to, slots);
   return p.has_rope() ? rope_backward(p, from, to, slots) : copy_backward(from, to, slots);
 }
 
 }  // namespace
 
-QkvOp qkv() { return {forward, backward}; }
+QkvOp qkv() { return {qkv_forward, qkv_backward}; }
 
 }  // namespace lockstep::gpu

@@ -7,14 +7,14 @@
 namespace lockstep::gpu {
 namespace {
 
-ResidualNormResult forward(const Ops& /*ops*/, const ResidualNormProblem& p) {
+ResidualNormResult residual_norm_forward(const Ops& /*ops*/, const ResidualNormProblem& p) {
   const at::Tensor& x = p.norm.x;
   const auto room_if = [&](bool needed, at::IntArrayRef shape) {
     return needed ? x.new_empty(shape) : at::Tensor();
   };
   const at::Tensor sum = room_if(p.branch.defined(), x.sizes());
   const at::Tensor y = x.new_empty(x.sizes(), p.dtype);
-  const at::Tensor wide_y = room_if(p.wide_y && p.dtype != at::kFloat, x.sizes());
+  const at::Tensor y_fp32 = room_if(p.y_fp32 && p.dtype != at::kFloat, x.sizes());
   const NormStatistics statistics{room_if(p.norm.bias.defined(), {x.size(0), 1}),
                                   x.new_empty({x.size(0), 1})};
   Launch launch;
@@ -29,19 +29,19 @@ ResidualNormResult forward(const Ops& /*ops*/, const ResidualNormProblem& p) {
                                        .mean = launch.pointer<float>(statistics.mean),
                                        .inverse_std = launch.pointer<float>(statistics.inverse_std),
                                        .y = launch.pointer(y, p.dtype),
-                                       .wide_y = launch.pointer<float>(wide_y),
+                                       .y_fp32 = launch.pointer<float>(y_fp32),
                                        .rows = size_of(x, 0),
                                        .columns = size_of(x, 1)};
   launch.run("lockstep::norm_forward", arguments);
-  return {sum.defined() ? sum : x, y, p.wide_y && p.dtype == at::kFloat ? y : wide_y, statistics};
+  return {sum.defined() ? sum : x, y, p.y_fp32 && p.dtype == at::kFloat ? y : y_fp32, statistics};
 }
 
-ResidualGradient backward(const Ops& /*ops*/, const ResidualNormBackward& p) {
-  // Each block sums its rows' columns in registers. Four blocks fit a multiprocessor.
+ResidualGradient residual_norm_backward(const Ops& /*ops*/, const ResidualNormBackward& p) {
+  // Each block sums its rows' columns in registers. Four blocks fit on an SM.
   constexpr std::int64_t kMostBlocks = 512;
   const at::Tensor& x = p.norm.x;
   const bool undropped = p.has_branch && p.mask.rate == 0;
-  // A second bf16 holds the next 8 bits. In fp16 they would underflow.
+  // A second bf16 tensor holds the rounding error, for 8 more bits. In fp16 that would underflow.
   const bool split = undropped && p.may_split && p.dtype == at::kBFloat16;
   const bool one_tensor = undropped && p.dtype == at::kFloat;
   const at::Tensor none;
@@ -57,7 +57,7 @@ ResidualGradient backward(const Ops& /*ops*/, const ResidualNormBackward& p) {
       .inverse_std = launch.pointer<float>(p.statistics.inverse_std),
       .weight = launch.pointer<float>(p.norm.weight),
       .dy = launch.pointer(p.dy, p.dtype),
-      .wide_dy = launch.pointer<float>(p.wide_dy),
+      .dy_fp32 = launch.pointer<float>(p.dy_fp32),
       .later = launch.pointer<float>(later_split ? none : p.later.residual),
       .later_rounded = launch.pointer(later_split ? p.later.branch : none, p.dtype),
       .later_remainder = launch.pointer(later_split ? p.later.residual : none, p.dtype),
@@ -78,6 +78,6 @@ ResidualGradient backward(const Ops& /*ops*/, const ResidualNormBackward& p) {
 
 }  // namespace
 
-ResidualNormOp residual_norm() { return {forward, backward}; }
+ResidualNormOp residual_norm() { return {residual_norm_forward, residual_norm_backward}; }
 
 }  // namespace lockstep::gpu

@@ -12,14 +12,14 @@ namespace {
 
 const char* approximation(Activation kind) { return kind == Activation::kGelu ? "none" : "tanh"; }
 
-at::Tensor forward(Activation kind, const at::Tensor& x) {
+at::Tensor activation_forward(Activation kind, const at::Tensor& x) {
   if (kind == Activation::kRelu) return x.relu();
   if (kind == Activation::kSilu) return at::silu(x);
   if (kind == Activation::kTanh) return x.tanh();
   return at::gelu(x, approximation(kind));
 }
 
-at::Tensor backward(Activation kind, const at::Tensor& x, const at::Tensor& dy) {
+at::Tensor activation_backward(Activation kind, const at::Tensor& x, const at::Tensor& dy) {
   if (kind == Activation::kRelu) return at::threshold_backward(dy, x, 0);
   if (kind == Activation::kSilu) return at::silu_backward(dy, x);
   if (kind == Activation::kTanh) return at::tanh_backward(dy, x.tanh());
@@ -27,16 +27,18 @@ at::Tensor backward(Activation kind, const at::Tensor& x, const at::Tensor& dy) 
 }
 
 at::Tensor gated_forward(Activation kind, const at::Tensor& x, const at::Tensor& factor) {
-  return forward(kind, x).mul_(factor);
+  return activation_forward(kind, x).mul_(factor);
 }
 
 GatedGradients gated_backward(Activation kind, const at::Tensor& x, const at::Tensor& factor,
                               const at::Tensor& dy) {
-  return {backward(kind, x, dy.mul(factor)), forward(kind, x).mul_(dy)};
+  return {activation_backward(kind, x, dy.mul(factor)), activation_forward(kind, x).mul_(dy)};
 }
 
 }  // namespace
 
-ActivationOp activation() { return {forward, backward, gated_forward, gated_backward}; }
+ActivationOp activation() {
+  return {activation_forward, activation_backward, gated_forward, gated_backward};
+}
 
 }  // namespace lockstep::reference

@@ -50,7 +50,7 @@ Sequence attend(const AttentionProblem& problem, std::int64_t i) {
   return s;
 }
 
-AttentionResult forward(const AttentionProblem& problem) {
+AttentionResult attention_forward(const AttentionProblem& problem) {
   const at::Tensor output = at::empty(problem.q.sizes(), problem.q.options());
   for (std::int64_t i = 0; i < problem.queries->count(); ++i) {
     const Sequence s = attend(problem, i);
@@ -59,8 +59,8 @@ AttentionResult forward(const AttentionProblem& problem) {
   return {output, {}};
 }
 
-void backward(const AttentionProblem& problem, const AttentionResult& /*result*/,
-              const at::Tensor& d_output, const AttentionGradients& gradients) {
+void attention_backward(const AttentionProblem& problem, const AttentionResult& /*result*/,
+                        const at::Tensor& d_output, const AttentionGradients& gradients) {
   for (std::int64_t i = 0; i < problem.queries->count(); ++i) {
     const Sequence s = attend(problem, i);
     const at::Tensor d_out = rows_of(d_output, *problem.queries, i).to(at::kFloat);
@@ -79,6 +79,6 @@ void backward(const AttentionProblem& problem, const AttentionResult& /*result*/
 
 }  // namespace
 
-AttentionOp attention() { return {forward, backward}; }
+AttentionOp attention() { return {attention_forward, attention_backward}; }
 
 }  // namespace lockstep::reference

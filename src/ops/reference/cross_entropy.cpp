@@ -9,7 +9,9 @@ at::Tensor cross_entropy(const at::Tensor& logits, const at::Tensor& targets, st
   const at::Tensor index = targets.unsqueeze(1);
   const at::Tensor picked = log_probabilities.gather(1, index);
   if (gradient_scale.defined()) {
-    real.copy_(log_probabilities.exp_().scatter_(1, index, picked.expm1()).mul_(gradient_scale));
+    real.copy_(log_probabilities.exp_()
+                   .scatter_(1, index, picked.expm1())
+                   .mul_(gradient_scale.view({-1, 1})));
     logits.narrow(1, classes, logits.size(1) - classes).zero_();
   }
   return picked.neg().squeeze(1);

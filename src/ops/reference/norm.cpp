@@ -6,7 +6,7 @@
 namespace lockstep::reference {
 namespace {
 
-NormResult forward(const NormProblem& p) {
+NormResult norm_forward(const NormProblem& p) {
   if (p.bias.defined()) {
     auto [y, mean, inverse_std] =
         at::native_layer_norm(p.x, p.weight.sizes(), p.weight, p.bias, p.epsilon);
@@ -16,8 +16,8 @@ NormResult forward(const NormProblem& p) {
   return {p.x.mul(inverse_std).mul(p.weight), {{}, inverse_std}};
 }
 
-NormGradients backward(const NormProblem& p, const NormStatistics& statistics, const at::Tensor& dy,
-                       const at::Tensor& addend) {
+NormGradients norm_backward(const NormProblem& p, const NormStatistics& statistics,
+                            const at::Tensor& dy, const at::Tensor& addend) {
   NormGradients d;
   if (p.bias.defined()) {
     std::tie(d.x, d.weight, d.bias) = at::native_layer_norm_backward(
@@ -36,6 +36,6 @@ NormGradients backward(const NormProblem& p, const NormStatistics& statistics, c
 
 }  // namespace
 
-NormOp norm() { return {forward, backward}; }
+NormOp norm() { return {norm_forward, norm_backward}; }
 
 }  // namespace lockstep::reference

@@ -26,7 +26,7 @@ struct Card {
   int l2_bytes;
 };
 
-/// The kind that NULL_GPU_CARD names. All of a node's cards are alike.
+/// The GPU model that NULL_GPU_CARD names. All of a node's GPUs are alike.
 const Card& card();
 /// NULL_GPU_COUNT, whatever CUDA_VISIBLE_DEVICES hides.
 int card_count();

@@ -1,4 +1,4 @@
-// cuBLAS: the real-valued products that ATen calls.
+// cuBLAS: the real-valued matmuls that ATen calls.
 #include "devices.h"
 #include "memory.h"
 #include "product.h"
@@ -14,7 +14,7 @@ struct cublasContext {  // NOLINT(readability-identifier-naming)
 
 namespace {
 
-/// An operand whose shape is given as it enters the product.
+/// An operand whose shape is given after any transpose.
 Matrix stored(const void* data, cudaDataType type, cublasOperation_t operation, int rows,
               int columns, int leading, long long stride) {
   if (operation != CUBLAS_OP_N) std::swap(rows, columns);

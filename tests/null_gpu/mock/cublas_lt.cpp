@@ -1,4 +1,4 @@
-// cuBLASLt, which ATen calls for a product with a bias.
+// cuBLASLt, which ATen calls for a matmul with a bias.
 #include <cublasLt.h>
 
 #include <cstring>

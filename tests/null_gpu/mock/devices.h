@@ -2,13 +2,13 @@
 
 namespace null_gpu {
 
-/// Those that CUDA_VISIBLE_DEVICES leaves. A device is a position among them.
+/// The GPUs that CUDA_VISIBLE_DEVICES leaves visible. A device is an index among them.
 int device_count();
 bool is_device(int device);
-/// The card's number in NVML.
+/// The GPU's index in NVML.
 int index_of(int device);
 
-/// The calling thread's, at first 0.
+/// The calling thread's current device, initially 0.
 int& current_device();
 
 /// Makes the device's primary context if there is none, as nearly every CUDA call does.

@@ -1,4 +1,4 @@
-// The CUDA driver: devices and contexts, and the runtime's way to its functions.
+// The CUDA driver: devices, contexts, and the lookup of driver entry points.
 #include <cuda.h>
 #include <dlfcn.h>
 

@@ -103,7 +103,7 @@ CUresult cuMemMap(CUdeviceptr address, size_t bytes, size_t offset,
   return CUDA_SUCCESS;
 }
 
-// Only from here on may copies and products use the addresses.
+// Only from here on may copies and matmuls use the addresses.
 CUresult cuMemSetAccess(CUdeviceptr address, size_t bytes, const CUmemAccessDesc*, size_t) {
   const Shared<VirtualMemory> memory;
   if (!memory->mapped.contains(address, bytes)) return invalid(__func__, "not mapped");

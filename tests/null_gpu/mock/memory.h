@@ -34,7 +34,7 @@ class Reservation {
 
 /// Use it through `Shared`.
 struct Memory {
-  /// False if the card is full.
+  /// False if the GPU's memory is full.
   bool charge(std::string_view call, int device, std::size_t bytes);
   void refund(int device, std::size_t bytes);
 

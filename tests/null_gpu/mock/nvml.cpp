@@ -56,7 +56,7 @@ int nvmlDeviceGetHandleByIndex_v2(unsigned index, void** device) {
   return kSuccess;
 }
 
-// "domain:bus:device.function", where a card's bus is its index plus 1.
+// "domain:bus:device.function", where a GPU's bus is its index plus 1.
 int nvmlDeviceGetHandleByPciBusId_v2(const char* address, void** device) {
   const std::size_t colon = std::string_view(address).find(':');
   if (colon == std::string_view::npos) return kInvalidArgument;
@@ -88,7 +88,7 @@ int nvmlDeviceGetComputeRunningProcesses(void*, unsigned* count, void*) {
   return kSuccess;
 }
 
-// The cards have no MIG, NVLink or fabric.
+// The GPUs have no MIG, NVLink or fabric.
 int nvmlDeviceGetMigMode(void*, unsigned*, unsigned*) { return kNotSupported; }
 int nvmlDeviceGetNvLinkRemoteDeviceType(void*, unsigned, void*) { return kNotSupported; }
 int nvmlDeviceGetNvLinkRemotePciInfo_v2(void*, unsigned, void*) { return kNotSupported; }

@@ -15,7 +15,7 @@ std::pair<std::int64_t, std::int64_t> shape_of(const Matrix& matrix, cublasOpera
   return {matrix.columns, matrix.rows};
 }
 
-/// The precision that the product runs in. Empty if cuBLAS has no such combination of types.
+/// The precision that the matmul runs in. Empty if cuBLAS has no such combination of types.
 std::string_view precision_of(const Product& p) {
   const cudaDataType type = p.a.type;
   if (p.b.type != type) return {};

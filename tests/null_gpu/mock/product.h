@@ -25,7 +25,7 @@ struct Product {
 /// 0 for a type that the mock does not know.
 std::int64_t element_bytes(cudaDataType type);
 
-/// Checks shapes, types and bounds, and counts the product with its FLOPs.
+/// Checks shapes, types and bounds, and counts the matmul with its FLOPs.
 cublasStatus_t multiply(std::string_view call, const Product& product);
 
 }  // namespace null_gpu

@@ -20,7 +20,7 @@ struct StepStatus {
 constexpr int kFiller = 0x3c;
 
 void make_up(void* destination, std::size_t bytes, bool pinned) {
-  // A lone byte is a bool, and mostly the answer to "is all well?".
+  // A single byte is a bool, usually a check's result, which should read as true.
   std::memset(destination, bytes == 1 ? 1 : kFiller, bytes);
   if (!pinned || bytes != sizeof(StepStatus)) return;
   static_cast<StepStatus*>(destination)->skipped = 0;

@@ -33,7 +33,7 @@ cudaError_t cudaMalloc(void** pointer, size_t bytes) {
   auto addresses = std::make_unique<Reservation>(bytes, kPageBytes);
   const Shared<Allocations> allocations;
   const Shared<Memory> memory;
-  // No refusal: the caching allocator empties its cache and tries again.
+  // Not a misuse: the caching allocator empties its cache and tries again.
   if (addresses->data() == nullptr || !memory->charge(__func__, current_device(), bytes))
     return fail(cudaErrorMemoryAllocation);
   *pointer = addresses->data();

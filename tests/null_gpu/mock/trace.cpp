@@ -56,7 +56,7 @@ class Trace {
     append_sums();
     append("step", "", 1, ++steps_);
     flush();
-    // Spares a large model its saving.
+    // Exiting here avoids saving a large model.
     if (steps_ == number_from("NULL_GPU_LAST_STEP")) std::_Exit(0);
     wall_start_ = nanoseconds(CLOCK_MONOTONIC);
     cpu_start_ = nanoseconds(CLOCK_PROCESS_CPUTIME_ID);

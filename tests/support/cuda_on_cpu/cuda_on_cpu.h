@@ -8,8 +8,8 @@
 
 #include "fibers.h"
 
-// As much of CUDA C++ as our kernels use, for a host compiler. It is included ahead of each of
-// them.
+// The subset of CUDA C++ that our kernels use, for a host compiler. It is included before each
+// kernel's source.
 
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): the names are CUDA's.
 #define __global__

@@ -52,7 +52,7 @@ struct Fiber {
   Context context;
   std::unique_ptr<void*[]> stack;
   State state = State::kDone;
-  /// Two places in turn, as a lane may reach its next shuffle before its partner has read this one.
+  /// Double-buffered, as a lane may reach its next shuffle before its partner has read this one.
   std::array<float, 2> offered{};
   unsigned shuffles = 0;
 };
@@ -62,7 +62,7 @@ Context scheduler;
 const std::function<void()>* running_kernel = nullptr;
 bool runs_reversed = false;
 
-/// ASan has to be told which stack is in use. It reports the one that was left.
+/// ASan has to be told which stack is in use. It reports the previous stack in return.
 void arrive([[maybe_unused]] Context* left) {
 #ifdef LOCKSTEP_ASAN
   __sanitizer_finish_switch_fiber(nullptr, left != nullptr ? &left->stack : nullptr,
@@ -108,7 +108,7 @@ unsigned in_order(unsigned index, unsigned count) {
   return runs_reversed ? count - 1 - index : index;
 }
 
-/// Until all its lanes are at a barrier, or done.
+/// Runs a warp until all its lanes are at a barrier or done.
 State run_warp(unsigned warp) {
   const unsigned first = warp * kWarp;
   do {
@@ -126,7 +126,7 @@ State run_warp(unsigned warp) {
 
 void run_block(unsigned warps) {
   for (unsigned i = 0; i < warps * kWarp; ++i) {
-    // One that a failed launch left halfway starts over.
+    // Restart a fiber that a failed launch left unfinished.
     if (!all[i].stack || all[i].state != State::kDone) start(all[i]);
     all[i].state = State::kReady;
     all[i].shuffles = 0;

@@ -16,7 +16,7 @@ struct Position {
   Index thread, block, block_size, grid_size;
 };
 
-/// Of the running fiber.
+/// The running fiber's position in the grid.
 extern Position position;
 
 /// Whether blocks, warps and lanes run from the last to the first.

@@ -24,7 +24,7 @@ class StandIn final : public Accelerator {
   [[nodiscard]] std::int64_t peak_allocated_bytes() const override {
     return stand_in::peak_allocated_bytes();
   }
-  std::unique_ptr<NcclApi> make_nccl() override { return make_nccl_double(); }
+  std::unique_ptr<NcclApi> make_nccl() override { return make_mock_nccl(); }
 };
 
 /// Our own kernels run from their CUDA source.

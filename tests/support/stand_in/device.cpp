@@ -27,7 +27,7 @@ class Memory final : public c10::Allocator {
                      kKind != kType || in_use_ + size < kScarce || !has_fault("memory"),
                      "CUDA out of memory");
     void* address = ::operator new(size + 1);
-    // NaN, so that reading what nobody wrote shows.
+    // Fill with NaN, to expose reads of uninitialized memory.
     std::memset(address, 0xff, size);
     blocks_[static_cast<const std::byte*>(address)] = size;
     peak = std::max(peak, in_use_ += size);

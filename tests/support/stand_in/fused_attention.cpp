@@ -6,8 +6,9 @@
 #include "stand_in.h"
 #include "timeline.h"
 
-// Reads the arguments by the names in LibTorch's schemas, holds them to the real kernels' limits,
-// and computes with the plain twin. So this checks how the kernels are called, not the kernels.
+// Mocks CUDA's fused attention ops. Reads the arguments by their names in LibTorch's schemas,
+// enforces the real kernels' limits, and computes with the reference implementation. So this checks
+// how the kernels are called, not the kernels.
 
 namespace lockstep::stand_in {
 namespace {
@@ -29,8 +30,8 @@ class Call {
     return arguments_[schema_->argumentIndexWithName(name).value()];
   }
 
-  /// [tokens, heads, head size]; the memory-efficient kernel takes a batch around that. The rows
-  /// that a bias hides are left out of keys and values.
+  /// An argument as [tokens, heads, head size], flattening the memory-efficient kernel's batch
+  /// dimension. Keys and values that the bias masks are left out.
   [[nodiscard]] at::Tensor packed(const char* name, bool is_key = false) const {
     at::Tensor tensor = (*this)[name].toTensor();
     if (tensor.dim() != (flash_ ? 3 : 4) || tensor.stride(-1) != 1 || tensor.size(-1) % 8 != 0)
@@ -41,7 +42,7 @@ class Call {
     return is_key && seen_keys_.defined() ? rows.index_select(0, seen_keys_) : rows;
   }
 
-  /// The reverse, shaped like that argument.
+  /// The inverse of `packed`: the result is shaped like the named argument.
   [[nodiscard]] at::Tensor unpacked(const at::Tensor& rows, const char* name,
                                     bool is_key = false) const {
     const at::Tensor like = (*this)[name].toTensor();
@@ -120,7 +121,7 @@ class Call {
 };
 
 torch::jit::Stack forward(const Call& call, bool flash) {
-  // Like a real generator, it moves on with each draw.
+  // Like a real generator, it advances with each draw.
   at::Generator generator = at::globalContext().defaultGenerator({kType, 0});
   const at::Tensor seed =
       at::full({}, static_cast<std::int64_t>(generator.current_seed()), at::kLong);

@@ -45,7 +45,7 @@ const at::Tensor& resize(const at::Tensor& self, at::IntArrayRef size,
     self.unsafeGetTensorImpl()->set_storage_keep_dtype(
         empty(size, self.scalar_type(), {}, {}, {}, format).storage());
   TORCH_CHECK(self.numel() == 0 || self.numel() >= c10::multiply_integers(size),
-              "the stand-in cannot grow a tensor");
+              "the mock accelerator cannot grow a tensor");
   self.unsafeGetTensorImpl()->set_sizes_contiguous(size);
   return self;
 }
@@ -80,7 +80,7 @@ c10::IValue map_tensors(const c10::IValue& value,
   return tensors;
 }
 
-/// The CPU has no kernel for it, so the plain twin stands in.
+/// ATen has no CPU kernel for the fused RMSNorm backward, so use the reference implementation.
 bool run_fused_norm(const c10::OperatorHandle& op, torch::jit::Stack& stack) {
   if (op.schema().name() != "aten::_fused_rms_norm_backward") return false;
   const auto tensor = [&](const char* name) {
@@ -93,14 +93,14 @@ bool run_fused_norm(const c10::OperatorHandle& op, torch::jit::Stack& stack) {
   return true;
 }
 
-/// Nor for a half-precision product that gives fp32.
-bool run_widening_product(const c10::OperatorHandle& op, torch::jit::Stack& stack) {
+/// ATen has no CPU kernel for a half-precision matmul with an fp32 output either.
+bool run_matmul_to_fp32(const c10::OperatorHandle& op, torch::jit::Stack& stack) {
   if (op.schema().overload_name() != "dtype_out" || !op.schema().name().ends_with("mm"))
     return false;
   const std::size_t first = op.schema().name() == "aten::addmm" ? 1 : 0;
   const at::Tensor a = stack[first].toTensor();
   const at::Tensor b = stack[first + 1].toTensor();
-  if (a.scalar_type() != b.scalar_type()) violation("a product of two types");
+  if (a.scalar_type() != b.scalar_type()) violation("a matmul of two different dtypes");
   const at::Tensor out = stack.back().toTensor();
   reference::matmul(out, a.to(at::kFloat), b, first == 1 ? stack[0].toTensor() : at::Tensor());
   stack = {out};
@@ -110,7 +110,7 @@ bool run_widening_product(const c10::OperatorHandle& op, torch::jit::Stack& stac
 /// Runs the CPU's kernel on the same memory.
 void fallback(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const std::string& name = op.schema().name();
-  // On CUDA, these wait for the device to learn the size of their result, or to return a bool.
+  // On CUDA, these ops synchronize with the host to learn their result's size, or to return a bool.
   if (op.hasTag(at::Tag::dynamic_output_shape) || op.hasTag(at::Tag::data_dependent_output))
     ++Timeline::instance().counts.blocking_transfers;
   Timeline::instance().note_compute();
@@ -128,8 +128,7 @@ void fallback(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
           .second;
     });
   }
-  if (!run_fused_attention(op, call) && !run_fused_norm(op, call) &&
-      !run_widening_product(op, call))
+  if (!run_fused_attention(op, call) && !run_fused_norm(op, call) && !run_matmul_to_fp32(op, call))
     op.callBoxed(call);
   for (const auto& [device, host] : aliases) {
     if (device.sizes() != host.sizes()) on_host(resize(device, host.sizes(), {})).copy_(host);

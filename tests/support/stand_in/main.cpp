@@ -1,4 +1,4 @@
-// The whole of `train`, on the stand-in accelerator. Each rank ends by printing its counts.
+// The whole of `train`, on the mock accelerator. Each rank ends by printing its counts.
 
 #include <fmt/format.h>
 

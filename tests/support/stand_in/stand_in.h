@@ -7,7 +7,7 @@
 
 #include "lockstep/comm/accelerator.h"
 
-// An accelerator made of host memory, on LibTorch's PrivateUse1 device.
+// The mock accelerator: host memory, registered as LibTorch's PrivateUse1 device.
 
 namespace lockstep::stand_in {
 
@@ -24,9 +24,9 @@ bool is_pinned(const void* address);
 /// The same memory as a CPU tensor.
 at::Tensor on_host(const at::Tensor& tensor);
 
-/// Runs the op if it is one of CUDA's fused attention ops, by what those are documented to do.
+/// If the op is one of CUDA's fused attention ops, emulates its documented behaviour.
 bool run_fused_attention(const c10::OperatorHandle& op, torch::jit::Stack& stack);
 
-std::unique_ptr<NcclApi> make_nccl_double();
+std::unique_ptr<NcclApi> make_mock_nccl();
 
 }  // namespace lockstep::stand_in

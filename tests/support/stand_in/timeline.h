@@ -12,15 +12,15 @@ namespace lockstep::stand_in {
 inline constexpr std::int64_t kComputeStream = 0;
 inline constexpr std::int64_t kOtherStream = 1;
 
-/// Ends the process: the program did something that a real GPU would punish.
+/// Ends the process: the program did something that would be a bug on a real GPU.
 [[noreturn]] void violation(const std::string& what);
 
 /// Whether STAND_IN_FAULT asks this rank for that fault. Faults hit the last rank only.
 bool has_fault(const std::string& name);
 
-/// Two streams, as unforgiving as real ones may be. Compute work runs at once. A collective runs as
-/// late as the fences allow, and so does a copy to the host, so a missing fence gives wrong numbers
-/// or a violation every time rather than now and then.
+/// Simulates two streams with worst-case timing. Compute work runs at once. Collectives and copies
+/// to the host run as late as the event waits allow, so missing synchronization gives wrong numbers
+/// or a violation every time rather than occasionally.
 class Timeline {
  public:
   struct Event {

@@ -7,14 +7,15 @@
 
 namespace lockstep {
 
-/// `AttentionOp::backward` into new contiguous tensors. Where a kernel allocates its results
-/// anyway, that saves three copies.
+/// Like `AttentionOp::backward`, but returns new contiguous tensors. That saves three copies where
+/// a kernel allocates its results anyway.
 using AttentionGradientsOp = AttentionGradients(const AttentionProblem& problem,
                                                 const AttentionResult& result,
                                                 const at::Tensor& d_output);
 
-/// Ops that do the work of several simple ones in one pass. By default each is composed of the
-/// simple ops in the `Ops` that it is given; composed of the reference ops, it is the plain twin.
+/// Ops that do the work of several simple ops in one pass. The defaults (`composed::`) are unfused:
+/// they call the simple ops in the `Ops` that they are given. Given the reference ops, they are the
+/// reference implementation.
 struct FusedOps {
   ResidualNormOp residual_norm = composed::residual_norm();
   MlpActivationOp mlp_activation = composed::mlp_activation();
@@ -25,7 +26,8 @@ struct FusedOps {
   /// May be null.
   AttentionGradientsOp* attention_gradients = nullptr;
 
-  /// The simple ops that these came with, and do the work of.
+  /// The simple ops that these fused ops replace, so that `Ops::fused_in_use` can tell when a
+  /// caller has overridden one.
   struct Covered {
     ActivationOp activation;
     DropoutOp* dropout;

@@ -6,9 +6,9 @@ namespace lockstep {
 
 /// Where a fused op puts the gradient of a bias or of a norm's weight.
 struct GradientSlot {
-  /// fp32. Undefined where there is no such parameter, or it is frozen: nothing is computed then.
+  /// fp32. Undefined if the parameter is absent or frozen; its gradient is then not computed.
   at::Tensor sum;
-  /// Whether `sum` holds earlier micro-batches. Otherwise its content is never read.
+  /// Whether to add to `sum`, which holds earlier micro-batches. Otherwise `sum` is never read.
   bool accumulate = false;
 
   [[nodiscard]] bool wanted() const { return sum.defined(); }
@@ -23,7 +23,7 @@ struct GradientSlot {
       sum.copy_(gradient);
     }
   }
-  /// A bias's gradient is the sum of the rows of its output's.
+  /// A bias's gradient is the output's gradient summed over rows.
   void write_row_sum(const at::Tensor& rows) const {
     if (wanted()) write(rows.sum(0, /*keepdim=*/false, at::kFloat).view(-1));
   }

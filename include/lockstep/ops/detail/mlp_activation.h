@@ -11,13 +11,13 @@ struct Ops;
 
 struct MlpActivation {
   Activation kind = Activation::kGelu;
-  /// [rows, columns] with dense rows, as parts of one product's output are. `factor` is optional.
+  /// [rows, columns] with contiguous rows, e.g. slices of a matmul's output. `factor` is optional.
   at::Tensor x, factor;
   /// fp32, and optional.
   at::Tensor x_bias, factor_bias;
 };
 
-/// Where the backward pass writes. Each tensor may be the input that it is the gradient by.
+/// Outputs of the backward pass. Each gradient may alias the corresponding input.
 struct MlpActivationGradients {
   at::Tensor x, factor;
   GradientSlot x_bias, factor_bias;
@@ -25,8 +25,8 @@ struct MlpActivationGradients {
 
 struct MlpActivationOp {
   at::Tensor (*forward)(const Ops& ops, const MlpActivation& problem);
-  /// It may overwrite `dy`. With `restore_y` it leaves y there, which saves keeping y for the next
-  /// product's weight gradient.
+  /// May overwrite `dy`. With `restore_y` it recomputes y into `dy`, so y need not be saved for the
+  /// down projection's weight gradient.
   void (*backward)(const Ops& ops, const MlpActivation& problem, const at::Tensor& dy,
                    const MlpActivationGradients& gradients, bool restore_y);
 };

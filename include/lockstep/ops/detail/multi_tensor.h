@@ -5,22 +5,22 @@
 
 #include "lockstep/ops/adamw.h"
 
-// Ops on all of a model's tensors at once. Each is prepared for its tensors one time, and the
-// function that this returns then runs every step, in a fixed number of launches on a GPU.
+// Multi-tensor ops, like PyTorch's foreach ops. Each is called once with its tensors and returns a
+// function to call every step, which takes a fixed number of kernel launches on a GPU.
 
 namespace lockstep {
 
 struct Ops;
 
-/// Of flat fp32 tensors, at least one. The result is a scalar on their device.
+/// The squared L2 norm of one or more flat fp32 tensors, as a scalar on their device.
 using SquaredNormOp = std::function<at::Tensor()>(const Ops& ops,
                                                   const std::vector<at::Tensor>& tensors);
 
-/// A flat run of one parameter.
+/// A flat range of one parameter.
 struct AdamPiece {
   /// Without scales, the moments are fp32.
   QuantizedAdamTensors tensors;
-  /// Where defined, it gets the new values in half precision.
+  /// Optional: the half-precision copy of the weights, which receives the new values.
   at::Tensor operands;
   bool decays = false;
 
@@ -35,13 +35,14 @@ using MultiAdamWOp = AdamUpdate(const Ops& ops, const std::vector<AdamPiece>& pi
 /// A whole contiguous matrix or vector.
 struct AdafactorTensor {
   at::Tensor values, gradients, operands;
-  /// Running means of the squared gradient: a matrix's by row and by column, or a vector's own.
+  /// Moving averages of the squared gradient. A matrix has them per row and per column; a vector
+  /// has only `column_averages`, one per element.
   at::Tensor row_averages, column_averages;
   bool decays = false;
 };
 
-/// Adafactor as Trainer configures it: a given learning rate, no momentum, no scaling by the
-/// parameter. The tensors are those of AdamStep.
+/// Adafactor as Trainer configures it: no `relative_step`, no `scale_parameter` and no momentum.
+/// The tensors mean the same as in AdamStep.
 struct AdafactorStep {
   static constexpr double kEpsilon = 1e-30;
   static constexpr double kDecayPower = -0.8;
@@ -50,7 +51,7 @@ struct AdafactorStep {
   at::Tensor count, divisor, skip;
 };
 
-/// It may overwrite the gradients.
+/// May overwrite the gradients.
 using AdafactorUpdate = std::function<void(const AdafactorStep& step)>;
 using AdafactorOp = AdafactorUpdate(const Ops& ops, const std::vector<AdafactorTensor>& tensors);
 

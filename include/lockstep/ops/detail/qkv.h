@@ -4,17 +4,17 @@
 #include "lockstep/ops/detail/gradient_slot.h"
 #include "lockstep/ops/rotary.h"
 
-// All that lies between the QKV projection and attention: QK-norm and RoPE, where a model has them,
-// and on the way back the copies of dq, dk and dv into one matrix, and the biases' gradients.
+// The work between the QKV projection and attention. Forward: QK-norm and RoPE, if the model has
+// them. Backward also copies dq, dk and dv into one matrix, and computes the bias gradients.
 
 namespace lockstep {
 
 struct Ops;
 
-/// [rows, heads, head size], with dense rows.
+/// [rows, heads, head size], with contiguous rows.
 using Qkv = AttentionGradients;
 
-/// A norm over each head. Without a weight there is none, and without a bias it is RMSNorm.
+/// QK-norm over each head: disabled without a weight, and RMSNorm without a bias.
 struct HeadNorm {
   at::Tensor weight, bias;
 };
@@ -40,8 +40,8 @@ struct QkvSlots {
 struct QkvOp {
   /// Works in place, unless there is a QK-norm, whose backward pass needs its input.
   Qkv (*forward)(const Ops& ops, const QkvProblem& problem);
-  /// From the gradients by attention's inputs, which it may overwrite, to those by `projected`. The
-  /// two may be the same tensors.
+  /// `from` holds the gradients w.r.t. attention's inputs, and may be overwritten. `to` receives
+  /// the gradients w.r.t. `projected`. The two may alias.
   void (*backward)(const Ops& ops, const QkvProblem& problem, const Qkv& from, const Qkv& to,
                    const QkvSlots& slots);
 };

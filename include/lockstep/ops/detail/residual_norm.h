@@ -4,8 +4,8 @@
 #include "lockstep/ops/dropout.h"
 #include "lockstep/ops/norm.h"
 
-// sum = residual + dropout(branch), and y = norm(sum) in the precision of the next matrix product.
-// All tensors are contiguous. "Narrow" ones have that precision, and "wide" ones are fp32.
+// sum = residual + dropout(branch), and y = norm(sum) in `dtype`, the compute dtype of the next
+// matmul. All tensors are contiguous. Those named `wide` are fp32.
 
 namespace lockstep {
 
@@ -14,30 +14,31 @@ struct Ops;
 struct ResidualNormProblem {
   /// Its x is the residual stream.
   NormProblem norm;
-  /// Narrow. Without it, `sum` is the residual stream itself.
+  /// The output of attention or the MLP, in `dtype`. If undefined, `sum` is the residual stream.
   at::Tensor branch;
   DropoutMask mask;
   at::ScalarType dtype = at::kFloat;
-  /// Asks for y in fp32 too, as a post-norm block's residual stream.
-  bool wide_y = false;
+  /// Also return y in fp32, which a post-norm block uses as its residual stream.
+  bool y_fp32 = false;
 };
 
 struct ResidualNormResult {
-  at::Tensor sum, y, wide_y;
+  at::Tensor sum, y, y_fp32;
   NormStatistics statistics;
 };
 
-/// The gradient by `sum`, which is that by the residual stream too, and the one by the branch.
+/// The gradients w.r.t. the residual stream (equal to that w.r.t. `sum`) and w.r.t. the branch.
 struct ResidualGradient {
-  /// fp32; or, to save traffic, bf16: what is left of the gradient after `branch`, its rounding.
+  /// fp32, unless the gradient is split into two bf16 terms to save memory traffic. Then `branch`
+  /// is the rounded gradient and this is the rounding error.
   at::Tensor residual;
-  /// Narrow, and may be the same tensor as `residual`.
+  /// In the compute dtype. May alias `residual`.
   at::Tensor branch;
 
   [[nodiscard]] bool is_split() const {
     return residual.defined() && residual.scalar_type() != at::kFloat;
   }
-  [[nodiscard]] at::Tensor wide() const {
+  [[nodiscard]] at::Tensor fp32() const {
     return is_split() ? residual.to(at::kFloat).add_(branch) : residual;
   }
 };
@@ -46,20 +47,20 @@ struct ResidualNormBackward {
   /// Its x is `sum`.
   NormProblem norm;
   NormStatistics statistics;
-  /// The gradient by y is the sum of those of these two that are defined.
-  at::Tensor dy, wide_dy;
-  /// In a pre-norm model, `sum` goes on down the residual stream. This came back from there.
+  /// The gradient w.r.t. y is the sum of these two. Either may be undefined.
+  at::Tensor dy, dy_fp32;
+  /// In a pre-norm model, the gradient that reaches `sum` through the skip connection.
   ResidualGradient later;
   at::ScalarType dtype = at::kFloat;
   bool has_branch = false;
-  /// Whether the result may be split, as it can be where it becomes the next call's `later`.
+  /// Allows a split result, which suits a caller that passes it on as the next call's `later`.
   bool may_split = false;
   DropoutMask mask;
   GradientSlot weight, bias, branch_bias;
 
   [[nodiscard]] at::Tensor whole_dy() const {
-    if (!dy.defined()) return wide_dy;
-    return wide_dy.defined() ? wide_dy.add(dy) : dy.to(at::kFloat);
+    if (!dy.defined()) return dy_fp32;
+    return dy_fp32.defined() ? dy_fp32.add(dy) : dy.to(at::kFloat);
   }
 };
 

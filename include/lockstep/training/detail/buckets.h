@@ -10,7 +10,7 @@ namespace lockstep {
 Sharding make_sharding(const Rank& rank, std::int64_t length, const Job& job);
 
 /// Runs every collective of a step once, at each size that it will have. NCCL connects and
-/// allocates for an algorithm on first use, which could fail once the weights fill the card.
+/// allocates for an algorithm on first use, which could fail once the weights fill the GPU.
 void warm_up_collectives(Rank& rank, const Architecture& architecture, const Job& job);
 
 }  // namespace lockstep

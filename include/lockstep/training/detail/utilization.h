@@ -5,13 +5,13 @@
 #include "lockstep/comm/device_choice.h"
 #include "lockstep/models/batch.h"
 
-// The two sides of MFU, the share of a card's peak FLOP/s that training reaches.
+// The two sides of MFU, the share of a GPU's peak FLOP/s that training reaches.
 
 namespace lockstep {
 
-/// FLOP/s of dense matrix products that sum in fp32, as NVIDIA publishes them.
+/// FLOP/s of dense matmuls that accumulate in fp32, as NVIDIA publishes them.
 struct PeakRates {
-  /// `tf32` is 0 on a card without it.
+  /// `tf32` is 0 on a GPU without it.
   double fp32, tf32, half;
 
   [[nodiscard]] double of(const HardwareSettings& settings) const {
@@ -20,11 +20,11 @@ struct PeakRates {
   }
 };
 
-/// Empty for a card that the table lacks, and for a MIG instance.
+/// Empty for a GPU that the table lacks, and for a MIG instance.
 std::optional<PeakRates> peak_rates(const Gpu& gpu);
 
-/// Of the products, attention's included, that the batch's gradients need: none for padding, masked
-/// scores, recomputation or frozen weights' gradients, and LoRA's small ones left out.
+/// The FLOPs of the matmuls that the batch's gradients need, attention's included. Padding, masked
+/// scores, recomputation, frozen weights' gradients and LoRA's small matmuls do not count.
 double training_flops(const Architecture& model, const Batch& batch);
 
 }  // namespace lockstep

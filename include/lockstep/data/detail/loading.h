@@ -1,0 +1,31 @@
+#pragma once
+
+#include "lockstep/data/corpus.h"
+#include "lockstep/data/detail/layout.h"
+
+namespace lockstep::data {
+
+struct CorpusSettings {
+  DataSettings data;
+  /// Decides the validation split.
+  std::uint64_t seed = 0;
+  /// Without evaluation, nothing is split off.
+  bool evaluates = true;
+};
+
+CorpusSettings corpus_settings(const Job& job);
+
+/// As `lockstep::load_corpus`, for any layout.
+Corpus load_corpus(const CorpusSettings& settings, const Layout& layout, const Tokenizer& tokenizer,
+                   const CorpusOptions& options);
+
+/// The examples of `input_file` in order, with the warnings for the log.
+struct InputFile {
+  std::shared_ptr<const Dataset> examples;
+  std::vector<std::string> warnings;
+};
+InputFile load_input_file(const std::filesystem::path& input_file, const DataSettings& settings,
+                          const Layout& layout, const Tokenizer& tokenizer,
+                          const CorpusOptions& options);
+
+}  // namespace lockstep::data

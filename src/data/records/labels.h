@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "../store/store_spec.h"
+#include "../store/token_store.h"
+
+namespace lockstep::data {
+
+/// The files of one key, tokenized.
+struct Source {
+  StoreSpec spec;
+  std::shared_ptr<const TokenStore> store;
+};
+
+/// Turns the labels of one store into what the model learns.
+struct LabelMap {
+  /// A number x becomes (x - low) / width.
+  double low = 0;
+  double width = 1;
+  /// The number that each of the store's label names stands for.
+  std::vector<double> named;
+
+  float operator()(const StoreEntry& entry) const {
+    const bool numeric = entry.label_name == StoreEntry::kNumericLabel;
+    return static_cast<float>(((numeric ? entry.label : named[entry.label_name]) - low) / width);
+  }
+};
+
+/// Class names by index: the model's if they include all names in the training files, else the
+/// files' names, sorted. Empty for one label, or for classes given as numbers.
+std::vector<std::string> choose_class_names(std::span<const Source> sources,
+                                            const CorpusOptions& options);
+
+/// Checks every label, and names the line of the first that is wrong.
+LabelMap map_labels(const Source& source, const std::vector<std::string>& class_names,
+                    LabelRange range, std::int64_t num_labels);
+
+}  // namespace lockstep::data

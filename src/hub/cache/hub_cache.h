@@ -1,0 +1,53 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "lease.h"
+#include "lockstep/base/files.h"
+
+namespace lockstep {
+
+bool is_commit(std::string_view text);
+
+/// One model's part of the cache that huggingface_hub uses: `blobs/<etag>` hold the content,
+/// `snapshots/<commit>/` link to them, and `refs/<revision>` name commits.
+class HubCache {
+ public:
+  /// `setting` is the key or variable that moves `root`, for messages.
+  HubCache(const fs::path& root, std::string setting, const std::string& model);
+
+  /// Empty when the revision has never been fetched.
+  [[nodiscard]] std::string commit_of(const std::string& revision) const;
+  [[nodiscard]] fs::path snapshot(const std::string& commit) const;
+  [[nodiscard]] bool has(const std::string& commit, const std::string& file) const;
+  [[nodiscard]] bool is_known_absent(const std::string& commit, const std::string& file) const;
+  [[nodiscard]] fs::path blob(const std::string& etag) const;
+
+  struct Lock {
+    /// huggingface_hub takes the same one.
+    FileLock flock;
+    Lease lease;
+  };
+
+  /// Held while writing or linking the blob.
+  [[nodiscard]] Lock lock(const std::string& etag, const Heartbeat& heartbeat) const;
+  /// Makes the blob a link to the same one in `other`. False if that is not possible.
+  [[nodiscard]] bool borrow(const HubCache& other, const std::string& etag) const;
+  void link(const std::string& commit, const std::string& file, const std::string& etag) const;
+  void remove_abandoned_downloads() const;
+
+  // These two only avoid later requests, so failing to write to a read-only cache is not an error.
+  void record_commit(const std::string& revision, const std::string& commit,
+                     const Heartbeat& heartbeat) const;
+  void record_absent(const std::string& commit, const std::string& file) const;
+
+ private:
+  void create_folder(const fs::path& folder) const;
+
+  std::string setting_;
+  fs::path folder_;
+  fs::path locks_;
+};
+
+}  // namespace lockstep

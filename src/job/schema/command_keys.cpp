@@ -1,0 +1,117 @@
+#include "lockstep/job/detail/command_keys.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+
+#include "lockstep/base/error.h"
+
+namespace lockstep {
+namespace {
+
+bool is_one_of(std::string_view key, std::initializer_list<std::string_view> keys) {
+  return std::ranges::count(keys, key) > 0;
+}
+
+// clang-format off
+bool selects_tokenizer(std::string_view key) {
+  return is_one_of(key, {"model_name_or_path", "model_revision", "tokenizer_name", "bos_token",
+                         "eos_token", "pad_token", "additional_special_tokens", "token",
+                         "cache_dir", "encoding", "ddp_timeout"});
+}
+
+bool selects_devices(std::string_view key) {
+  return is_one_of(key, {"devices", "threads", "bf16", "fp16", "tf32", "ddp_timeout"});
+}
+
+bool runs_a_model(std::string_view key) {
+  return selects_tokenizer(key) || selects_devices(key) ||
+         is_one_of(key, {"task", "trust_remote_code", "reference_ops", "strict_ops",
+                         "column_names"});
+}
+
+bool reads_pairs(std::string_view key) {
+  return is_one_of(key, {"pair_columns", "label_column", "group_column", "num_labels",
+                         "max_length", "per_device_eval_batch_size"});
+}
+
+bool reads_held_out_data(std::string_view key) {
+  return is_one_of(key, {"train_file", "validation_file", "test_file",
+                         "validation_split_percentage", "shuffle_split", "max_eval_samples", "seed",
+                         "text_column", "line_by_line", "block_size", "prompt_column",
+                         "response_column", "label_range", "loss"});
+}
+
+bool steers_generation(std::string_view key) {
+  return is_one_of(key, {"prompt", "input_file", "prompt_column", "max_new_tokens", "do_sample",
+                         "temperature", "top_k", "top_p", "seed"});
+}
+// clang-format on
+
+std::string_view inputs_of(Command command) {
+  switch (command) {
+    case Command::kTrain:
+      return "train_file and sample_prompts";
+    case Command::kEval:
+      return "validation_file and test_file";
+    case Command::kGenerate:
+      return "prompt or input_file";
+    case Command::kDoctor:
+      return "no input";
+    default:
+      return "input_file";
+  }
+}
+
+bool is_training_input(std::string_view key) {
+  return is_one_of(key, {"train_file", "validation_file", "test_file", "sample_prompts"});
+}
+
+}  // namespace
+
+std::string_view command_name(Command command) {
+  constexpr auto kNames = std::to_array<std::string_view>(
+      {"train", "eval", "score", "generate", "tokenize", "doctor", "help", "version"});
+  return kNames.at(static_cast<std::size_t>(command));
+}
+
+bool reads_key(Command command, std::string_view key) {
+  switch (command) {
+    case Command::kTrain:
+      return !is_one_of(key, {"input_file", "prompt"});
+    case Command::kEval:
+      return runs_a_model(key) || reads_pairs(key) || reads_held_out_data(key);
+    case Command::kScore:
+      return runs_a_model(key) || reads_pairs(key) || key == "input_file";
+    case Command::kGenerate:
+      return runs_a_model(key) || steers_generation(key);
+    case Command::kTokenize:
+      return selects_tokenizer(key) || is_one_of(key, {"input_file", "max_length"});
+    case Command::kDoctor:
+      return selects_devices(key);
+    default:
+      return false;
+  }
+}
+
+std::string check_ignored_flags(const CommandLine& invocation) {
+  const Command command = invocation.command;
+  const std::string name =
+      command == Command::kTrain ? "training" : fmt::format("`train {}`", command_name(command));
+  std::vector<std::string> ignored;
+  std::ranges::copy_if(invocation.flags, std::back_inserter(ignored),
+                       [&](const std::string& key) { return !reads_key(command, key); });
+  // Like its file, a training job's whole command line may be reused, data and all.
+  const bool reuses_job = invocation.flags.contains("train_file") &&
+                          std::ranges::any_of(ignored, [](const std::string& key) {
+                            return reads_key(Command::kTrain, key) && !is_training_input(key);
+                          });
+  for (const std::string& key : ignored) {
+    if (!reads_key(Command::kTrain, key) || (is_training_input(key) && !reuses_job))
+      throw InputError("--{} would not be read: {} takes {}", key, name, inputs_of(command));
+  }
+  return ignored.empty() ? "" : fmt::format("{} ignores --{}", name, fmt::join(ignored, ", --"));
+}
+
+}  // namespace lockstep

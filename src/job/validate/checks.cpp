@@ -1,0 +1,161 @@
+#include <algorithm>
+
+#include "lockstep/base/error.h"
+#include "lockstep/job/detail/scheduler_options.h"
+#include "rules.h"
+
+namespace lockstep {
+namespace {
+
+void require(bool condition, std::string_view message) {
+  if (!condition) throw InputError("{}", message);
+}
+
+void check_columns(const Job& job, Command command) {
+  const TextSettings& text = job.text;
+  require(
+      text.prompt_column.empty() == text.response_column.empty() || command == Command::kGenerate,
+      "prompt_column and response_column go together; set both, or text_column alone");
+  if (!text.response_column.empty() && !text.prompt_column.empty()) {
+    require(text.text_column.empty(), "set either text_column or prompt_column, not both");
+    require(!text.block_size,
+            "block_size would join prompts and responses into one stream; set max_length instead");
+  }
+  const std::size_t columns = job.pairs.pair_columns.size();
+  require(columns == 0 || columns == 2,
+          "pair_columns must name two columns, such as [sentence1, sentence2]");
+}
+
+void check_labels(const PairSettings& pairs) {
+  const bool classes = pairs.num_labels.value_or(1) > 1;
+  if (pairs.num_labels && pairs.loss) {
+    require(classes == (pairs.loss == PairLoss::kCrossEntropy),
+            "loss and num_labels disagree: bce and mse need num_labels 1, cross_entropy 2 or more");
+  }
+  require(!classes || pairs.label_range == PairSettings().label_range,
+          "label_range is for scores, but num_labels asks for classes; remove one of them");
+}
+
+void check_contradictions(const Job& job, Command command) {
+  require(!job.hardware.bf16 || !job.hardware.fp16, "set either bf16 or fp16, not both");
+  static_cast<void>(SchedulerOptions(job.schedule));
+  require(!job.generation.do_sample || job.generation.temperature > 0,
+          "do_sample needs a temperature above 0");
+  const BatchSettings& batch = job.batch;
+  require(batch.per_device_train_batch_size <= INT32_MAX / batch.gradient_accumulation_steps &&
+              batch.global_batch_size <= INT32_MAX && batch.per_device_eval_batch_size <= INT32_MAX,
+          "a batch holds over two billion examples; lower the batch sizes or "
+          "gradient_accumulation_steps");
+  check_columns(job, command);
+  check_labels(job.pairs);
+}
+
+void check_evaluation(const Job& job) {
+  const EvaluationSettings& evaluation = job.evaluation;
+  if (evaluation.eval_strategy == Strategy::kNo) {
+    require(!evaluation.early_stopping_patience,
+            "early_stopping_patience needs evaluation; set eval_strategy to epoch or steps");
+    require(!follows_metric(job.schedule.lr_scheduler_type),
+            "this lr_scheduler_type needs evaluation; set eval_strategy to epoch or steps");
+    require(job.output.save_strategy != Strategy::kBest || evaluation.do_eval,
+            "save_strategy best needs evaluation; set eval_strategy to epoch or steps");
+    require(!evaluation.eval_on_start,
+            "eval_on_start needs evaluation; set eval_strategy to epoch or steps");
+  } else {
+    require(!job.data.validation_file.empty() || job.data.validation_split_percentage != 0,
+            "eval_strategy needs a validation_file, or a validation_split_percentage above 0");
+  }
+}
+
+void check_training_model(const ModelSettings& model) {
+  if (!model.model_name_or_path.empty()) {
+    require(model.config_overrides.empty(),
+            "config_overrides is for training from scratch; remove it or model_name_or_path");
+    return;
+  }
+  require(!model.config_name.empty() || !model.model_type.empty(),
+          "no model is given; set model_name_or_path, or config_name or model_type to train from "
+          "scratch");
+  require(!model.tokenizer_name.empty(),
+          "training from scratch needs tokenizer_name: a folder, a Hub name or `bytes`");
+}
+
+void check_lora(const Job& job) {
+  constexpr std::int64_t kMostRank = 65536;
+  require(job.lora.lora_rank <= kMostRank, "lora_rank is above 65536; 8 to 64 is usual");
+  if (job.lora.lora_rank > 0) {
+    require(!job.model.model_name_or_path.empty(),
+            "lora_rank adapts a pretrained model; set model_name_or_path");
+    return;
+  }
+  std::error_code no_folder;
+  if (std::filesystem::exists(
+          std::filesystem::path(job.model.model_name_or_path) / "adapter_config.json", no_folder))
+    return;
+  const std::string_view key =
+      first_changed(job, {"lora_alpha", "lora_dropout", "lora_target_modules", "frozen_dtype"});
+  if (!key.empty()) throw InputError("{} is for LoRA; set lora_rank or remove the key", key);
+}
+
+void check_training(const Job& job, TaskList tasks) {
+  check_training_model(job.model);
+  check_lora(job);
+  require(!job.data.train_file.empty(),
+          "no training data is given; set train_file, or use `train eval` to evaluate only");
+  require(!job.output.output_dir.empty() || job.output.dry_run,
+          "set output_dir, the folder for the trained model");
+  check_task_keys(job, tasks);
+  check_evaluation(job);
+  check_task_metric(job, tasks);
+}
+
+}  // namespace
+
+std::string_view first_changed(const Job& job, const std::vector<std::string_view>& keys) {
+  const auto values = all_keys(job);
+  const auto defaults = all_keys(Job());
+  for (const std::string_view key : keys) {
+    if (values.at(std::string(key)) != defaults.at(std::string(key))) return key;
+  }
+  return {};
+}
+
+void check_job(const Invocation& invocation, TaskList tasks) {
+  const Job& job = invocation.job;
+  const bool has_model = !job.model.model_name_or_path.empty();
+  check_contradictions(job, invocation.command);
+  switch (invocation.command) {
+    case Command::kTrain:
+      check_training(job, tasks);
+      break;
+    case Command::kEval:
+      require(has_model, "`train eval` needs model_name_or_path");
+      require(!job.data.validation_file.empty() || !job.data.test_file.empty() ||
+                  !job.data.train_file.empty(),
+              "`train eval` needs validation_file or test_file, or a train_file to split");
+      if (invocation.given.contains("task")) check_task_keys(job, tasks);
+      break;
+    case Command::kScore:
+      require(has_model, "`train score` needs model_name_or_path");
+      require(!job.input_file.empty(), "`train score` needs input_file");
+      check_task_command(job, tasks, Command::kScore, "score");
+      break;
+    case Command::kGenerate:
+      require(has_model, "`train generate` needs model_name_or_path");
+      require(job.input_file.empty() || job.generation.prompt.empty(),
+              "`train generate` takes either prompt or input_file, not both");
+      check_task_command(job, tasks, Command::kGenerate, "generate");
+      break;
+    case Command::kTokenize:
+      require(has_model || !job.model.tokenizer_name.empty(),
+              "`train tokenize` needs model_name_or_path or tokenizer_name");
+      require(!job.input_file.empty(), "`train tokenize` needs input_file");
+      break;
+    case Command::kDoctor:
+    case Command::kHelp:
+    case Command::kVersion:
+      break;
+  }
+}
+
+}  // namespace lockstep

@@ -1,0 +1,56 @@
+#include "lockstep/tasks/detail/collate.h"
+
+#include "lockstep/base/hash.h"
+#include "lockstep/ops/transfer.h"
+
+namespace lockstep {
+namespace {
+
+/// `input_of(sequence, targets)` gives what the model reads, and appends the sequence's targets.
+template <class Target, class InputOf>
+Batch collate(std::span<const KeyedExample> examples, const Model& model, const InputOf& input_of) {
+  std::vector<SequenceInput> inputs;
+  std::vector<Target> targets;
+  std::vector<std::int32_t> example_offsets = {0};
+  for (const auto& [example, key] : examples) {
+    const std::vector<Sequence> sequences = sequences_of(example);
+    for (std::size_t i = 0; i < sequences.size(); ++i) {
+      // mix(key, i) is taken: it is the dropout key of the first sequence's token i.
+      inputs.emplace_back(input_of(sequences[i], targets)).dropout_key =
+          i == 0 ? key : mix(~key, i);
+    }
+    example_offsets.push_back(static_cast<std::int32_t>(inputs.size()));
+  }
+  Batch batch = pack(inputs, model.architecture, model.device());
+  batch.targets = upload(targets, model.device());
+  batch.example_offsets = std::move(example_offsets);
+  return batch;
+}
+
+SequenceInput next_token_input(const Sequence& sequence, std::vector<std::int64_t>& targets) {
+  // The last token predicts nothing, so it is a target only.
+  SequenceInput input{.tokens = sequence.tokens.first(sequence.tokens.size() - 1), .outputs = 0};
+  for (const TokenSpan span : sequence.targets) {
+    input.output_spans.push_back({span.begin - 1, span.end - 1});
+    const auto tokens = sequence.tokens.subspan(span.begin, span.size());
+    targets.insert(targets.end(), tokens.begin(), tokens.end());
+  }
+  return input;
+}
+
+SequenceInput labelled_input(const Sequence& sequence, std::vector<float>& labels) {
+  labels.push_back(sequence.label);
+  return {.tokens = sequence.tokens, .second_type_start = sequence.second_type_start};
+}
+
+}  // namespace
+
+Batch collate_next_tokens(std::span<const KeyedExample> examples, const Model& model) {
+  return collate<std::int64_t>(examples, model, next_token_input);
+}
+
+Batch collate_labels(std::span<const KeyedExample> examples, const Model& model) {
+  return collate<float>(examples, model, labelled_input);
+}
+
+}  // namespace lockstep

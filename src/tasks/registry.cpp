@@ -1,0 +1,59 @@
+#include "lockstep/tasks/detail/registry.h"
+
+#include <algorithm>
+
+#include "lockstep/base/error.h"
+
+namespace lockstep {
+
+// Each is defined in the task's own file.
+TaskEntry causal_lm_task();
+TaskEntry cross_encoder_task();
+
+std::vector<TaskEntry>& task_registry() {
+  static std::vector<TaskEntry> entries = {causal_lm_task(), cross_encoder_task()};
+  return entries;
+}
+
+std::vector<TaskRules> registered_task_rules() {
+  std::vector<TaskRules> rules;
+  for (const TaskEntry& entry : task_registry()) rules.push_back(entry.rules);
+  return rules;
+}
+
+const TaskEntry& find_task(const Job& job) {
+  const std::string name = task_name(job);
+  for (const TaskEntry& entry : task_registry()) {
+    if (entry.rules.name == name) return entry;
+  }
+  throw InputError("task: there is no task {}", name);
+}
+
+const TaskEntry& default_task(const Architecture& model) {
+  return *std::ranges::find(task_registry(), model.family_head(), &TaskEntry::head);
+}
+
+TaskKind task_of(const ModelSource& source) {
+  Job job;
+  set_task(job, default_task(source.architecture).rules.name);
+  return job.task;
+}
+
+std::unique_ptr<Task> make_task(const Job& job, ModelSource& source, Purpose purpose) {
+  const TaskEntry& entry = find_task(job);
+  Architecture& model = source.architecture;
+  if (entry.head != model.family_head()) {
+    std::string served;
+    for (const TaskEntry& other : task_registry()) {
+      if (other.head == model.family_head())
+        served += fmt::format("{}`task: {}`", served.empty() ? "" : " or ", other.rules.name);
+    }
+    throw InputError("{}: a {} model is {}, so it supports only {}", source.config.source(),
+                     source.config.text("model_type"), model.decoder ? "a decoder" : "an encoder",
+                     served);
+  }
+  model.head = entry.head;
+  return entry.make(job, source, purpose);
+}
+
+}  // namespace lockstep

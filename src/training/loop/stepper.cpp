@@ -1,0 +1,156 @@
+#include "lockstep/training/stepper.h"
+
+#include <ATen/ops/stack.h>
+#include <ATen/record_function.h>
+
+#include "lockstep/base/hash.h"
+#include "lockstep/ops/transfer.h"
+#include "lockstep/optim/clipping.h"
+#include "lockstep/training/detail/buckets.h"
+#include "lockstep/training/detail/memory_advice.h"
+#include "lockstep/training/detail/utilization.h"
+
+namespace lockstep {
+namespace {
+
+/// Keeps the dropout keys apart from the other uses of the seed.
+constexpr std::uint64_t kDropoutStream = 0xd209;
+constexpr std::uint64_t kFusedDropoutStream = 0xf05e;
+
+}  // namespace
+
+Stepper::Stepper(Rank& rank, Workload& workload, const Job& job, const DistributedSampler& sampler)
+    : rank_(&rank),
+      workload_(&workload),
+      job_(&job),
+      sampler_(&sampler),
+      sharding_(make_sharding(rank, workload.model->parameters.values().numel(), job)),
+      reducer_(workload.model->parameters, sharding_, rank.collectives()),
+      gathers_values_(sharding_.sharded() || !rank.all_round_alike()),
+      scaler_(job.hardware.fp16, rank.device()) {
+  workload.model->parameters.allocate_gradients();
+  optimizer_ = make_optimizer(job.optimizer, workload.model->parameters, sharding_, workload.ops);
+  own_squared_norm_ =
+      workload.ops.fused_in_use().squared_norm(workload.ops, reducer_.own_gradients());
+}
+
+PreparedStep Stepper::prepare(std::int64_t index) const {
+  PreparedStep step{.index = index, .clock = PhaseClock(rank_->device())};
+  step.clock.enter(kData);
+  step.share = sampler_->share(index, rank_->world().rank());
+  const std::uint64_t epoch_key = mix(mix(job_->schedule.seed, kDropoutStream), step.share.epoch);
+  for (const std::vector<std::int64_t>& indices : step.share.micro_batches) {
+    std::vector<KeyedExample> examples;
+    examples.reserve(indices.size());
+    for (const std::int64_t i : indices)
+      examples.push_back({workload_->corpus.train->at(i), mix(epoch_key, i)});
+    step.batches.push_back(workload_->task->collate(examples, *workload_->model));
+  }
+  step.clock.stop();
+  return step;
+}
+
+at::Tensor Stepper::compute_gradients(PreparedStep& step) {
+  Model& model = *workload_->model;
+  const at::Tensor gradient_scale = scaler_.scale().div(step.share.targets);
+  const std::uint64_t rank_key =
+      mix(mix(mix(job_->schedule.seed, kFusedDropoutStream), step.index), rank_->world().rank());
+  at::Tensor loss = gradient_scale.new_zeros({});
+  model.parameters.forget_gradients();
+  if (step.batches.empty()) model.parameters.gradients().zero_();
+  for (std::size_t i = 0; i < step.batches.size(); ++i) {
+    Pass pass{.ops = &workload_->ops,
+              .batch = &step.batches[i],
+              .training = true,
+              .recompute = job_->hardware.gradient_checkpointing,
+              .fused_dropout_seed = mix(rank_key, i)};
+    pass.gradients_final_from = [this,
+                                 is_last = i + 1 == step.batches.size()](std::int64_t offset) {
+      if (is_last) reducer_.reduce_from(offset);
+      rank_->world().beat();
+    };
+    pass.turned = [&step](bool backward) { step.clock.enter(backward ? kBackward : kForward); };
+    step.clock.enter(kForward);
+    loss.add_(workload_->task->train(model, pass, gradient_scale));
+  }
+  return loss;
+}
+
+QueuedStep Stepper::run(PreparedStep step, double learning_rate) {
+  const at::Tensor own_loss = compute_gradients(step);
+  return update(std::move(step), own_loss, learning_rate);
+}
+
+QueuedStep Stepper::run(PreparedStep step, double learning_rate, std::exception_ptr& failure) {
+  at::Tensor own_loss;
+  try {
+    own_loss = compute_gradients(step);
+  } catch (const std::exception& error) {
+    if (!is_out_of_memory(error)) throw;
+    failure = std::current_exception();
+    own_loss = workload_->model->parameters.values().new_full({}, NAN);
+  }
+  return update(std::move(step), own_loss, learning_rate);
+}
+
+QueuedStep Stepper::update(PreparedStep step, const at::Tensor& own_loss, double learning_rate) {
+  const at::Device device = rank_->device();
+
+  RECORD_USER_SCOPE("lockstep::optimizer");
+  step.clock.enter(kWait);
+  reducer_.finish();
+  step.clock.enter(kOptimizer);
+  const at::Tensor totals = at::stack({own_loss, own_squared_norm_()});
+  step.clock.enter(kWait);
+  rank_->collectives().all_reduce(totals);
+  rank_->collectives().join();
+
+  step.clock.enter(kOptimizer);
+  const at::Tensor loss = totals[0].div(step.share.targets);
+  const at::Tensor norm = totals[1].sqrt().div(scaler_.scale());
+  const at::Tensor skip = totals.isfinite().all().logical_not().to(at::kFloat);
+  const at::Tensor divisor =
+      clipping_divisor(norm, job_->optimizer.max_grad_norm).mul(scaler_.scale());
+  const at::Tensor status = at::stack({loss, norm, scaler_.scale(), skip});
+
+  optimizer_->step({step.index, learning_rate, divisor, skip});
+  scaler_.update(skip);
+  if (gathers_values_) {
+    step.clock.enter(kWait);
+    reducer_.gather_values();
+    step.clock.enter(kOptimizer);
+    // The optimizer has cast only this rank's shard to half precision.
+    workload_->model->parameters.refresh_operands();
+  }
+
+  const at::Tensor on_host = staging_tensor(status.numel(), at::kFloat, device);
+  on_host.copy_(status, /*non_blocking=*/true);
+  step.clock.stop();
+  std::int64_t own_tokens = 0;
+  double own_flops = 0;
+  for (const Batch& batch : step.batches) {
+    own_tokens += batch.tokens.size(0);
+    if (rank_->gpu() != nullptr) own_flops += training_flops(workload_->model->architecture, batch);
+  }
+  return {step.index, step.share.examples,   step.share.tokens, own_tokens, learning_rate,
+          on_host,    std::move(step.clock), own_flops};
+}
+
+StepOutcome Stepper::read(const QueuedStep& step) const {
+  rank_->world().wait_until([&] {
+    rank_->collectives().check();
+    return step.clock.reached();
+  });
+  const float* status = step.status.const_data_ptr<float>();
+  StepOutcome outcome{status[0], status[1], status[2], status[3] != 0};
+  step.clock.add_to(outcome.seconds);
+  return outcome;
+}
+
+std::vector<StateTensor> Stepper::state() const {
+  std::vector<StateTensor> tensors = optimizer_->state();
+  for (StateTensor& tensor : scaler_.state()) tensors.push_back(std::move(tensor));
+  return tensors;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,174 @@
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "lockstep/base/rounding.h"
+#include "lockstep/job/command_line.h"
+#include "lockstep/models/detail/ops_target.h"
+#include "lockstep/report/format.h"
+#include "lockstep/training/detail/utilization.h"
+#include "lockstep/training/plan.h"
+#include "resources.h"
+
+namespace lockstep {
+namespace {
+
+std::string line(std::string_view topic, std::string_view text) {
+  return fmt::format("\n  {:<12} {}", topic, text);
+}
+
+const char* type_name(at::ScalarType dtype) {
+  if (dtype == at::kFloat) return "fp32";
+  return dtype == at::kHalf ? "fp16" : "bf16";
+}
+
+/// What an fp32 job gives up on a GPU with tensor cores; empty for any other job.
+std::string tensor_core_line(const Rank& rank) {
+  constexpr int kFirstWithTensorCores = 70;
+  const Gpu* gpu = rank.gpu();
+  if (gpu == nullptr || gpu->compute_capability < kFirstWithTensorCores ||
+      rank.dtype() != at::kFloat || rank.settings().tf32) {
+    return "";
+  }
+  const bool has_bf16 = gpu->compute_capability >= kAmpere;
+  const auto rates = peak_rates(*gpu);
+  const std::string gain =
+      rates ? fmt::format("{:.0f} times as fast ({:.0f} against {:.0f} TFLOP/s)",
+                          rates->half / rates->fp32, rates->half / 1e12, rates->fp32 / 1e12)
+            : "several times as fast";
+  return line("speed",
+              fmt::format("fp32 matmuls leave the tensor cores idle; with `{}` their peak is {}",
+                          has_bf16 ? "bf16: auto" : "fp16: true", gain));
+}
+
+std::string model_lines(const Job& job, const Workload& workload) {
+  const Parameters& parameters = workload.model->parameters;
+  std::int64_t elements = 0;
+  for (const Parameter* weight : parameters.model_weights()) elements += weight->elements();
+  std::string text = line(
+      "model",
+      fmt::format("{} {}, {}", workload.source.config.text("model_type"),
+                  workload.source.weights ? "from " + job.model.model_name_or_path : "from scratch",
+                  format_count(elements, "parameter")));
+  if (const auto& lora = workload.source.architecture.lora) {
+    text += line("LoRA", fmt::format("{}rank {} on {}; {} trained, the rest frozen in {}",
+                                     workload.source.adapter ? "the given adapter goes on: " : "",
+                                     lora->rank, format_count(std::ssize(lora->targets), "layer"),
+                                     format_count(parameters.elements(), "parameter"),
+                                     type_name(lora->frozen_dtype)));
+  }
+  return text;
+}
+
+/// Empty for a validation split, which has no files of its own.
+std::string files_line(const Corpus& corpus, const std::string& key) {
+  const auto found = corpus.read.find(key);
+  if (found == corpus.read.end()) return "";
+  const auto& [files, columns] = found->second;
+  return line("", fmt::format("from {}{}", format_count(files, "file"),
+                              columns.empty()
+                                  ? ""
+                                  : fmt::format(", column{} {:?}", columns.size() > 1 ? "s" : "",
+                                                fmt::join(columns, ", "))));
+}
+
+std::string data_lines(const Corpus& corpus) {
+  std::string text;
+  for (const auto& [topic, key, dataset] : {std::tuple{"training", "train_file", corpus.train},
+                                            {"validation", "validation_file", corpus.validation},
+                                            {"test", "test_file", corpus.test}}) {
+    if (!dataset) continue;
+    const DatasetTotals totals = dataset->totals();
+    text += line(topic,
+                 fmt::format("{}, {}, {} truncated to {}", format_count(dataset->size(), "example"),
+                             format_count(totals.tokens, "token"), format_count(totals.cut),
+                             format_count(corpus.max_length, "token")));
+    text += files_line(corpus, key);
+  }
+  if (corpus.skipped > 0)
+    text += line("skipped", format_count(corpus.skipped, "record") + " with nothing to learn from");
+  return text;
+}
+
+/// Whether another number of ranks would give this model.
+std::string rank_invariance_line(const Plan& plan, const Rank& rank, const Job& job,
+                                 const Workload& workload) {
+  const bool fused_dropout = !rank.device().is_cpu() &&
+                             ops_target(workload.source.architecture).attention_dropout &&
+                             workload.ops.attention.forward != reference::attention().forward;
+  if (fused_dropout)
+    return "no: the GPU's fused attention draws its own dropout (reference_ops or `dropout: 0` "
+           "avoids that)";
+  if (job.batch.global_batch_size) return "yes, on any number of ranks";
+  return fmt::format("on any number of ranks, with `global_batch_size: {}`",
+                     plan.global_batch_size);
+}
+
+std::string evaluation_line(const Plan& plan, const Job& job) {
+  if (!plan.evaluates) return "none; the last model is kept";
+  const std::string when =
+      plan.eval_interval > 0
+          ? fmt::format("every {} and ", format_count(plan.eval_interval, "step"))
+          : "";
+  return fmt::format("{}at the end, on {}; the best has the {} {}", when,
+                     job.evaluation.eval_on_all_ranks ? "all ranks" : "rank 0",
+                     plan.greater_is_better ? "highest" : "lowest", plan.metric);
+}
+
+std::string checkpoint_line(const Plan& plan, const Job& job) {
+  if (job.output.save_strategy == Strategy::kNo) return "only if the job is stopped";
+  std::vector<std::string> times;
+  if (plan.save_interval > 0) times.push_back("every " + format_count(plan.save_interval, "step"));
+  if (job.output.save_minutes > 0)
+    times.push_back(fmt::format("every {:g} minutes", job.output.save_minutes));
+  if (plan.evaluates) times.emplace_back("at each new best");
+  times.emplace_back("at the end");
+  return fmt::format("{}{}", fmt::join(times, ", "),
+                     plan.saves_in_background ? "; written in the background" : "");
+}
+
+}  // namespace
+
+std::string describe_plan(const Plan& plan, const Rank& rank, const Job& job,
+                          const Workload& workload) {
+  const int ranks = rank.world().size();
+  const std::int64_t per_rank = divide_up(plan.global_batch_size, ranks);
+  const std::int64_t micro_batch = std::min(per_rank, job.batch.per_device_train_batch_size);
+  const Schedule& schedule = plan.schedule;
+  const auto keys = all_keys(job);
+
+  std::string text = "Plan";
+  const std::vector<std::string> places = rank.describe_ranks();
+  for (int i = 0; i < ranks; ++i) text += line(fmt::format("rank {}", i), places[i]);
+  text += line("back end",
+               rank.collectives().name() + (job.hardware.reference_ops ? ", reference ops" : ""));
+  text += line("precision", rank.precision());
+  text += tensor_core_line(rank);
+  text += model_lines(job, workload);
+  text += data_lines(workload.corpus);
+  if (job.data.rules != kNewestDataRules)
+    text += line("data rules",
+                 "those of release 0.1.0, which began this run; a new run gets the corrected ones");
+  text += line("global batch",
+               fmt::format("{}: up to {} per rank, {} at a time",
+                           format_count(plan.global_batch_size, "example"), per_rank, micro_batch));
+  text +=
+      line("steps", fmt::format("{} ({} per epoch, {} to warm up)", format_count(schedule.steps()),
+                                format_count(schedule.steps_per_epoch()),
+                                format_count(schedule.warmup_steps())));
+  text += line("optimizer", fmt::format("{}, learning rate {:g}, {}", keys.at("optim"),
+                                        job.schedule.learning_rate, keys.at("lr_scheduler_type")));
+  text += line("memory", describe_memory(plan, rank, job, workload, micro_batch));
+  text += line("same model", rank_invariance_line(plan, rank, job, workload));
+  text += line("evaluation", evaluation_line(plan, job));
+  text += line("checkpoints", checkpoint_line(plan, job));
+  text += line("disk", describe_disk(plan, rank, job, workload));
+  if (!plan.output_dir.empty()) text += line("output", plan.output_dir.string());
+  if (!plan.resume_from.empty()) {
+    text += line("resuming", fmt::format("after step {}, from {}", plan.progress.step,
+                                         plan.resume_from.string()));
+  }
+  return text;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,81 @@
+#include "lockstep/training/workload.h"
+
+#include <spdlog/spdlog.h>
+
+#include "first_rules_model.h"
+#include "lockstep/data/detail/loading.h"
+#include "lockstep/models/detail/adapter.h"
+#include "lockstep/models/detail/ops_target.h"
+#include "lockstep/models/loading.h"
+#include "lockstep/models/lora.h"
+#include "lockstep/tasks/detail/registry.h"
+#include "lockstep/training/detail/earlier_run.h"
+#include "lockstep/training/detail/memory_advice.h"
+#include "lockstep/training/model_tensors.h"
+
+namespace lockstep {
+
+Workload open_source_and_task(Rank& rank, Job& job, Purpose purpose, bool infer_task) {
+  Workload workload{.source = open_model_source(job.model, job.data, rank.environment(),
+                                                rank.world().heartbeat()),
+                    .purpose = purpose};
+  require_same_files(rank.world(), workload.source.config.values().dump(),
+                     "settings in config.json");
+  keep_first_rules_inputs(workload.source, job, purpose);
+  if (infer_task) set_task(job, default_task(workload.source.architecture).rules.name);
+  workload.task = make_task(job, workload.source, purpose);
+  if (purpose == Purpose::kTraining) adopt_adapter_keys(workload.source, job.lora);
+  return workload;
+}
+
+Workload open_workload(Rank& rank, Job& job, Purpose purpose, bool infer_task) {
+  if (purpose == Purpose::kTraining) keep_earlier_rules(rank, job);
+  Workload workload = open_source_and_task(rank, job, purpose, infer_task);
+  choose_precision(rank, job);
+  if (purpose == Purpose::kTraining) apply_lora(workload.source, job);
+  return workload;
+}
+
+CorpusOptions corpus_options(const Rank& rank, const Job& job, const Task& task) {
+  CorpusOptions options = task.corpus_options();
+  if (!job.output.dry_run) {
+    options.cache_dir = job.data.cache_dir.empty() ? rank.environment().cache_home() / "lockstep"
+                                                   : job.data.cache_dir;
+  }
+  options.threads = rank.cpu().node_threads;
+  options.heartbeat = rank.world().heartbeat();
+  return options;
+}
+
+void load_data(Workload& workload, Rank& rank, const Job& job) {
+  workload.corpus =
+      data::load_corpus(data::corpus_settings(job), find_task(job).layout(job),
+                        workload.source.tokenizer, corpus_options(rank, job, *workload.task));
+  for (const std::string& warning : workload.corpus.warnings) spdlog::warn(warning);
+  for (const auto& [key, fingerprint] : workload.corpus.fingerprints) {
+    require_same_files(rank.world(), fingerprint, "data in " + key);
+  }
+}
+
+void load_model(Workload& workload, Rank& rank, const Job& job) {
+  const Architecture& architecture = workload.source.architecture;
+  OpsTarget target = ops_target(architecture);
+  target.quantized_state = job.optimizer.optim == OptimizerKind::kAdamW8bit;
+  target.adafactor = job.optimizer.optim == OptimizerKind::kAdafactor;
+  workload.ops = rank.choose_ops(rank.target(target));
+
+  World& world = rank.world();
+  workload.model = std::make_unique<Model>(architecture);
+  with_memory_advice(MemoryUse::kModel, job, memory_facts(rank, workload), [&] {
+    workload.model->parameters.allocate(rank.device(), rank.dtype(), world.size());
+    load_parameters(*workload.model, workload.source, job.schedule.seed, world.heartbeat());
+  });
+  const bool freezes = architecture.lora && workload.purpose == Purpose::kTraining;
+  if (world.size() == 1 && !freezes) return;
+  // A new adapter starts at zero, so these are the source's weights.
+  const std::string checksum = checksum_of(world, model_tensors(workload).merged);
+  require_same_files(world, checksum, "weights");
+  if (freezes) workload.frozen_checksum = checksum;
+}
+
+}  // namespace lockstep
