@@ -10,6 +10,7 @@
 #include <optional>
 
 #include "commands.h"
+#include "lockstep/base/detail/exit_code.h"
 #include "lockstep/base/error.h"
 #include "lockstep/job/detail/command_keys.h"
 #include "lockstep/report/console.h"
@@ -110,8 +111,7 @@ void fail(World& world, const std::exception& error, const std::string& afterwor
   std::string message = from_torch != nullptr ? from_torch->what_without_backtrace() : error.what();
   if (is_out_of_memory(error)) message = "out of memory";
   if (!afterword.empty()) message += ". " + afterword;
-  world.fail(dynamic_cast<const InputError*>(&error) != nullptr ? kExitBadInput : kExitFailed,
-             message);
+  world.fail(exit_code_of(error), message);
 }
 
 void print_result(const World& world, std::string_view line) {
@@ -142,7 +142,7 @@ int run(std::span<const std::string> arguments, Accelerator& accelerator) {
     return run_in_world(invocation, parse_error, accelerator, environment, since_start);
   } catch (const Error& error) {
     spdlog::error(error.what());
-    return dynamic_cast<const InputError*>(&error) != nullptr ? kExitBadInput : kExitFailed;
+    return exit_code_of(error);
   }
 }
 

@@ -13,8 +13,7 @@ namespace {
 
 Layout prompt_layout(const std::string& prompt_column) {
   const auto infer = [](const Names& names, Guess guess, FoundColumns& found) {
-    found[0] = find_column(names, "prompt");
-    if (!found[0] && guess == Guess::kYes) found[0] = only(spare_columns(names, {}));
+    found[0] = infer_single_column(names, "prompt", guess);
   };
   const auto describe = [](const Names& names, const FoundColumns& certain,
                            const FoundColumns& taken) {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "cache/snapshot.h"
-#include "weights/weight_files.h"
+#include "lockstep/hub/detail/weight_files.h"
 
 namespace lockstep {
 namespace {

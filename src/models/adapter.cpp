@@ -38,11 +38,6 @@ Weights open_adapter_weights(const fs::path& folder) {
                                                 : Weights::open_safetensors(file);
 }
 
-/// PEFT's rule for a name in its config.
-bool names_module(const std::string& name, const std::string& module) {
-  return module == name || module.ends_with("." + name);
-}
-
 std::vector<std::int64_t> token_list(const ModelConfig& config, const json& list,
                                      const Architecture& model) {
   const auto is_token = [&](const json& id) {

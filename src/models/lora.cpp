@@ -29,11 +29,6 @@ std::vector<std::string> adaptable_layers(const Architecture& model) {
   return names;
 }
 
-/// PEFT's rule: the target equals the last dot-separated components of the module's name.
-bool matches(const std::string& module, const std::string& target) {
-  return module == target || module.ends_with("." + target);
-}
-
 std::set<std::string> find_targets(const Architecture& model, std::vector<std::string> wanted) {
   // PEFT's default, where it has one: queries and values, or the projection that fuses them.
   if (wanted.empty()) wanted = {model.names.qkv.front(), model.names.qkv.back()};
@@ -41,7 +36,7 @@ std::set<std::string> find_targets(const Architecture& model, std::vector<std::s
   std::set<std::string> targets;
   for (const std::string& target : wanted) {
     const auto is_target = [&](const std::string& layer) {
-      return target == "all-linear" || matches(layer, target);
+      return target == "all-linear" || names_module(target, layer);
     };
     if (std::ranges::none_of(layers, is_target)) {
       throw InputError(

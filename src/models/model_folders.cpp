@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "lockstep/hub/detail/weight_files.h"
 #include "lockstep/models/detail/adapter.h"
 
 namespace lockstep {
@@ -36,9 +37,8 @@ ModelFolders::ModelFolders(const ModelSettings& settings, const DataSettings& da
 
 void ModelFolders::follow_adapter() {
   // As in transformers, a local folder's own weights take the base's place.
-  if (fs::is_directory(model_.name) &&
-      holds_any(model_folder_, {"model.safetensors", "model.safetensors.index.json",
-                                "pytorch_model.bin", "pytorch_model.bin.index.json"})) {
+  const auto is_there = [&](std::string_view name) { return fs::exists(model_folder_ / name); };
+  if (fs::is_directory(model_.name) && std::ranges::any_of(kWeightFiles, is_there)) {
     spdlog::info(
         "{} holds a model and a PEFT adapter, which is applied to it. If the model includes it "
         "already, remove adapter_config.json",

@@ -63,15 +63,16 @@ StoredTensor find_stored(const ModelSource& source, const std::string& name) {
   const Architecture& model = source.architecture;
   if (const TensorInfo* copy = source.adapter ? source.adapter->find(name) : nullptr)
     return {&source.adapter->weights, copy};
-  const TensorInfo* info = find_in_base(source, name);
+  const Weights* base = &*source.weights;
+  if (const TensorInfo* own = find_in_base(source, name)) return {base, own};
   // Tied weights are stored once, under either name.
   const bool was_tied =
       model.tied_head || (model.decoder && source.adapter && source.adapter->unties(model));
-  if (info == nullptr && was_tied && name == table_name(source))
-    info = find_in_base(source, head_name(source));
-  if (info == nullptr && was_tied && name == head_name(source))
-    info = find_in_base(source, table_name(source));
-  return {&*source.weights, info};
+  if (was_tied && name == table_name(source))
+    return {base, find_in_base(source, head_name(source))};
+  if (was_tied && name == head_name(source))
+    return {base, find_in_base(source, table_name(source))};
+  return {base, nullptr};
 }
 
 bool head_row_is_untrained(const ModelSource& source, TokenId token) {

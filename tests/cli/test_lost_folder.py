@@ -16,6 +16,7 @@ from support.outcomes import (
     contents,
     log_of,
     the_error,
+    without_touching,
 )
 from support.runs import Output, run, train
 from support.tiny import starting_from, tiny_job
@@ -164,7 +165,5 @@ def test_without_its_checkpoint_it_is_an_error(unbroken, gone, tmp_path):
     cut_off(output.folder / "model.safetensors")
     for step in gone:
         shutil.rmtree(checkpoint(output, step).folder)
-    before = contents(output.folder)
-    stderr = run(job | {"output_dir": output.folder}, expect=2).stderr
+    stderr = without_touching(output.folder, job, 2)
     assert "model.safetensors" in stderr and "restore" in the_error(stderr)
-    assert contents(output.folder) == before

@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from support.faults import running, train_and_stop
-from support.outcomes import checkpoint, contents, log_of, the_error
+from support.outcomes import checkpoint, contents, log_of, the_error, without_touching
 from support.runs import Output, run, train
 from support.tiny import starting_from, tiny_job
 
@@ -29,13 +29,6 @@ def job(first_run):
 @pytest.fixture
 def finished(first_run, tmp_path):
     return Output(shutil.copytree(first_run[1].folder, tmp_path / "out"))
-
-
-def without_touching(folder, keys, expect):
-    before = contents(folder)
-    stderr = run(keys | {"output_dir": folder}, expect=expect).stderr
-    assert contents(folder) == before
-    return stderr
 
 
 def test_an_unfinished_job_resumes_even_when_told_to_overwrite(job, tmp_path):

@@ -14,6 +14,7 @@
 #include <map>
 #include <thread>
 
+#include "lockstep/base/detail/exit_code.h"
 #include "lockstep/base/error.h"
 #include "lockstep/base/files.h"
 #include "lockstep/base/hash.h"
@@ -175,10 +176,6 @@ void devices(World& world, const Arguments& arguments) {
   }
   report(world, fmt::format("driver={} gpus={}", inventory.driver_version, fmt::join(gpus, ",")));
   for (const std::string& warning : placement.warnings) spdlog::warn("{}", warning);
-}
-
-int exit_code_of(const std::exception& error) {
-  return dynamic_cast<const InputError*>(&error) != nullptr ? kExitBadInput : kExitFailed;
 }
 
 void run_scenario(const std::string& scenario, const Arguments& arguments) {

@@ -10,7 +10,7 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
-#include "lockstep/base/error.h"
+#include "lockstep/base/detail/exit_code.h"
 #include "lockstep/base/memory.h"
 #include "lockstep/data/corpus.h"
 #include "lockstep/data/detail/prompts.h"
@@ -88,10 +88,7 @@ json run(std::vector<std::string> arguments) {
 int main(int argc, char** argv) try {
   spdlog::set_default_logger(spdlog::stderr_logger_st("probe"));
   std::cout << lockstep::run({argv + 1, argv + argc}) << '\n';
-} catch (const lockstep::InputError& error) {
-  std::cerr << error.what() << '\n';
-  return lockstep::kExitBadInput;
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
-  return lockstep::kExitFailed;
+  return lockstep::exit_code_of(error);
 }

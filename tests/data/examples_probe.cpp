@@ -5,7 +5,7 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
-#include "lockstep/base/error.h"
+#include "lockstep/base/detail/exit_code.h"
 #include "lockstep/base/files.h"
 #include "lockstep/data/corpus.h"
 #include "lockstep/job/command_line.h"
@@ -60,10 +60,7 @@ json answer(const json& request) {
 
 int main() try {
   std::cout << lockstep::answer(nlohmann::json::parse(std::cin)) << '\n';
-} catch (const lockstep::InputError& error) {
-  std::cerr << error.what() << '\n';
-  return lockstep::kExitBadInput;
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
-  return lockstep::kExitFailed;
+  return lockstep::exit_code_of(error);
 }

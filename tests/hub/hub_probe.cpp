@@ -10,6 +10,7 @@
 #include <future>
 #include <iostream>
 
+#include "lockstep/base/detail/exit_code.h"
 #include "lockstep/base/error.h"
 #include "lockstep/base/files.h"
 #include "lockstep/hub/download.h"
@@ -81,6 +82,5 @@ int main(int argc, char** argv) try {
   return kExitDone;
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
-  const bool bad_input = dynamic_cast<const lockstep::InputError*>(&error) != nullptr;
-  return bad_input ? lockstep::kExitBadInput : lockstep::kExitFailed;
+  return lockstep::exit_code_of(error);
 }

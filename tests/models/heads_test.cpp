@@ -13,16 +13,24 @@ namespace {
 
 using testing::relative_error;
 
-TEST(TokenHead, TakesALargeBatchInChunksWithAutogradsGradients) {
-  constexpr std::int64_t kVocabulary = 50257;
-  constexpr std::int64_t kRows = 701;
-  ASSERT_GT(kRows * kVocabulary * 4, TokenHead::logit_budget(at::kCPU));
+constexpr std::int64_t kVocabulary = 50257;
+constexpr std::int64_t kRows = 701;  // Two chunks.
+
+class LargeTokenHead : public ::testing::Test {
+ protected:
+  LargeTokenHead() {
+    parameters.allocate(at::kCPU, at::kFloat, 1);
+    parameters.allocate_gradients();
+    weight.value.normal_(0, 1, generator);
+  }
+
   Parameters parameters;
   Parameter& weight = parameters.add("head", {kVocabulary, 8}, ParameterRole::kVocabulary);
-  parameters.allocate(at::kCPU, at::kFloat, 1);
-  parameters.allocate_gradients();
   const at::Generator generator = at::detail::createCPUGenerator(1);
-  weight.value.normal_(0, 1, generator);
+};
+
+TEST_F(LargeTokenHead, TakesALargeBatchInChunksWithAutogradsGradients) {
+  ASSERT_GT(kRows * kVocabulary * 4, TokenHead::logit_budget(at::kCPU));
   weight.gradient.fill_(NAN);
   const at::Tensor hidden = at::randn({kRows, 8}, generator).requires_grad_();
   const Batch batch{.targets = at::randint(kVocabulary, {kRows}, generator)};
@@ -47,15 +55,7 @@ TEST(TokenHead, TakesALargeBatchInChunksWithAutogradsGradients) {
       << "the padding rows";
 }
 
-TEST(TokenHead, GivesLogProbabilitiesAndTakesAWeightPerRow) {
-  constexpr std::int64_t kVocabulary = 50257;
-  constexpr std::int64_t kRows = 701;  // Two chunks.
-  Parameters parameters;
-  Parameter& weight = parameters.add("head", {kVocabulary, 8}, ParameterRole::kVocabulary);
-  parameters.allocate(at::kCPU, at::kFloat, 1);
-  parameters.allocate_gradients();
-  const at::Generator generator = at::detail::createCPUGenerator(1);
-  weight.value.normal_(0, 1, generator);
+TEST_F(LargeTokenHead, GivesLogProbabilitiesAndTakesAWeightPerRow) {
   const at::Tensor hidden = at::randn({kRows, 8}, generator).requires_grad_();
   const at::Tensor row_weights = at::randn({kRows}, generator);
   const Batch batch{.targets = at::randint(kVocabulary, {kRows}, generator)};

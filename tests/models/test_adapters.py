@@ -12,7 +12,7 @@ from hub.mock_hub import MODEL, MockHub
 from support.agreement import STEPS, assert_close
 from support.faults import train_and_stop
 from support.lora import assert_peft_gives_the_merged_logits, assert_peft_trains_alike
-from support.outcomes import assert_identical_runs, contents, the_error
+from support.outcomes import assert_identical_runs, the_error, without_touching
 from support.reference import greedy_text, language_model_loss, record_example
 from support.runs import run, train
 from support.scoring import evaluate, predicted_scores, scores
@@ -189,10 +189,8 @@ def test_a_continued_adapter_resumes_and_is_never_overwritten(llama, tmp_path):
     assert "already finished" in run({}, command=str(output.folder / "job.yaml")).stderr
     own = {"model_name_or_path": output.folder / "adapter", "overwrite_output_dir": True}
     for place in (output.folder, case.keys["model_name_or_path"]):
-        before = contents(place)
-        stderr = run(keys | own | {"output_dir": place}, expect=2).stderr
+        stderr = without_touching(place, keys | own, 2)
         assert "holds the model that this job starts from" in the_error(stderr)
-        assert contents(place) == before
 
 
 @pytest.mark.parametrize(

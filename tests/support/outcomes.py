@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import xxhash
 
-from support.runs import DEVICE, Output, relative_error
+from support.runs import DEVICE, Keys, Output, relative_error, run
 
 both_tasks = pytest.mark.parametrize("task", ["causal_lm", "cross_encoder"])
 
@@ -72,6 +72,14 @@ def assert_whole_checkpoints(output: Output) -> None:
 def contents(folder: Path) -> dict[Path, bytes | None]:
     """Everything in a folder, to see later that it is untouched."""
     return {path: path.read_bytes() if path.is_file() else None for path in folder.rglob("*")}
+
+
+def without_touching(folder: Path, keys: Keys, expect: int) -> str:
+    """The log of a job that has to leave its output_dir as it is."""
+    before = contents(folder)
+    stderr = run({**keys, "output_dir": folder}, expect=expect).stderr
+    assert contents(folder) == before
+    return stderr
 
 
 def log_of(output: Output) -> str:

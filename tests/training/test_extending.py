@@ -8,9 +8,15 @@ import transformers
 
 from support.agreement import WEIGHT_CHANGE_TOLERANCE, assert_close, assert_within, weights_of
 from support.faults import METRICS_ROW, fault, train_and_stop
-from support.outcomes import assert_identical_runs, checkpoint, contents, log_of, the_error
+from support.outcomes import (
+    assert_identical_runs,
+    checkpoint,
+    log_of,
+    the_error,
+    without_touching,
+)
 from support.reference import IGNORED, padded
-from support.runs import Output, run, train
+from support.runs import Output, train
 from support.small_cases import records_case
 from support.tiny import tiny_job
 
@@ -86,18 +92,11 @@ def longer(runs):
     return runs[0] | {"num_train_epochs": 3}
 
 
-def without_touching(output, keys, expect):
-    before = contents(output.folder)
-    stderr = run(keys | {"output_dir": output.folder}, expect=expect).stderr
-    assert contents(output.folder) == before
-    return stderr
-
-
 @pytest.mark.parametrize("length", [{}, {"num_train_epochs": 2, "max_steps": 18}])
 def test_a_path_extends_a_run_as_true_does_and_only_once(runs, finished, longer, length):
     job = longer | length | OVERWRITE | {"resume_from_checkpoint": checkpoint(finished, 12).folder}
     assert_identical_runs(train(job, finished.folder), runs[2])
-    assert "already finished" in without_touching(finished, job, 0)
+    assert "already finished" in without_touching(finished.folder, job, 0)
 
 
 def test_an_extension_survives_a_kill_and_a_stop(runs, finished, longer):
@@ -116,7 +115,7 @@ def test_a_name_with_time_finds_the_run_to_extend(runs, longer, tmp_path):
 
 
 def test_without_the_key_the_refusal_offers_it_and_not_deletion(finished, longer):
-    message = the_error(without_touching(finished, longer, 2))
+    message = the_error(without_touching(finished.folder, longer, 2))
     assert "num_train_epochs (2 there, 3 here)" in message
     assert "resume_from_checkpoint: true" in message and "overwrite" not in message
 
@@ -125,25 +124,25 @@ def test_without_the_key_the_refusal_offers_it_and_not_deletion(finished, longer
 @pytest.mark.parametrize("named", [False, True])
 def test_any_other_change_is_refused_even_with_overwrite(finished, longer, change, named):
     start = {"resume_from_checkpoint": checkpoint(finished, 12).folder} if named else RESUME
-    message = the_error(without_touching(finished, longer | change | start | OVERWRITE, 2))
+    message = the_error(without_touching(finished.folder, longer | change | start | OVERWRITE, 2))
     assert next(iter(change)) in message and "overwrite" not in message
 
 
 def test_a_finished_job_that_asks_to_resume_is_not_trained_again(runs, finished):
-    assert "already finished" in without_touching(finished, runs[0] | RESUME | OVERWRITE, 0)
+    assert "already finished" in without_touching(finished.folder, runs[0] | RESUME | OVERWRITE, 0)
 
 
 def test_a_run_without_checkpoints_is_kept(finished, longer):
     for step in finished.checkpoints():
         shutil.rmtree(checkpoint(finished, step).folder)
-    stderr = without_touching(finished, longer | RESUME | OVERWRITE, 2)
+    stderr = without_touching(finished.folder, longer | RESUME | OVERWRITE, 2)
     assert "has no checkpoint to go on from" in the_error(stderr)
 
 
 def test_trainers_checkpoints_are_not_started_over(longer, tmp_path):
     (tmp_path / "out" / "checkpoint-5").mkdir(parents=True)
     (tmp_path / "out" / "checkpoint-5" / "trainer_state.json").write_text("{}")
-    stderr = without_touching(Output(tmp_path / "out"), longer | RESUME | OVERWRITE, 2)
+    stderr = without_touching(tmp_path / "out", longer | RESUME | OVERWRITE, 2)
     assert "another trainer's" in the_error(stderr)
 
 
@@ -168,7 +167,9 @@ def test_an_early_checkpoint_does_not_replace_a_finished_model(runs, longer, tmp
     train_and_stop(runs[0] | unsaved, tmp_path / "out", rows=2)
     output = train(runs[0] | unsaved, tmp_path / "out")
     for start in (True, checkpoint(output, 2).folder):
-        stderr = without_touching(output, longer | unsaved | {"resume_from_checkpoint": start}, 2)
+        stderr = without_touching(
+            output.folder, longer | unsaved | {"resume_from_checkpoint": start}, 2
+        )
         assert "no checkpoint to go on from after step 12" in the_error(stderr)
 
 

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "lockstep/base/detail/stop_signals.h"
+
 namespace lockstep {
 
 using namespace std::chrono_literals;
@@ -13,8 +15,7 @@ using namespace std::chrono_literals;
 StopSignalsBlocked::StopSignalsBlocked() {
   sigset_t blocked;
   sigemptyset(&blocked);
-  for (const int signal : {SIGUSR1, SIGUSR2, SIGTERM, SIGINT, SIGHUP, SIGXCPU})
-    sigaddset(&blocked, signal);
+  for (const StopSignal& signal : kStopSignals) sigaddset(&blocked, signal.number);
   pthread_sigmask(SIG_BLOCK, &blocked, &before_);
 }
 

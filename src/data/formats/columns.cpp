@@ -59,6 +59,12 @@ Positions spare_columns(const Names& names, std::span<const std::optional<std::s
   });
 }
 
+std::optional<std::size_t> infer_single_column(const Names& names, std::string_view usual,
+                                               Guess guess) {
+  if (const auto named = find_column(names, usual)) return named;
+  return guess == Guess::kYes ? only(spare_columns(names, {})) : std::nullopt;
+}
+
 std::optional<std::size_t> find_column(const Names& names, std::string_view name) {
   return only(columns_called(names, name));
 }

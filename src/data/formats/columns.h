@@ -27,6 +27,10 @@ Positions spare_columns(const Names& names, std::span<const std::optional<std::s
 /// The position, if there is exactly one.
 std::optional<std::size_t> only(const Positions& positions);
 
+/// For a layout of one column: the one called `usual`, or else as a guess the only spare one.
+std::optional<std::size_t> infer_single_column(const Names& names, std::string_view usual,
+                                               Guess guess);
+
 /// Whether these cells are more likely a table's first record than its header.
 bool looks_like_data(const Names& names);
 

@@ -139,8 +139,7 @@ Encoder make_text_encoder(const TextSettings& settings, bool force_bos,
 }
 
 void infer_text_column(const Names& names, Guess guess, FoundColumns& found) {
-  found[0] = find_column(names, "text");
-  if (!found[0] && guess == Guess::kYes) found[0] = only(spare_columns(names, {}));
+  found[0] = infer_single_column(names, "text", guess);
 }
 
 /// The "name" of a lone column may really be the first text of a file with no header.

@@ -1,4 +1,4 @@
-#include "weight_files.h"
+#include "lockstep/hub/detail/weight_files.h"
 
 #include <climits>
 

@@ -9,8 +9,8 @@
 
 #include "cursor.h"
 #include "lockstep/base/files.h"
+#include "lockstep/hub/detail/weight_files.h"
 #include "stored_tensor.h"
-#include "weight_files.h"
 
 namespace lockstep {
 namespace {

@@ -138,13 +138,13 @@ void check_job(const Invocation& invocation, TaskList tasks) {
     case Command::kScore:
       require(has_model, "`train score` needs model_name_or_path");
       require(!job.input_file.empty(), "`train score` needs input_file");
-      check_task_command(job, tasks, Command::kScore, "score");
+      check_task_command(job, tasks, Command::kScore);
       break;
     case Command::kGenerate:
       require(has_model, "`train generate` needs model_name_or_path");
       require(job.input_file.empty() || job.generation.prompt.empty(),
               "`train generate` takes either prompt or input_file, not both");
-      check_task_command(job, tasks, Command::kGenerate, "generate");
+      check_task_command(job, tasks, Command::kGenerate);
       break;
     case Command::kTokenize:
       require(has_model || !job.model.tokenizer_name.empty(),

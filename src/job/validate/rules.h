@@ -13,7 +13,7 @@ void check_job(const Invocation& invocation, TaskList tasks);
 // The parts of `check_job` that depend on the job's task.
 void check_task_keys(const Job& job, TaskList tasks);
 void check_task_metric(const Job& job, TaskList tasks);
-void check_task_command(const Job& job, TaskList tasks, Command command, std::string_view name);
+void check_task_command(const Job& job, TaskList tasks, Command command);
 bool supports(const TaskRules& task, Command command);
 
 /// The first of these keys that is not at its default; empty if there is none.

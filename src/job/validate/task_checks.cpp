@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lockstep/base/error.h"
+#include "lockstep/job/detail/command_keys.h"
 #include "rules.h"
 
 namespace lockstep {
@@ -60,10 +61,11 @@ void check_task_metric(const Job& job, TaskList tasks) {
   if (!missing.empty()) throw InputError("metric_for_best_model {} needs {}", metric, missing);
 }
 
-void check_task_command(const Job& job, TaskList tasks, Command command, std::string_view name) {
+void check_task_command(const Job& job, TaskList tasks, Command command) {
   const auto has_command = [command](const TaskRules& task) { return supports(task, command); };
   if (!has_command(own_rules(job, tasks)))
-    throw InputError("`train {}` is for task {}", name, tasks_where(tasks, has_command));
+    throw InputError("`train {}` is for task {}", command_name(command),
+                     tasks_where(tasks, has_command));
 }
 
 }  // namespace lockstep

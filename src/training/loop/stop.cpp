@@ -3,28 +3,17 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <ctime>
 
+#include "lockstep/base/detail/stop_signals.h"
+
 namespace lockstep {
 namespace {
 
 std::atomic<int> received_signal = 0;
-
-struct StopSignal {
-  int number;
-  const char* name;
-};
-
-constexpr auto kStopSignals = std::to_array<StopSignal>({{SIGUSR1, "SIGUSR1"},
-                                                         {SIGUSR2, "SIGUSR2"},
-                                                         {SIGTERM, "SIGTERM"},
-                                                         {SIGINT, "SIGINT"},
-                                                         {SIGHUP, "SIGHUP"},
-                                                         {SIGXCPU, "SIGXCPU"}});
 
 extern "C" void note_signal(int number) {
   received_signal = number;

@@ -11,6 +11,11 @@ namespace lockstep {
 /// Starts the name of every tensor in an adapter's file.
 inline constexpr const char* kPeftPrefix = "base_model.model.";
 
+/// PEFT's rule for a name in its config: it equals the module's last dot-separated components.
+inline bool names_module(const std::string& name, const std::string& module) {
+  return module == name || module.ends_with("." + name);
+}
+
 /// A PEFT folder with a LoRA adapter.
 struct StoredAdapter {
   /// Empty for a folder without `adapter_config.json`.
