@@ -10,8 +10,9 @@
 namespace lockstep {
 namespace {
 
-bool holds_any(const fs::path& folder, std::initializer_list<const char*> names) {
-  return std::ranges::any_of(names, [&](const char* name) { return fs::exists(folder / name); });
+template <class Names = std::initializer_list<std::string_view>>
+bool holds_any(const fs::path& folder, const Names& names) {
+  return std::ranges::any_of(names, [&](std::string_view name) { return fs::exists(folder / name); });
 }
 
 bool holds_tokenizer(const fs::path& folder) {
@@ -37,8 +38,7 @@ ModelFolders::ModelFolders(const ModelSettings& settings, const DataSettings& da
 
 void ModelFolders::follow_adapter() {
   // As in transformers, a local folder's own weights take the base's place.
-  const auto is_there = [&](std::string_view name) { return fs::exists(model_folder_ / name); };
-  if (fs::is_directory(model_.name) && std::ranges::any_of(kWeightFiles, is_there)) {
+  if (fs::is_directory(model_.name) && holds_any(model_folder_, kWeightFiles)) {
     spdlog::info(
         "{} holds a model and a PEFT adapter, which is applied to it. If the model includes it "
         "already, remove adapter_config.json",

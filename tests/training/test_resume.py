@@ -19,6 +19,7 @@ from support.outcomes import (
     log_of,
     require_devices,
     the_error,
+    without_touching,
 )
 from support.runs import Output, run, train
 from support.tiny import text_rows, tiny_job, write_jsonl
@@ -104,11 +105,8 @@ def test_a_damaged_checkpoint_is_skipped(killed, damage, name):
 
 
 def refusal(job, output):
-    before = contents(output.folder)
-    keys = job | {"output_dir": output.folder, "cache_dir": output.folder.parent / "cache"}
-    stderr = run(keys, expect=2).stderr
-    assert contents(output.folder) == before
-    return the_error(stderr)
+    keys = job | {"cache_dir": output.folder.parent / "cache"}
+    return the_error(without_touching(output.folder, keys, expect=2))
 
 
 def test_a_checkpoint_of_a_later_format_is_refused_and_kept(killed):
