@@ -17,7 +17,7 @@ namespace {
 
 constexpr std::array kCommands = {Command::kTrain,    Command::kEval,     Command::kScore,
                                   Command::kGenerate, Command::kTokenize, Command::kDoctor,
-                                  Command::kHelp,     Command::kVersion};
+                                  Command::kHelp,     Command::kVersion, Command::kPlan};
 
 std::optional<Command> find_command(std::string_view word) {
   const auto* found = std::ranges::find(kCommands, word, command_name);
@@ -26,7 +26,8 @@ std::optional<Command> find_command(std::string_view word) {
 
 CommandLine help_for(std::string_view word) {
   const std::optional<Command> topic = find_command(word);
-  return {{.command = Command::kHelp}, {}, topic < Command::kHelp ? topic : std::nullopt};
+  const bool has_keys = topic != Command::kHelp && topic != Command::kVersion;
+  return {{.command = Command::kHelp}, {}, has_keys ? topic : std::nullopt};
 }
 
 /// Takes the command off the front of `words`, if it is there.

@@ -30,6 +30,8 @@ enum class Scheduler {
 };
 enum class OptimizerKind { kAdamW, kAdafactor, kAdamW8bit };
 enum class FrozenDtype { kFloat32, kBfloat16, kFloat16 };
+enum class SaveDtype { kFloat32, kBfloat16, kFloat16 };
+enum class MergeLora { kAlways, kEnd, kNever };
 enum class Strategy { kNo, kSteps, kEpoch, kBest };
 /// The version of the rules by which data files and model folders are read. A run keeps the one
 /// that it began with.
@@ -60,6 +62,7 @@ struct LoraSettings {
   std::optional<FrozenDtype> frozen_dtype;
   // Not keys. They tell a default that the job has set from one that leaves it to an adapter.
   bool alpha_given = false, dropout_given = false;
+  bool load_in_4bit = false;
 };
 
 struct DataSettings {
@@ -101,6 +104,7 @@ struct BatchSettings {
   std::int64_t gradient_accumulation_steps = 1;
   std::optional<std::int64_t> global_batch_size;
   std::int64_t per_device_eval_batch_size = 8;
+  bool auto_find_batch_size = true;
 };
 
 struct ScheduleSettings {
@@ -135,6 +139,9 @@ struct HardwareSettings {
   bool reference_ops = false;
   bool bf16_auto = false;  // `bf16: auto`. Opening a workload turns it into a value of `bf16`.
   bool strict_ops = false;
+  std::optional<bool> shard_model;
+  // Not a key. It tells an explicit `gradient_checkpointing: false` from the default.
+  bool checkpointing_given = false;
 };
 
 struct EvaluationSettings {
@@ -171,6 +178,9 @@ struct OutputSettings {
   bool dry_run = false;
   bool save_only_model = false;
   bool resume_requested = false;  // True for `resume_from_checkpoint: true`.
+  SaveDtype save_dtype = SaveDtype::kFloat32;
+  std::optional<std::int64_t> max_shard_size;  // In bytes.
+  std::optional<MergeLora> merge_lora;
 };
 
 /// For `train generate` and for `sample_prompts`.
@@ -181,6 +191,12 @@ struct GenerationSettings {
   double temperature = 1;
   std::int64_t top_k = 0;  // 0 keeps every token.
   double top_p = 1;
+};
+
+/// For `train plan`.
+struct PlanSettings {
+  std::string gpus;
+  bool as_json = false;
 };
 
 struct Job {
@@ -199,6 +215,7 @@ struct Job {
   GenerationSettings generation;
   std::filesystem::path input_file;  // For `train score`, `generate` and `tokenize`.
   std::string other_task;  // The name of a task that has no TaskKind. If set, it replaces `task`.
+  PlanSettings plan;
 };
 
 }  // namespace lockstep

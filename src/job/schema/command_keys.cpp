@@ -28,7 +28,7 @@ bool selects_devices(std::string_view key) {
 bool runs_a_model(std::string_view key) {
   return selects_tokenizer(key) || selects_devices(key) ||
          is_one_of(key, {"task", "trust_remote_code", "reference_ops", "strict_ops",
-                         "column_names"});
+                         "column_names", "shard_model"});
 }
 
 bool reads_pairs(std::string_view key) {
@@ -52,6 +52,7 @@ bool steers_generation(std::string_view key) {
 std::string_view inputs_of(Command command) {
   switch (command) {
     case Command::kTrain:
+    case Command::kPlan:
       return "train_file and sample_prompts";
     case Command::kEval:
       return "validation_file and test_file";
@@ -72,13 +73,15 @@ bool is_training_input(std::string_view key) {
 
 std::string_view command_name(Command command) {
   constexpr auto kNames = std::to_array<std::string_view>(
-      {"train", "eval", "score", "generate", "tokenize", "doctor", "help", "version"});
+      {"train", "eval", "score", "generate", "tokenize", "doctor", "help", "version", "plan"});
   return kNames.at(static_cast<std::size_t>(command));
 }
 
 bool reads_key(Command command, std::string_view key) {
   switch (command) {
     case Command::kTrain:
+      return !is_one_of(key, {"input_file", "prompt", "gpus", "as_json"});
+    case Command::kPlan:
       return !is_one_of(key, {"input_file", "prompt"});
     case Command::kEval:
       return runs_a_model(key) || reads_pairs(key) || reads_held_out_data(key);
@@ -108,6 +111,8 @@ std::string check_ignored_flags(const CommandLine& invocation) {
                             return reads_key(Command::kTrain, key) && !is_training_input(key);
                           });
   for (const std::string& key : ignored) {
+    if (key == "gpus" || key == "as_json")
+      throw InputError("--{} is for `train plan`; {} runs on the ranks that you start", key, name);
     if (!reads_key(Command::kTrain, key) || (is_training_input(key) && !reuses_job))
       throw InputError("--{} would not be read: {} takes {}", key, name, inputs_of(command));
   }

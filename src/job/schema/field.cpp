@@ -11,6 +11,7 @@
 
 #include "../parse/yaml.h"
 #include "lockstep/base/strings.h"
+#include "lockstep/job/detail/gpu_models.h"
 
 namespace lockstep::fields {
 namespace {
@@ -29,6 +30,19 @@ std::optional<std::uint64_t> parse_unsigned(std::string_view text) {
   std::string digits(text);
   std::erase(digits, '_');
   return parse_exact<std::uint64_t>(digits);
+}
+
+std::optional<std::int64_t> parse_byte_size(std::string_view text) {
+  constexpr auto kUnits = std::to_array<std::pair<std::string_view, double>>(
+      {{"kb", 1e3}, {"mb", 1e6}, {"gb", 1e9}, {"tb", 1e12}, {"kib", 0x1p10}, {"mib", 0x1p20},
+       {"gib", 0x1p30}, {"tib", 0x1p40}, {"b", 1}, {"", 1}});
+  const std::string lower = ascii_lower(trimmed(text));
+  const auto& [suffix, unit] =
+      *std::ranges::find_if(kUnits, [&](const auto& one) { return lower.ends_with(one.first); });
+  const std::string_view digits = std::string_view(lower).substr(0, lower.size() - suffix.size());
+  const double bytes = parse_number(trimmed(digits)).value_or(0) * unit;
+  if (bytes < 1 || bytes > 0x1p62) return std::nullopt;
+  return static_cast<std::int64_t>(bytes);
 }
 
 template <class Value>
@@ -201,6 +215,22 @@ Field devices(Words& member) {
   };
   return {Content::kName, "auto, cpu, cuda, or a list of GPU indices or UUIDs", set,
           [&member] { return member; }, true};
+}
+
+Field byte_size(std::optional<std::int64_t>& member) {
+  return scalar(member, Content::kNumber, "a size, such as 5GB or 500MiB", parse_byte_size);
+}
+
+Field gpus(std::string& member) {
+  Field field = text(member);
+  Spellings names;
+  for (const GpuModel& model : gpu_models()) names.push_back(model.name);
+  field.expects = fmt::format("a count and a GPU or its memory, as in 8xH100 or 4x48GB (GPUs: {})",
+                              fmt::join(names, ", "));
+  field.set = [plain = field.set](const Words& words) {
+    return parse_gpu_request(words.front()) && plain(words);
+  };
+  return field;
 }
 
 Field task(Job& job, TaskList tasks) {

@@ -64,6 +64,9 @@ Field secret(std::string& member);
 Field mapping(std::map<std::string, std::string>& member);
 Field interval(std::vector<double>& member);
 Field devices(Words& member);
+/// Bytes, or transformers' `5GB` and `500MiB`.
+Field byte_size(std::optional<std::int64_t>& member);
+Field gpus(std::string& member);
 Field task(Job& job, TaskList tasks);
 Field metric(std::string& member, TaskList tasks);
 Field resume(OutputSettings& output);

@@ -93,6 +93,9 @@ std::vector<Key> lora_keys(LoraSettings& s) {
      "biases stay in fp32.",
      "`float16` with `fp16`; `bfloat16` with `bf16` if the model is stored in bf16; else "
      "`float32`"},
+    {"load_in_4bit", toggle(s.load_in_4bit), kResult,
+     "QLoRA: hold the blocks' frozen matrices as NF4 with double quantization. The embeddings and "
+     "the head keep `frozen_dtype`."},
   };
 }
 
@@ -175,6 +178,9 @@ std::vector<Key> batch_keys(BatchSettings& s) {
      "the product of the two keys above and the number of ranks; on resume, the checkpoint's"},
     {"per_device_eval_batch_size", whole(s.per_device_eval_batch_size, kPositive), kFree,
      "Examples per rank in one pass of evaluation or scoring.", "", {"per_gpu_eval_batch_size"}},
+    {"auto_find_batch_size", toggle(s.auto_find_batch_size), kFree,
+     "If the job would not fit, lower the micro-batch size, then turn on `gradient_checkpointing`, "
+     "then `shard_model`, unless the job sets them to `false`. The global batch stays the same."},
   };
 }
 
@@ -218,7 +224,8 @@ std::vector<Key> optimizer_keys(OptimizerSettings& s) {
     {"max_grad_norm", number(s.max_grad_norm, kNotNegative), kResult,
      "Gradients are clipped to this norm. 0 turns clipping off."},
     {"shard_optimizer", toggle(s.shard_optimizer), kFree,
-     "Shard the optimizer state across ranks, as in ZeRO stage 1."},
+     "Shard the optimizer state across ranks, as in ZeRO stage 1, and in half precision the fp32 "
+     "master weights too."},
   };
 }
 
@@ -237,6 +244,9 @@ std::vector<Key> hardware_keys(HardwareSettings& s) {
     {"tf32", toggle(s.tf32), kResult, "Use TF32 for fp32 matmuls on GPUs that support it."},
     {"gradient_checkpointing", toggle(s.gradient_checkpointing), kFree,
      "Save memory by recomputing activations in the backward pass."},
+    {"shard_model", toggle(s.shard_model), kFree,
+     "Shard the weights and gradients across ranks too, as in FSDP and ZeRO stage 3.",
+     "true if the job does not fit otherwise"},
     {"ddp_timeout", number(s.ddp_timeout, kPositive), kFree,
      "End the job if any rank makes no progress for this many seconds."},
     {"reference_ops", toggle(s.reference_ops), kFree,
@@ -297,6 +307,16 @@ std::vector<Key> output_keys(OutputSettings& s) {
      "Checkpoints to keep; the best and the newest always stay. 0 keeps all."},
     {"save_only_model", toggle(s.save_only_model), kFree,
      "Only the newest checkpoint keeps its optimizer state, so only it can be resumed."},
+    {"save_dtype", choice<SaveDtype>(s.save_dtype, {{"float32", "fp32"}, {"bfloat16", "bf16"},
+                                                    {"float16", "fp16"}}),
+     kFree, "The dtype of the model in `output_dir`. Checkpoints and adapters stay in fp32."},
+    {"max_shard_size", byte_size(s.max_shard_size), kFree,
+     "Split the saved weights into files of at most this size, with an index.",
+     "one file; `5GB` with `shard_model` or `load_in_4bit`"},
+    {"merge_lora", choice<MergeLora>(s.merge_lora, {{"always"}, {"end"}, {"never"}}), kFree,
+     "When a merged model is saved beside the adapter: in every checkpoint, only in `output_dir` "
+     "when the run ends, or never.",
+     "`always`; `end` with `shard_model` or `load_in_4bit`"},
     {"resume_from_checkpoint", resume(s), kOneRun,
      "The checkpoint to resume from; `false` starts over. With `true` or a path, the job may have "
      "more epochs or steps than its run.",
@@ -334,6 +354,13 @@ std::vector<Key> inference_keys(std::filesystem::path& input_file, GenerationSet
   };
 }
 
+std::vector<Key> plan_keys(PlanSettings& s) {
+  return {
+    {"gpus", gpus(s.gpus), kOneRun, "The GPUs that `train plan` plans for."},
+    {"as_json", toggle(s.as_json), kOneRun, "Make `train plan` print one JSON object."},
+  };
+}
+
 // clang-format on
 
 }  // namespace
@@ -352,6 +379,7 @@ std::vector<KeyGroup> key_groups(Job& job, TaskList tasks) {
       {"Evaluation", evaluation_keys(job.evaluation, tasks)},
       {"Output", output_keys(job.output)},
       {"Scoring and generation", inference_keys(job.input_file, job.generation)},
+      {"Planning", plan_keys(job.plan)},
   };
 }
 

@@ -11,30 +11,50 @@
 namespace lockstep {
 namespace {
 
-// In the order of the commands.
-constexpr auto kUsages = std::to_array<std::string_view>({
-    R"(  mpirun -np N train job.yaml [--key value ...]    train on N ranks, one per GPU
+struct Usage {
+  Command command;
+  std::string_view text;
+};
+
+constexpr auto kUsages = std::to_array<Usage>({
+    {Command::kTrain,
+     R"(  mpirun -np N train job.yaml [--key value ...]    train on N ranks, one per GPU
   train [job.yaml] [--key value ...]               train on one rank
-)",
-    R"(  train eval [job.yaml] --model_name_or_path M --validation_file F
+)"},
+    {Command::kPlan,
+     R"(  train plan job.yaml --gpus 8xH100 [--as_json]    estimate the memory and time on those GPUs
+)"},
+    {Command::kEval, R"(  train eval [job.yaml] --model_name_or_path M --validation_file F
                                                    print metrics as one JSON object
-)",
-    R"(  train score [job.yaml] --model_name_or_path M --input_file F
+)"},
+    {Command::kScore, R"(  train score [job.yaml] --model_name_or_path M --input_file F
                                                    print a JSON line for each pair
-)",
-    R"(  train generate --model_name_or_path M --prompt TEXT
+)"},
+    {Command::kGenerate, R"(  train generate --model_name_or_path M --prompt TEXT
                                                    print the continuation
   train generate --model_name_or_path M --input_file F
                                                    print a JSON line for each prompt
-)",
-    R"(  train tokenize --model_name_or_path M --input_file F.jsonl
+)"},
+    {Command::kTokenize, R"(  train tokenize --model_name_or_path M --input_file F.jsonl
                                                    print the token ids of each line
-)",
-    R"(  train doctor                                     check what this machine can do
-)",
-    R"(  train COMMAND --help                             list that command's keys only
+)"},
+    {Command::kDoctor,
+     R"(  train doctor                                     check what this machine can do
+)"},
+    {Command::kHelp,
+     R"(  train COMMAND --help                             list that command's keys only
   train --help | --version
-)"});
+)"},
+});
+
+/// Without a command, of all.
+std::string usage_of(std::optional<Command> command) {
+  std::string text;
+  for (const Usage& usage : kUsages) {
+    if (!command || usage.command == command) text += usage.text;
+  }
+  return text;
+}
 
 constexpr std::string_view kBasics = R"(
 A job file is flat YAML. Every key is also a flag (--key value, --key=value, a bare --key for
@@ -148,12 +168,12 @@ std::string help_text() { return help_text(task_kind_rules()); }
 std::string key_reference() { return key_reference(task_kind_rules()); }
 
 std::string help_text(TaskList tasks) {
-  return fmt::format("Usage:\n{}{}{}", fmt::join(kUsages, ""), kBasics,
+  return fmt::format("Usage:\n{}{}{}", usage_of(std::nullopt), kBasics,
                      keys_help(std::nullopt, tasks));
 }
 
 std::string help_text(Command command, TaskList tasks) {
-  return fmt::format("Usage:\n{}{}{}", kUsages.at(static_cast<std::size_t>(command)), kBasics,
+  return fmt::format("Usage:\n{}{}{}", usage_of(command), kBasics,
                      keys_help(command, tasks));
 }
 

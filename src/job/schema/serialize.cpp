@@ -44,6 +44,10 @@ std::string to_yaml(const Job& job) {
     std::string& section = sections.emplace_back(fmt::format("# {}\n", group.title));
     for (const Key& key : group.keys) {
       if (key.effect == Effect::kOneRun || key.field.get().empty()) continue;
+      // Written out, this default would keep auto_find_batch_size from changing it.
+      if (key.name == "gradient_checkpointing" && !job.hardware.gradient_checkpointing &&
+          !job.hardware.checkpointing_given)
+        continue;
       section += fmt::format("{}: {}\n", key.name, yaml_value(key.field));
     }
   }

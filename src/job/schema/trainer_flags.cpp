@@ -40,15 +40,17 @@ constexpr auto kHarmless = std::to_array<std::string_view>({
 // clang-format on
 
 constexpr std::string_view kExportData = "save the data set as JSON Lines and set train_file";
-constexpr std::string_view kSharding = "shard_optimizer shares out the optimizer's state";
+constexpr std::string_view kSharding = "shard_model shards the weights, gradients and optimizer state";
 constexpr std::string_view kBalanced =
     "batches are never padded, so there is nothing to gain; the order stays random";
 constexpr std::string_view kPrecision =
-    "weights are trained and saved in fp32; bfloat16 sets `bf16: auto` unless bf16 or fp16 is set";
+    "master weights are fp32, and save_dtype decides what is saved; bfloat16 sets `bf16: auto` unless bf16 or fp16 is set";
 constexpr std::string_view kEvalPrecision = "evaluation uses the precision of training";
 
 constexpr auto kUnsupported = std::to_array<UnsupportedFlag>({
     {"average_tokens_across_devices", "true"},
+    {"bnb_4bit_quant_type", "nf4"},
+    {"bnb_4bit_use_double_quant", "true"},
     {"data_seed", "", "seed decides the order of the data too"},
     {"dataloader_drop_last", "false", "an epoch's last, short batch is always trained"},
     {"dataset_config_name", "", kExportData},
@@ -56,10 +58,11 @@ constexpr auto kUnsupported = std::to_array<UnsupportedFlag>({
     {"deepspeed", "", kSharding},
     {"do_train", "true", "`train eval` evaluates without training"},
     {"eval_delay", "0"},
-    {"fsdp", "false", kSharding},
+    {"fsdp", "false", "only full_shard and auto_wrap have a counterpart, which is shard_model"},
     {"ignore_data_skip", "false", "resuming skips data at no cost"},
     {"keep_linebreaks", "true"},
     {"label_smoothing_factor", "0"},
+    {"load_in_8bit", "false", "load_in_4bit quantizes the frozen matrices"},
     {"mlm", "false"},
     {"neftune_noise_alpha", "0"},
     {"optim_args", ""},
@@ -73,6 +76,7 @@ constexpr auto kUnsupported = std::to_array<UnsupportedFlag>({
 constexpr auto kShorthands = std::to_array<Shorthand>({
     {"activation_checkpointing", "gradient_checkpointing", "true"},
     {"adafactor", "optim", "adafactor"},
+    {"fsdp", "shard_model", "true", "full_shard"},
     {"no_cuda", "devices", "cpu"},
     {"train_sampling_strategy", "shuffle", "false", "sequential"},
     {"use_cpu", "devices", "cpu"},
@@ -105,6 +109,13 @@ std::string explain(const ExplainedFlag& flag, const Setting& setting, Invocatio
   return fmt::format("{} {}: {}", flag.name, value, flag.note);
 }
 
+/// Trainer's `fsdp` is a list of options. Blocks are always wrapped one by one.
+std::string fsdp_strategy(const std::string& options) {
+  const std::string strategy =
+      std::regex_replace(ascii_lower(options), std::regex(R"(auto_wrap|[\s,'"\[\]])"), "");
+  return parse_switch(strategy) == true ? "full_shard" : strategy;
+}
+
 /// The one option of Accelerate that changes what a step trains on. The value is JSON or its file.
 void refuse_split_batches(const Setting& setting) {
   const std::string value = value_of(setting);
@@ -125,10 +136,6 @@ std::span<const UnsupportedFlag> unsupported_trainer_flags() { return kUnsupport
 
 std::span<const ExplainedFlag> explained_trainer_flags() {
   static const std::vector<ExplainedFlag> flags = {
-      {"auto_find_batch_size",
-       {"true"},
-       "false",
-       "the batch size stays as given; the plan warns if it may not fit"},
       {"bf16_full_eval", {"true"}, "false", kEvalPrecision},
       {"dtype", {"auto", "bfloat16", "float16"}, "float32", kPrecision},
       {"fp16_full_eval", {"true"}, "false", kEvalPrecision},
@@ -165,7 +172,8 @@ bool is_trainer_flag(std::string_view name) {
 Setting expand_shorthand(Setting setting) {
   const auto* shorthand = std::ranges::find(kShorthands, setting.name, &Shorthand::name);
   if (shorthand == kShorthands.end()) return setting;
-  const std::string value = value_of(setting);
+  const std::string value =
+      setting.name == "fsdp" ? fsdp_strategy(value_of(setting)) : value_of(setting);
   if (shorthand->given == "true") {
     const auto state = means_unset(value) ? false : parse_switch(value);
     if (!state) throw InputError("{} must be true or false, not '{}'", setting.label(), value);

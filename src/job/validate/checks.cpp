@@ -46,6 +46,8 @@ void check_contradictions(const Job& job, Command command) {
               batch.global_batch_size <= INT32_MAX && batch.per_device_eval_batch_size <= INT32_MAX,
           "a batch holds over two billion examples; lower the batch sizes or "
           "gradient_accumulation_steps");
+  require(job.hardware.shard_model != true || job.optimizer.shard_optimizer,
+          "shard_model shards the optimizer state too; remove `shard_optimizer: false`");
   check_columns(job, command);
   check_labels(job.pairs);
 }
@@ -93,7 +95,7 @@ void check_lora(const Job& job) {
           std::filesystem::path(job.model.model_name_or_path) / "adapter_config.json", no_folder))
     return;
   const std::string_view key =
-      first_changed(job, {"lora_alpha", "lora_dropout", "lora_target_modules", "frozen_dtype"});
+      first_changed(job, {"lora_alpha", "lora_dropout", "lora_target_modules", "frozen_dtype", "load_in_4bit", "merge_lora"});
   if (!key.empty()) throw InputError("{} is for LoRA; set lora_rank or remove the key", key);
 }
 
@@ -127,6 +129,12 @@ void check_job(const Invocation& invocation, TaskList tasks) {
   switch (invocation.command) {
     case Command::kTrain:
       check_training(job, tasks);
+      break;
+    case Command::kPlan:
+      require(!job.plan.gpus.empty(), "`train plan` needs --gpus, such as 8xH100 or 4x48GB");
+      check_training_model(job.model);
+      check_lora(job);
+      check_task_keys(job, tasks);
       break;
     case Command::kEval:
       require(has_model, "`train eval` needs model_name_or_path");

@@ -24,7 +24,7 @@ void derive_model(Invocation& invocation) {
     return;
   }
   drop(invocation, "model_type", model.model_type, "model_name_or_path");
-  if (invocation.command == Command::kTrain) return;
+  if (invocation.command == Command::kTrain || invocation.command == Command::kPlan) return;
   const std::string& output_dir = invocation.job.output.output_dir;
   if (std::error_code missing;
       !output_dir.empty() &&
@@ -145,6 +145,8 @@ void derive_implied_keys(CommandLine& invocation, TaskList tasks) {
   derive_model(invocation);
   invocation.job.lora.alpha_given = invocation.given.contains("lora_alpha");
   invocation.job.lora.dropout_given = invocation.given.contains("lora_dropout");
+  invocation.job.hardware.checkpointing_given =
+      invocation.given.contains("gradient_checkpointing");
   derive_schedule(invocation);
   derive_intervals(invocation);
   derive_sampling(invocation);
