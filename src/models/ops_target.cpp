@@ -15,6 +15,7 @@ OpsTarget ops_target(const Architecture& model) {
                    .vocabulary = model.vocabulary,
                    .activation = first.mlp.activation,
                    .gated_mlp = first.mlp.gate.has_value()};
+  target.nf4 = model.lora && model.lora->nf4;
   for (std::int64_t layer = 0; layer < std::ssize(model.layers); ++layer) {
     const AttentionSpec attention = model.layer_spec(layer).attention;
     target.windowed = target.windowed || attention.window > 0;

@@ -20,7 +20,8 @@ Ops cpu_ops() {
           cpu::rotary,
           {.residual_norm = cpu::residual_norm(),
            .mlp_activation = cpu::mlp_activation(),
-           .qkv = cpu::qkv()}};
+           .qkv = cpu::qkv(),
+ .dequantize_nf4 = cpu::dequantize_nf4}};
 }
 
 void use_own_kernels(Ops& ops, const OpsTarget& target) {
@@ -29,6 +30,7 @@ void use_own_kernels(Ops& ops, const OpsTarget& target) {
   ops.adamw_8bit = cuda::adamw_8bit;
   ops.fused = {gpu::residual_norm(), gpu::mlp_activation(), gpu::qkv(),
                gpu::squared_norm,    gpu::multi_adamw,      gpu::adafactor};
+  ops.fused.dequantize_nf4 = gpu::dequantize_nf4;
   if (target.head_size > kernels::Rope::kLargestHead) ops.fused.qkv = composed::qkv();
 }
 

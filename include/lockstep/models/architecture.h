@@ -57,6 +57,8 @@ struct Lora {
   std::vector<std::int64_t> embedding_tokens, head_tokens;
   /// Full names of the modules that are trained in full. Unset: a classifier's.
   std::optional<std::set<std::string>> trained_modules;
+  /// The blocks' matrices are held in 4 bits, and dequantized to `frozen_dtype`.
+  bool nf4 = false;
 
   [[nodiscard]] double scale() const {
     return alpha / (rank_stabilized ? std::sqrt(rank) : static_cast<double>(rank));

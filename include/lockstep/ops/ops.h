@@ -52,6 +52,7 @@ struct OpsTarget {
   bool gated_mlp = true;
   bool qk_norm = false;
   bool adafactor = false;
+  bool nf4 = false;
 };
 
 Ops reference_ops();

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "lockstep/base/rounding.h"
 #include "trials.h"
 
 namespace lockstep::trials {
@@ -178,6 +179,17 @@ Outputs adafactor(const Ops& ops, Inputs& in) {
   outputs.insert(outputs.end(), {by_row, by_column});
   add_operand_check(operands, last_values, outputs);
   return outputs;
+}
+
+Outputs dequantize_nf4(const Ops& ops, Inputs& in) {
+  constexpr std::int64_t kValues = (300 * Nf4Scales::kBlock) + 22;  // Two groups and a short block
+  const at::Tensor codes = at::zeros({kValues / 2}, at::kByte);
+  const at::Tensor absmax = at::zeros({divide_up(kValues, Nf4Scales::kBlock)});
+  quantize_nf4(in.random({kValues}, at::kFloat).cpu(), codes, absmax);
+  const at::Tensor out = in.zeros({kValues}, in.target.dtype);
+  ops.fused.dequantize_nf4(codes.to(out.device()), quantize_nf4_scales(absmax).to(out.device()), 0,
+                           out);
+  return {out};
 }
 
 }  // namespace lockstep::trials

@@ -55,6 +55,7 @@ constexpr std::array kChecks = {
     Check{"squared_norm", trials::squared_norm, fused<&FusedOps::squared_norm>, kFloatTolerance},
     Check{"adafactor", trials::adafactor, fused<&FusedOps::adafactor>, kFloatTolerance},
     Check{"multi_adamw", trials::multi_adamw, fused<&FusedOps::multi_adamw>, kFloatTolerance},
+    Check{"dequantize_nf4", trials::dequantize_nf4, fused<&FusedOps::dequantize_nf4>},
     Check{"adamw", trials::adamw, simple<&Ops::adamw>, kFloatTolerance},
     Check{"adamw_8bit", trials::adamw_8bit, simple<&Ops::adamw_8bit>, kFloatTolerance},
 };
@@ -63,6 +64,7 @@ bool is_used(std::string_view op, const OpsTarget& target) {
   if (op == "cross_entropy") return target.causal;
   if (op == "rotary") return target.rotary;
   if (op == "qkv") return target.rotary || !target.device.is_cpu();  // A CPU fuses only RoPE.
+  if (op == "dequantize_nf4") return target.nf4;
   if (op == "adafactor") return target.adafactor;
   if (op == "multi_adamw") return !target.adafactor;
   if (op == "adamw") return !target.adafactor && !target.quantized_state;

@@ -54,7 +54,7 @@ class Inputs {
 using Trial = Outputs(const Ops& ops, Inputs& in);
 
 Trial matmul, activation, norm, rotary, dropout, attention, cross_entropy, adamw, adamw_8bit;
-Trial residual_norm, mlp_activation, qkv, squared_norm, multi_adamw, adafactor;
+Trial residual_norm, mlp_activation, qkv, squared_norm, multi_adamw, adafactor, dequantize_nf4;
 
 /// Runs an update, a skipped step and another update. Returns the change in the values, as an error
 /// would be too small to see in the values themselves.

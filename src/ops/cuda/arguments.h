@@ -226,6 +226,16 @@ struct Adafactor {
   int tensor_count, chunk_count;
 };
 
+struct DequantizeNf4 {
+  static constexpr int kBlock = 64, kGroup = 256, kLevels = 16;
+  Element element;
+  const std::uint8_t *codes, *scale_codes;
+  const float *group_scales, *codebook;
+  void* out;
+  std::int64_t first_block, count;
+  float mean;
+};
+
 /// A cudaStream_t.
 using Stream = void*;
 
@@ -243,9 +253,10 @@ void launch(const CrossEntropy& arguments, Stream stream);
 void launch(const SquaredNorm& arguments, Stream stream);
 void launch(const AdamW& arguments, Stream stream);
 void launch(const Adafactor& arguments, Stream stream);
+void launch(const DequantizeNf4& arguments, Stream stream);
 
 using Call =
     std::variant<SumPartials, CopyColumns, Dropout, NormForward, NormBackward, ActivationForward,
-                 ActivationBackward, Rope, PadRows, CrossEntropy, SquaredNorm, AdamW, Adafactor>;
+                 ActivationBackward, Rope, PadRows, CrossEntropy, SquaredNorm, AdamW, Adafactor, DequantizeNf4>;
 
 }  // namespace lockstep::kernels

@@ -47,6 +47,10 @@ inline __half2 __floats2half2_rn(float x, float y) { return {x, y}; }
 inline __nv_bfloat162 __floats2bfloat162_rn(float x, float y) { return {x, y}; }
 inline __half __ushort_as_half(std::uint16_t bits) { return {bits, __half::from_bits()}; }
 inline float __half2float(__half x) { return x; }
+inline float __fmul_rn(float a, float b) {
+  volatile const float product = a * b;
+  return product;
+}
 // The newest C libraries declare one of this name.
 #define rsqrtf(x) (1 / std::sqrt(static_cast<float>(x)))
 

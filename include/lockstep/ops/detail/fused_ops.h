@@ -2,6 +2,7 @@
 
 #include "lockstep/ops/detail/mlp_activation.h"
 #include "lockstep/ops/detail/multi_tensor.h"
+#include "lockstep/ops/detail/nf4.h"
 #include "lockstep/ops/detail/qkv.h"
 #include "lockstep/ops/detail/residual_norm.h"
 
@@ -25,6 +26,7 @@ struct FusedOps {
   AdafactorOp* adafactor = composed::adafactor;
   /// May be null.
   AttentionGradientsOp* attention_gradients = nullptr;
+  DequantizeNf4Op* dequantize_nf4 = reference::dequantize_nf4;
 
   /// The simple ops that these fused ops replace, so that `Ops::fused_in_use` can tell when a
   /// caller has overridden one.
