@@ -42,6 +42,7 @@ void continue_prompts(World& world, const Job& job, const Workload& workload,
       own = generate(*workload.model, workload.ops, workload.source, options, prompts[row],
                      world.heartbeat());
     }
+    workload.weights->settle();
     std::vector<std::string> texts = world.all_gather(own);
     texts.resize(std::min(texts.size(), prompts.size() - first));
     for (const std::string& text : texts)

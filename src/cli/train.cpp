@@ -109,8 +109,9 @@ int run_train(Rank& rank, Job job, Stopwatch since_start) {
   Workload workload = open_run(rank, job);
   check_evaluation_keys(job, workload);
   workload.task->annotate(workload.source, workload.corpus);
-  warm_up_collectives(rank, workload.source.architecture, job);
-  load_model(workload, rank, job);
+  const Sharded sharded = choose_sharded(job, workload.source.architecture, world.size());
+  warm_up_collectives(rank, workload.source.architecture, job, sharded);
+  load_sharded_model(workload, rank, job, sharded);
 
   // Until here there was nothing to save, so these ended the job at once.
   catch_stop_signals();

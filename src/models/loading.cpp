@@ -14,6 +14,7 @@
 #include "lockstep/base/error.h"
 #include "lockstep/base/hash.h"
 #include "lockstep/models/detail/adapter.h"
+#include "parameter_writer.h"
 #include "stored_weights.h"
 
 namespace lockstep {
@@ -21,53 +22,112 @@ namespace {
 
 constexpr std::int64_t kChunkElements = 1 << 21;
 
-void initialize(const Parameter& parameter, std::uint64_t seed) {
+/// Where values come from, and where their digest goes.
+struct Loading {
+  const ModelSource& source;
+  std::uint64_t seed;
+  const Heartbeat& heartbeat;
+  WeightDigest digest{};
+};
+
+void initialize(const Parameter& parameter, Loading& loading) {
   if (parameter.role == ParameterRole::kBias || parameter.role == ParameterRole::kAdapterUp) return;
-  if (parameter.role == ParameterRole::kNormScale) {
-    parameter.value.fill_(1);
-    return;
-  }
   // Drawn on the host and keyed by name, so every rank and device starts alike.
-  const at::Generator generator = at::detail::createCPUGenerator(mix(seed, hash64(parameter.name)));
-  const at::Tensor drawn = at::empty(parameter.shape, at::kFloat);
+  const at::Generator generator =
+      at::detail::createCPUGenerator(mix(loading.seed, hash64(parameter.name)));
   const double bound = 1 / std::sqrt(parameter.shape.back());  // PEFT's, for an adapter.
-  parameter.value.copy_(parameter.is_adapter() ? drawn.uniform_(-bound, bound, generator)
-                                               : drawn.normal_(0, parameter.init_std, generator));
+  ParameterWriter writer(parameter, loading.digest);
+  const std::int64_t total = parameter.elements();
+  for (std::int64_t first = 0; first < total && writer.wants(first, total - first);) {
+    // PyTorch draws normal values in sixteens, so no chunk but the last may be ragged, or short.
+    const std::int64_t count = total - first < 2 * kChunkElements ? total - first : kChunkElements;
+    const at::Tensor chunk = writer.chunk(first, count);
+    if (parameter.role == ParameterRole::kNormScale) {
+      chunk.fill_(1);
+    } else if (parameter.is_adapter()) {
+      chunk.uniform_(-bound, bound, generator);
+    } else {
+      chunk.normal_(0, parameter.init_std, generator);
+    }
+    writer.write(std::exchange(first, first + count), chunk);
+    loading.heartbeat();
+  }
 }
 
 /// Reads on several threads, which also spreads the page faults.
-void read_rows(const at::Tensor& rows, const Weights& weights, const TensorInfo& stored,
-               std::int64_t first_row) {
-  const std::span values(rows.data_ptr<float>(), rows.numel());
-  at::parallel_for(0, rows.numel(), kChunkElements / 8, [&](std::int64_t begin, std::int64_t end) {
-    weights.read_floats(stored.name, (first_row * rows.size(1)) + begin,
-                        values.subspan(begin, end - begin));
+void read_elements(const at::Tensor& chunk, const StoredTensor& stored, std::int64_t first) {
+  const std::span values(chunk.data_ptr<float>(), chunk.numel());
+  at::parallel_for(0, chunk.numel(), kChunkElements / 8, [&](std::int64_t begin, std::int64_t end) {
+    stored.file->read_floats(stored.info->name, first + begin, values.subspan(begin, end - begin));
   });
 }
 
-/// Copies a stored tensor a chunk at a time. New vocabulary rows get the mean of the stored rows.
-void copy_stored(const Parameter& parameter, const Weights& weights, const TensorInfo& stored) {
-  const std::int64_t width = parameter.shape.back();
-  const std::int64_t rows = stored.elements() / width;
-  const at::Tensor destination = parameter.value.view({-1, width});
-  const std::int64_t step = std::clamp<std::int64_t>(kChunkElements / width, 1, rows);
-  const bool in_place = destination.is_cpu() && destination.scalar_type() == at::kFloat;
-  const at::Tensor sums = at::zeros({width}, at::kDouble);
-  for (std::int64_t first = 0; first < rows; first += step) {
-    const at::Tensor target = destination.narrow(0, first, std::min(step, rows - first));
-    const at::Tensor chunk = in_place ? target : at::empty(target.sizes(), at::kFloat);
-    read_rows(chunk, weights, stored, first);
-    target.copy_(chunk);
-    sums.add_(chunk.sum(0));
+/// Of a few stretches of a tensor. Two models that differ at all differ nearly everywhere.
+std::uint64_t sample_digest(const StoredTensor& stored) {
+  constexpr std::int64_t kSamples = 8;
+  const std::int64_t total = stored.info->elements();
+  const at::Tensor sample = at::empty({std::min<std::int64_t>(total, 1024)}, at::kFloat);
+  std::uint64_t digest = 0;
+  for (std::int64_t i = 0; i < kSamples; ++i) {
+    const std::int64_t first = (total - sample.numel()) * i / (kSamples - 1);
+    read_elements(sample, stored, first);
+    digest += digest_of(stored.info->name, first, sample);
   }
-  if (!std::isfinite(sums.sum().item<double>()))
-    spdlog::warn("{}: {} holds values that are not finite", weights.source().string(), stored.name);
-  if (parameter.role == ParameterRole::kVocabulary && destination.size(0) > rows)
-    destination.slice(0, rows).copy_(sums.div(rows).to(at::kFloat));
+  return digest;
 }
 
-void load_tensor(const Parameter& parameter, const ModelSource& source,
-                 const StoredTensor& stored) {
+std::int64_t rows_per_chunk(const Parameter& parameter, std::int64_t rows) {
+  const std::int64_t fitting = std::max<std::int64_t>(1, kChunkElements / parameter.shape.back());
+  if (!parameter.nf4) return fitting;
+  return parameter.nf4->transposed ? rows : round_up(fitting, Nf4Scales::kBlock);
+}
+
+/// Trained token rows start as the rows of their matrix, in its dtype.
+void start_token_rows(const Parameter& matrix, std::int64_t first_row, const at::Tensor& rows,
+                      at::ScalarType dtype) {
+  const TokenRows& trained = *matrix.token_rows;
+  for (std::int64_t i = 0; i < std::ssize(trained.tokens); ++i) {
+    if (const std::int64_t row = trained.tokens[i] - first_row; row >= 0 && row < rows.size(0))
+      trained.rows->value[i].copy_(rows[row].to(dtype));
+  }
+}
+
+/// Copies a stored tensor a chunk at a time. New vocabulary rows get the mean of the stored rows.
+void copy_stored(const Parameter& parameter, const StoredTensor& stored, Loading& loading) {
+  ParameterWriter writer(parameter, loading.digest);
+  if (writer.is_partial()) loading.digest.samples += sample_digest(stored);
+  const std::int64_t width = parameter.shape.back();
+  const std::int64_t rows = stored.info->elements() / width;
+  const bool is_vocabulary = parameter.role == ParameterRole::kVocabulary;
+  const std::int64_t all_rows = is_vocabulary ? parameter.shape[0] : rows;
+  const bool has_token_rows = parameter.token_rows && parameter.token_rows->rows->value.defined();
+  const bool reads_all = has_token_rows || writer.wants(rows * width, (all_rows - rows) * width);
+  const std::int64_t step = rows_per_chunk(parameter, rows);
+  const at::Tensor sums = at::zeros({width}, at::kDouble);
+  for (std::int64_t row = 0, count = 0; row < all_rows; row += count) {
+    count = std::min(step, (row < rows ? rows : all_rows) - row);
+    if (!reads_all && !writer.wants(row * width, count * width)) continue;
+    const at::Tensor chunk = writer.chunk(row * width, count * width);
+    const at::Tensor matrix = chunk.view({count, width});
+    if (row < rows) {
+      read_elements(chunk, stored, row * width);
+      sums.add_(matrix.sum(0));
+    } else {
+      matrix.copy_(sums.div(rows).to(at::kFloat));
+    }
+    writer.write(row * width, chunk);
+    if (has_token_rows)
+      start_token_rows(parameter, row, matrix, loading.source.architecture.lora->frozen_dtype);
+    loading.heartbeat();
+  }
+  if (!std::isfinite(sums.sum().item<double>())) {
+    spdlog::warn("{}: {} holds values that are not finite", stored.file->source().string(),
+                 stored.info->name);
+  }
+}
+
+void load_tensor(const Parameter& parameter, const StoredTensor& stored, Loading& loading) {
+  const ModelSource& source = loading.source;
   const bool in_base = stored.file == &*source.weights;
   const std::vector<std::int64_t>& shape = stored.info->shape;
   std::vector<std::int64_t> expected = parameter.shape;
@@ -83,7 +143,7 @@ void load_tensor(const Parameter& parameter, const ModelSource& source,
         (in_base || !parameter.is_adapter() ? source.config : source.adapter->config).source(),
         expected);
   }
-  copy_stored(parameter, *stored.file, *stored.info);
+  copy_stored(parameter, stored, loading);
 }
 
 /// Weights of layers that the config leaves out would otherwise be dropped silently.
@@ -101,8 +161,8 @@ void warn_of_unused_layers(const ModelSource& source, const std::set<std::string
                source.config.source());
 }
 
-void load_stored(const Model& model, const ModelSource& source, std::uint64_t seed,
-                 const Heartbeat& heartbeat) {
+void load_stored(const Model& model, Loading& loading) {
+  const ModelSource& source = loading.source;
   const ModuleNames& names = model.architecture.names;
   std::set<std::string> used;
   std::vector<std::string> seeded;
@@ -112,7 +172,7 @@ void load_stored(const Model& model, const ModelSource& source, std::uint64_t se
     const bool is_new = parameter.name.starts_with(names.head_output + ".") ||
                         (!stored && parameter.name.starts_with(names.head_dense + "."));
     if (source.new_head && is_new) {
-      initialize(parameter, seed);
+      initialize(parameter, loading);
       seeded.push_back(parameter.name);
       continue;
     }
@@ -120,23 +180,22 @@ void load_stored(const Model& model, const ModelSource& source, std::uint64_t se
       throw InputError("{}: tensor {} is missing", source.weights->source().string(),
                        parameter.name);
     }
-    load_tensor(parameter, source, stored);
+    load_tensor(parameter, stored, loading);
     if (const TensorInfo* own = find_in_base(source, parameter.name)) used.insert(own->name);
-    heartbeat();
   }
   if (!seeded.empty()) spdlog::info("A new head starts from the seed: {}", fmt::join(seeded, ", "));
   warn_of_unused_layers(source, used);
 }
 
 /// An adapter with a tensor that has no place would give another model than in PEFT.
-void load_adapter(const Model& model, const ModelSource& source) {
-  const StoredAdapter& adapter = *source.adapter;
+void load_adapter(const Model& model, Loading& loading) {
+  const StoredAdapter& adapter = *loading.source.adapter;
   std::map<std::string, std::string> unused = adapter.names;
   for (const Parameter* weight : model.parameters.model_weights()) unused.erase(weight->name);
   for (const Parameter& parameter : model.parameters) {
     if (!parameter.is_adapter()) continue;
     if (const TensorInfo* stored = adapter.find(parameter.name)) {
-      load_tensor(parameter, source, {&adapter.weights, stored});
+      load_tensor(parameter, {&adapter.weights, stored}, loading);
       unused.erase(parameter.name);
     } else if (parameter.role != ParameterRole::kTokenRows) {
       throw InputError("{}: tensor {} is missing", adapter.weights.source().string(),
@@ -157,21 +216,23 @@ void load_adapter(const Model& model, const ModelSource& source) {
 
 }  // namespace
 
-void load_parameters(const Model& model, const ModelSource& source, std::uint64_t seed,
-                     const Heartbeat& heartbeat) {
-  if (source.weights) load_stored(model, source, seed, heartbeat);
+WeightDigest load_held_parameters(const Model& model, const ModelSource& source, std::uint64_t seed,
+                                  const Heartbeat& heartbeat) {
+  Loading loading{source, seed, heartbeat};
+  if (source.weights) load_stored(model, loading);
   for (const Parameter& parameter : model.parameters) {
     if (source.weights && (!parameter.is_adapter() || parameter.role == ParameterRole::kTokenRows))
       continue;
-    initialize(parameter, seed);
-    heartbeat();
+    initialize(parameter, loading);
   }
-  for (const Parameter& matrix : model.parameters.frozen()) {
-    if (const auto& trained = matrix.token_rows)
-      trained->rows->value.copy_(matrix.value.index_select(0, trained->indices));
-  }
-  if (source.adapter && model.architecture.lora) load_adapter(model, source);
+  if (source.adapter && model.architecture.lora) load_adapter(model, loading);
   model.parameters.refresh_operands();
+  return loading.digest;
+}
+
+void load_parameters(const Model& model, const ModelSource& source, std::uint64_t seed,
+                     const Heartbeat& heartbeat) {
+  load_held_parameters(model, source, seed, heartbeat);
 }
 
 }  // namespace lockstep

@@ -128,6 +128,7 @@ at::ScalarType choose_frozen_dtype(const ModelSource& source, const LoraSettings
     if (chosen == FrozenDtype::kFloat32) return at::kFloat;
     return chosen == FrozenDtype::kBfloat16 ? at::kBFloat16 : at::kHalf;
   }
+  if (!source.weights || settings.load_in_4bit) return bf16 ? at::kBFloat16 : at::kFloat;
   // The default is bf16 only if the weights are stored in bf16 and the matmuls use it.
   const bool stored_in_bf16 = std::ranges::all_of(source.weights->tensors(), [](const auto& entry) {
     return entry.second.shape.size() != 2 || entry.second.dtype == Dtype::kBF16;
@@ -147,6 +148,7 @@ void apply_lora(ModelSource& source, const LoraSettings& settings, bool bf16) {
                   find_targets(model, settings.lora_target_modules)};
   }
   model.lora->frozen_dtype = choose_frozen_dtype(source, settings, bf16);
+  model.lora->nf4 = settings.load_in_4bit;
   if (source.rules != DataRules::kVersion1) train_new_tokens(source);
   if (source.vocabulary_grew() && !source.adapter && model.lora->embedding_tokens.empty())
     spdlog::warn("LoRA freezes the embeddings, so the new tokens keep their starting rows");

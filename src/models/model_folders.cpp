@@ -12,7 +12,8 @@ namespace {
 
 template <class Names = std::initializer_list<std::string_view>>
 bool holds_any(const fs::path& folder, const Names& names) {
-  return std::ranges::any_of(names, [&](std::string_view name) { return fs::exists(folder / name); });
+  return std::ranges::any_of(names,
+                             [&](std::string_view name) { return fs::exists(folder / name); });
 }
 
 bool holds_tokenizer(const fs::path& folder) {
@@ -32,6 +33,12 @@ ModelFolders::ModelFolders(const ModelSettings& settings, const DataSettings& da
   // Version 1 took no notice of adapters.
   if (model_.name.empty() || data.rules == DataRules::kVersion1) return;
   model_folder_ = fetch(model_, Part::kNone);
+  // A run that did not merge its adapter has it in a folder of its own.
+  if (fs::exists(model_folder_ / "adapter/adapter_config.json") &&
+      !holds_any(model_folder_, kWeightFiles)) {
+    model_folder_ /= "adapter";
+    model_.name = model_folder_.string();
+  }
   adapter_config_ = StoredAdapter::read_config(model_folder_);
   if (adapter_config_) follow_adapter();
 }

@@ -8,12 +8,37 @@
 namespace lockstep {
 namespace {
 
+/// Undefined for a parameter that was set apart, and lies beyond the buffer.
 at::Tensor view_of(const at::Tensor& flat, std::int64_t offset, at::IntArrayRef shape) {
+  if (offset >= flat.numel()) return {};
   return flat.narrow(0, offset, c10::multiply_integers(shape)).view(shape);
 }
 
-std::int64_t room_for(const Parameter& parameter) {
-  return round_up(c10::multiply_integers(parameter.padded_shape()), kParameterAlignment);
+/// Gives the parameters new offsets in their old order: first the others, then those selected.
+/// Returns where those begin.
+std::int64_t move_to_end(std::vector<Parameter*> parameters,
+                         const std::function<bool(const Parameter&)>& selected,
+                         std::int64_t alignment, std::vector<WeightUnit>& units) {
+  std::ranges::sort(parameters, {}, &Parameter::offset);
+  std::int64_t next = 0;
+  const auto append = [&next](Parameter& parameter) {
+    parameter.offset = std::exchange(next, next + parameter.room());
+  };
+  for (Parameter* parameter : parameters) {
+    if (!selected(*parameter)) append(*parameter);
+  }
+  const std::int64_t begin = round_up(next, alignment);
+  for (Parameter* parameter : parameters) {
+    if (!selected(*parameter)) continue;
+    if (units.empty() || units.back().group != parameter->group->index) {
+      next = round_up(next, alignment);
+      units.push_back({parameter->group->index, next});
+    }
+    append(*parameter);
+    units.back().parameters.push_back(parameter);
+    units.back().length = round_up(next - units.back().begin, alignment);
+  }
+  return begin;
 }
 
 }  // namespace
@@ -25,21 +50,13 @@ std::vector<std::int64_t> Parameter::padded_shape() const {
   return padded;
 }
 
-at::Tensor Parameter::merged_rows(std::int64_t first, std::int64_t count) const {
-  at::Tensor rows = value.narrow(0, first, count)
-                        .to(at::kFloat, /*non_blocking=*/false, /*copy=*/token_rows.has_value());
-  for (std::int64_t i = 0; token_rows && i < std::ssize(token_rows->tokens); ++i) {
-    const std::int64_t row = token_rows->tokens[i] - first;
-    if (row >= 0 && row < count) rows[row].copy_(token_rows->rows->value[i]);
-  }
-  if (!adaptation) return rows;
-  const auto& [down, up, scale, transposed] = *adaptation;
-  // In fp64, so that neither tf32 nor the order of a sum reaches the saved model.
-  const at::Tensor left = (transposed ? down->value.t() : up->value).narrow(0, first, count);
-  const at::Tensor right = transposed ? up->value.t() : down->value;
-  return rows.to(at::kDouble)
-      .add_(left.to(at::kDouble).mm(right.to(at::kDouble)), scale)
-      .to(at::kFloat);
+std::int64_t Parameter::room() const {
+  return round_up(c10::multiply_integers(padded_shape()), kParameterAlignment);
+}
+
+std::vector<WeightShard> Parameter::parts() const {
+  if (!shards.empty()) return shards;
+  return {{.count = elements(), .value = value.defined() ? value.view(-1) : value}};
 }
 
 void Parameter::add_gradient(const at::Tensor& part) { claim_slot(this).write(part); }
@@ -64,7 +81,7 @@ Parameter& Parameters::add(std::string name, std::vector<std::int64_t> shape, Pa
   std::int64_t& frozen_end = parameter.is_matrix() ? frozen_matrices_end_ : frozen_vectors_end_;
   std::int64_t& end = parameter.frozen ? frozen_end : end_offset_;
   parameter.offset = end;
-  end += room_for(parameter);
+  end += parameter.room();
   return (parameter.frozen ? frozen_ : trained_).emplace_back(std::move(parameter));
 }
 
@@ -80,12 +97,35 @@ void Parameters::place_together(const std::vector<Parameter*>& matrices) {
   std::ranges::sort(others, {}, &Parameter::offset);
   others.insert(others.begin(), matrices.begin(), matrices.end());
   for (Parameter* parameter : others)
-    parameter->offset = std::exchange(next, next + room_for(*parameter));
+    parameter->offset = std::exchange(next, next + parameter->room());
+}
+
+std::vector<WeightUnit> Parameters::set_apart(const std::function<bool(const Parameter&)>& selected,
+                                              int shards, bool keep_operands) {
+  std::vector<Parameter*> trained;
+  for (Parameter& parameter : trained_) trained.push_back(&parameter);
+  std::vector<Parameter*> frozen;
+  for (Parameter& parameter : frozen_) {
+    if (parameter.is_matrix()) frozen.push_back(&parameter);
+  }
+  const std::int64_t alignment = kParameterAlignment * shards;
+  std::vector<WeightUnit> units;
+  const std::int64_t trained_begin = move_to_end(trained, selected, alignment, units);
+  if (!units.empty()) {
+    end_offset_ = units.back().begin + units.back().length;
+    for (const auto& group : groups_) {
+      const auto unit = std::ranges::lower_bound(units, group->index, {}, &WeightUnit::group);
+      group->offset = unit == units.end() ? end_offset_ : unit->begin;
+    }
+  }
+  apart_ = {trained_begin, move_to_end(frozen, selected, alignment, units), keep_operands};
+  return units;
 }
 
 void Parameters::allocate(at::Device device, at::ScalarType dtype, int shards) {
-  values_ = zeroed_buffer({buffer_length(shards)}, at::kFloat, device);
-  operands_ = values_.to(dtype);
+  values_ = zeroed_buffer({values_length(shards)}, at::kFloat, device);
+  operands_ =
+      dtype == at::kFloat ? values_ : zeroed_buffer({operands_length(shards)}, dtype, device);
   const auto place = [&](Parameter& parameter, const at::Tensor& values,
                          const at::Tensor& operands) {
     parameter.product_dtype = dtype;
@@ -94,7 +134,7 @@ void Parameters::allocate(at::Device device, at::ScalarType dtype, int shards) {
   };
   for (Parameter& parameter : trained_) place(parameter, values_, operands_);
   if (frozen_.empty()) return;
-  const at::Tensor matrices = zeroed_buffer({frozen_matrices_end_}, frozen_dtype_, device);
+  const at::Tensor matrices = zeroed_buffer({frozen_matrices_length()}, frozen_dtype_, device);
   const at::Tensor vectors = values_.new_zeros({frozen_vectors_end_});
   for (Parameter& parameter : frozen_) {
     const at::Tensor& buffer = parameter.is_matrix() ? matrices : vectors;
@@ -104,14 +144,14 @@ void Parameters::allocate(at::Device device, at::ScalarType dtype, int shards) {
 }
 
 void Parameters::allocate_gradients() {
-  gradients_ = zeroed_buffer(values_.sizes(), at::kFloat, values_.device());
+  gradients_ = zeroed_buffer(operands_.sizes(), at::kFloat, values_.device());
   for (Parameter& parameter : trained_) {
     parameter.gradient = view_of(gradients_, parameter.offset, parameter.padded_shape());
   }
 }
 
 void Parameters::refresh_operands() const {
-  if (!operands_.is_same(values_)) operands_.copy_(values_);
+  if (!operands_.is_same(values_)) operands_.narrow(0, 0, values_.numel()).copy_(values_);
 }
 
 void Parameters::forget_gradients() {
@@ -125,7 +165,7 @@ std::int64_t Parameters::elements() const {
 }
 
 std::int64_t Parameters::frozen_bytes() const {
-  return static_cast<std::int64_t>((frozen_matrices_end_ * c10::elementSize(frozen_dtype_)) +
+  return static_cast<std::int64_t>((frozen_matrices_length() * c10::elementSize(frozen_dtype_)) +
                                    (frozen_vectors_end_ * sizeof(float)));
 }
 

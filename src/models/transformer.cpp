@@ -87,6 +87,7 @@ at::Tensor Transformer::forward_operand(Pass& pass) const {
 }
 
 at::Tensor Transformer::run(Pass& pass, at::ScalarType dtype) const {
+  token_table().group->store->begin_pass(pass);
   prefetch(group_at(0));
   Hidden x{embed(pass)};
   RECORD_USER_SCOPE("lockstep::blocks");

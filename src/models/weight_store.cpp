@@ -4,31 +4,19 @@
 #include "lockstep/models/pass.h"
 
 namespace lockstep {
-namespace {
 
-class ResidentWeights final : public WeightStore {
- public:
-  void prefetch(const WeightGroup& /*group*/) override {}
-  void acquire(const WeightGroup& /*group*/) override {}
-  void release(const WeightGroup& /*group*/) noexcept override {}
+at::Tensor ResidentWeights::value(const Parameter& parameter) const { return parameter.value; }
 
-  [[nodiscard]] at::Tensor value(const Parameter& parameter) const override {
-    return parameter.value;
-  }
-  [[nodiscard]] at::Tensor operand(const Parameter& parameter) const override {
-    return parameter.operand;
-  }
+at::Tensor ResidentWeights::operand(const Parameter& parameter) const { return parameter.operand; }
 
-  GradientSlot claim_gradient(Parameter& parameter) override {
-    return {parameter.gradient, parameter.claim_gradient()};
-  }
-  void finish_gradients(const WeightGroup& group, const Pass& pass) override {
-    // The embeddings finish last, when nothing is left for their reduction to overlap.
-    if (group.index > 0 && pass.gradients_final_from) pass.gradients_final_from(group.offset);
-  }
-};
+GradientSlot ResidentWeights::claim_gradient(Parameter& parameter) {
+  return {parameter.gradient, parameter.claim_gradient()};
+}
 
-}  // namespace
+void ResidentWeights::finish_gradients(const WeightGroup& group, const Pass& pass) {
+  // The embeddings finish last, when nothing is left for their reduction to overlap.
+  if (group.index > 0 && pass.gradients_final_from) pass.gradients_final_from(group.offset);
+}
 
 WeightStore& resident_weights() {
   static ResidentWeights store;

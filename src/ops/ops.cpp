@@ -21,7 +21,7 @@ Ops cpu_ops() {
           {.residual_norm = cpu::residual_norm(),
            .mlp_activation = cpu::mlp_activation(),
            .qkv = cpu::qkv(),
- .dequantize_nf4 = cpu::dequantize_nf4}};
+           .dequantize_nf4 = cpu::dequantize_nf4}};
 }
 
 void use_own_kernels(Ops& ops, const OpsTarget& target) {

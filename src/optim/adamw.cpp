@@ -77,14 +77,10 @@ class AdamW final : public Optimizer {
   [[nodiscard]] AdamPiece views_of(const Parameter& parameter, const Piece& piece) const {
     // A tensor's last block runs into its padding, whose weights and gradients are zero.
     const std::int64_t count = round_up(piece.extent.count, quantized() ? kBlock : 1);
-    const auto part = [&](const at::Tensor& flat) {
-      return flat.defined() ? flat.narrow(0, piece.extent.begin, count) : flat;
-    };
+    const WeightShard own = own_views(*parameters_, parameter, piece, count);
     const at::Tensor moments = moments_.narrow(1, piece.state_offset, count);
     AdamPiece views{
-        {part(parameters_->values()), part(parameters_->gradients()), moments[0], moments[1]},
-        part(parameters_->operand_copy()),
-        parameter.decays()};
+        {own.value, own.gradient, moments[0], moments[1]}, own.operand, parameter.decays()};
     if (quantized()) {
       const at::Tensor scales = scales_.narrow(1, piece.state_offset / kBlock, count / kBlock);
       views.tensors.first_scales = scales[0];

@@ -1,6 +1,28 @@
+#include <algorithm>
+
 #include "optimizers.h"
 
 namespace lockstep {
+
+WeightShard own_views(const Parameters& parameters, const Parameter& parameter, const Piece& piece,
+                      std::int64_t count) {
+  const std::int64_t first = piece.extent.begin - parameter.offset;
+  WeightShard views{piece.rank,
+                    first,
+                    count,
+                    parameters.values(),
+                    parameters.gradients(),
+                    parameters.operand_copy()};
+  std::int64_t start = piece.extent.begin;
+  if (!parameter.shards.empty()) {
+    views = *std::ranges::find(parameter.shards, first, &WeightShard::first);
+    start = 0;
+  }
+  for (at::Tensor* tensor : {&views.value, &views.gradient, &views.operand}) {
+    if (tensor->defined()) *tensor = tensor->narrow(0, start, count);
+  }
+  return views;
+}
 
 std::int64_t optimizer_state_bytes(OptimizerKind kind, const Parameters& parameters) {
   constexpr std::int64_t kFloat = sizeof(float);

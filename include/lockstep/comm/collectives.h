@@ -3,6 +3,7 @@
 #include <ATen/core/Tensor.h>
 
 #include <chrono>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -27,6 +28,10 @@ class Collectives {
   virtual void join() = 0;
   /// Throws if an operation has failed since it was started.
   virtual void check() = 0;
+  /// Returns a function that is like `join`, but may wait only for the operations started so far.
+  virtual std::function<void()> mark() {
+    return [this] { join(); };
+  }
 };
 
 std::unique_ptr<Collectives> make_mpi_collectives(World& world);

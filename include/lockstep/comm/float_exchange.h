@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <span>
 
@@ -26,6 +27,10 @@ class FloatExchange {
   /// `values` is one equal slice per rank. Slice r is filled with rank r's copy.
   void all_gather(std::span<float> values);
   void wait();
+  /// How many calls have been queued so far.
+  [[nodiscard]] std::int64_t calls() const;
+  /// Waits only for the first `calls`.
+  void wait_for(std::int64_t calls);
 
  private:
   struct State;

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -55,5 +56,11 @@ class Weights {
 
 /// The bytes that start a safetensors file. The tensors' data follows, in this order, with no gaps.
 std::string safetensors_header(std::span<const TensorInfo> tensors);
+/// The same with more entries in `__metadata__`.
+std::string safetensors_header_with(std::span<const TensorInfo> tensors,
+                                    const std::map<std::string, std::string>& metadata);
+/// An entry of a file's `__metadata__`; empty if it has none or cannot be read.
+std::optional<std::string> safetensors_metadata(const std::filesystem::path& file,
+                                                const std::string& key);
 
 }  // namespace lockstep

@@ -4,12 +4,14 @@
 
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
+#include "lockstep/models/detail/weight_shard.h"
 #include "lockstep/models/detail/weight_store.h"
 #include "lockstep/ops/arithmetic.h"
 
@@ -77,9 +79,17 @@ struct Parameter {
   bool has_gradient = false;
   std::shared_ptr<const WeightGroup> group = std::make_shared<WeightGroup>();
   std::optional<TokenRows> token_rows;
+  /// If there are any, they take the place of `value`, which is undefined.
+  std::vector<WeightShard> shards;
+  /// Set for a matrix in 4 bits, whose shards hold the codes.
+  std::shared_ptr<Nf4Matrix> nf4;
 
   [[nodiscard]] std::int64_t elements() const { return c10::multiply_integers(shape); }
   [[nodiscard]] std::vector<std::int64_t> padded_shape() const;
+  /// Its length in a flat buffer.
+  [[nodiscard]] std::int64_t room() const;
+  /// Its shards, or the whole value as one.
+  [[nodiscard]] std::vector<WeightShard> parts() const;
   [[nodiscard]] bool is_matrix() const { return shape.size() == 2; }
   [[nodiscard]] bool is_adapter() const {
     return role == ParameterRole::kAdapterDown || role == ParameterRole::kAdapterUp ||
@@ -88,6 +98,8 @@ struct Parameter {
   [[nodiscard]] bool decays() const { return is_matrix(); }
   /// fp32 rows of what a saved model holds: the value, with its adapter or trained rows merged in.
   [[nodiscard]] at::Tensor merged_rows(std::int64_t first, std::int64_t count) const;
+  /// The same for a flat range, which has to lie in one part that this rank holds.
+  [[nodiscard]] at::Tensor merged_elements(std::int64_t first, std::int64_t count) const;
 
   /// For a caller that is about to write the gradient: whether it must add to what is there.
   bool claim_gradient() { return std::exchange(has_gradient, true); }
@@ -113,6 +125,7 @@ class Parameters {
   void stop_freezing() { freezing_ = false; }
   /// Parameters added from now on form a new group. The reference stays valid.
   const WeightGroup& begin_group();
+  [[nodiscard]] int last_group() const { return groups_.back()->index; }
   /// Layers use that store from now on, so it has to outlive their passes.
   void set_store(WeightStore& store);
 
@@ -124,6 +137,12 @@ class Parameters {
   /// can use them all. Parameters added since the first of them may move; iteration keeps its
   /// order.
   void place_together(const std::vector<Parameter*>& matrices);
+
+  /// Moves the matrices that `selected` picks to the end of their buffers, group by group, where
+  /// `allocate` leaves them to a WeightStore. With `keep_operands`, they lose only their fp32
+  /// values.
+  std::vector<WeightUnit> set_apart(const std::function<bool(const Parameter&)>& selected,
+                                    int shards, bool keep_operands);
 
   /// Makes the buffers, zeroed. Their length divides into `shards` aligned parts.
   void allocate(at::Device device, at::ScalarType dtype, int shards);
@@ -144,6 +163,14 @@ class Parameters {
   [[nodiscard]] std::int64_t buffer_length(int shards) const {
     return round_up(end_offset_, kParameterAlignment * shards);
   }
+  /// Of `values`, which ends where the parameters that were set apart begin.
+  [[nodiscard]] std::int64_t values_length(int shards) const {
+    return apart_ ? apart_->trained : buffer_length(shards);
+  }
+  /// Of `gradients` and of the operands.
+  [[nodiscard]] std::int64_t operands_length(int shards) const {
+    return apart_ && !apart_->keeps_operands ? apart_->trained : buffer_length(shards);
+  }
   /// Without padding.
   [[nodiscard]] std::int64_t elements() const;
 
@@ -151,11 +178,24 @@ class Parameters {
   [[nodiscard]] auto end() const { return trained_.end(); }
 
   [[nodiscard]] const std::deque<Parameter>& frozen() const { return frozen_; }
+  [[nodiscard]] at::ScalarType frozen_dtype() const { return frozen_dtype_; }
+  /// Without those that were set apart.
   [[nodiscard]] std::int64_t frozen_bytes() const;
   /// The tensors of the Hugging Face model: all but the adapters.
   [[nodiscard]] std::vector<const Parameter*> model_weights() const;
 
  private:
+  /// Where the parameters that were set apart begin, in each buffer.
+  struct Apart {
+    std::int64_t trained, frozen;
+    bool keeps_operands;
+  };
+
+  [[nodiscard]] std::int64_t frozen_matrices_length() const {
+    return apart_ ? apart_->frozen : frozen_matrices_end_;
+  }
+
+  std::optional<Apart> apart_;
   std::deque<Parameter> trained_, frozen_;
   at::ScalarType frozen_dtype_;
   bool freezing_;

@@ -28,6 +28,9 @@ class Sharding {
  public:
   /// Unless `sharded`, every rank updates everything.
   Sharding(std::int64_t length, std::int64_t bucket_length, int ranks, int rank, bool sharded);
+  /// No bucket spans two regions. They follow each other, and each divides into aligned slices.
+  Sharding(const std::vector<Extent>& regions, std::int64_t bucket_length, int ranks, int rank,
+           bool sharded);
 
   [[nodiscard]] bool sharded() const { return sharded_; }
   [[nodiscard]] const std::vector<Extent>& buckets() const { return buckets_; }
@@ -40,7 +43,7 @@ class Sharding {
   [[nodiscard]] bool owns(const Piece& piece) const { return !sharded_ || piece.rank == rank_; }
 
  private:
-  std::int64_t length_, bucket_length_;
+  std::int64_t length_ = 0;
   int ranks_, rank_;
   bool sharded_;
   std::vector<Extent> buckets_;

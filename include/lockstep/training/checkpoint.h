@@ -33,6 +33,7 @@ using Payload = std::function<void(const std::function<void(std::span<const std:
 struct ModelFiles {
   /// The config and the tokenizer.
   std::map<std::string, std::string> small;
+  /// Empty where an adapter is saved alone.
   Payload weights;
   /// Empty without LoRA.
   Payload adapter;

@@ -32,6 +32,7 @@ class Rank {
 
   /// Sets up NCCL or MPI collectives. With NCCL, it also runs a trial all-reduce.
   void connect();
+  [[nodiscard]] bool connected() const { return collectives_ != nullptr; }
   [[nodiscard]] Collectives& collectives() const { return *collectives_; }
 
   /// `wanted`, with this rank's device and precision filled in.

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "lockstep/training/checkpoint.h"
+#include "lockstep/training/detail/saved_form.h"
 #include "lockstep/training/model_tensors.h"
 
 namespace lockstep {
@@ -18,12 +19,15 @@ struct SaveSettings {
   /// Optional. Called before each write, maybe in the background; returns the folder to use in
   /// place of `output_dir`.
   std::function<fs::path()> claim_folder;
+  SavedForm form;
 };
 
 struct SaveRequest {
   bool checkpoint = false;
   /// The model at the top of output_dir.
   bool model = false;
+  /// With `merge_lora: end`, that model is merged too.
+  bool last = false;
 };
 
 /// Saves through rank 0. In the background, training waits only while the tensors are copied to
@@ -45,11 +49,15 @@ class Saver {
   [[nodiscard]] double last_seconds() const { return last_seconds_; }
 
  private:
+  /// What rank 0 asks the other ranks for.
+  enum Wanted : std::uint32_t { kNoMore, kOptimizerState, kMerged, kAdapter };
+
   void verify_weights(Progress& progress) const;
-  void save_on_root(SaveRequest request, const Progress& progress);
+  void save_on_root(SaveRequest request, Progress& progress);
   void send_shards() const;
+  [[nodiscard]] const std::vector<StateTensor>& tensors(Wanted wanted) const;
   /// Has the other ranks send their shards once.
-  void stream_optimizer(const ByteSink& sink) const;
+  void stream(Wanted wanted, const ByteSink& sink) const;
   [[nodiscard]] fs::path folder() const;
   /// `model`, with a last check that `output_dir` is still the run's.
   [[nodiscard]] ModelFiles bound_to(const fs::path& output_dir, ModelFiles model) const;

@@ -22,10 +22,13 @@ std::int64_t stored_bytes(std::span<const StateTensor> tensors);
 /// together and only rank 0's sink gets the whole file.
 void stream_tensors(World& world, std::span<const StateTensor> tensors, const ByteSink& sink);
 
-/// The checksum that a file of these tensors would have. They must not be sharded.
+/// What `stream_tensors` does on a rank other than 0, without the work for a sink.
+void send_own_shards(World& world, std::span<const StateTensor> tensors);
+
+/// The checksum that a file of these tensors would have. If they are sharded, only rank 0 gets it.
 std::string checksum_of(World& world, std::span<const StateTensor> tensors);
 
-/// Fills the tensors on all ranks from a file that rank 0 reads.
+/// Fills the tensors on all ranks from a file, or a model folder, that rank 0 reads.
 void restore_tensors(World& world, std::span<const StateTensor> tensors,
                      const std::filesystem::path& file);
 

@@ -56,6 +56,8 @@ class Trainer {
   [[nodiscard]] bool improves_on_best(double value) const;
   void save(SaveRequest request);
   void save_final_model();
+  /// Adds the merged model to an adapter that was saved alone.
+  void merge_at_end();
   /// Leaves a checkpoint of the steps so far, whatever save_strategy says.
   void rescue();
   /// Catches up with an output_dir that was removed or taken. True if it was.

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "lockstep/tasks/task.h"
+#include "lockstep/training/detail/held_weights.h"
 #include "lockstep/training/rank.h"
 
 namespace lockstep {
@@ -17,6 +18,8 @@ struct Workload {
   /// Under LoRA, a checksum of the frozen weights, which a resumed run reloads from the source.
   std::string frozen_checksum;
   Purpose purpose = Purpose::kTraining;
+  /// How the model's weights are held.
+  std::shared_ptr<HeldWeights> weights = std::make_shared<HeldWeights>();
 };
 
 /// Throws InputError, naming `what`, where a rank's fingerprint is not rank 0's.
@@ -31,6 +34,10 @@ CorpusOptions corpus_options(const Rank& rank, const Job& job, const Task& task)
 void load_data(Workload& workload, Rank& rank, const Job& job);
 
 /// Chooses the ops and loads the weights. Refuses ranks whose weights differ from rank 0's.
+/// They are sharded only if the job sets `shard_model`.
 void load_model(Workload& workload, Rank& rank, const Job& job);
+
+/// The same with that sharding.
+void load_sharded_model(Workload& workload, Rank& rank, const Job& job, Sharded sharded);
 
 }  // namespace lockstep

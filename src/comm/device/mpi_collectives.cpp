@@ -19,6 +19,9 @@ class MpiCollectives final : public Collectives {
     in_use_.clear();
   }
   void check() override {}  // `join` has already thrown.
+  std::function<void()> mark() override {
+    return [this, calls = exchange_.calls()] { exchange_.wait_for(calls); };
+  }
 
  private:
   std::span<float> hold(const at::Tensor& values) {

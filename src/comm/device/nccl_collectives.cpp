@@ -71,6 +71,13 @@ class NcclCollectives final : public Collectives {
 
   void check() override { ready(); }
 
+  std::function<void()> mark() override {
+    wait_until_enqueued();
+    const auto event = std::make_shared<c10::Event>(stream_.device_type());
+    event->record(stream_);
+    return [this, event] { event->block(compute_stream()); };
+  }
+
  private:
   struct Slices {
     float *all, *mine;

@@ -50,7 +50,7 @@ struct FloatExchange::State {
         thread(start_helper_thread("exchange", [this] { work(); })) {}
 
   ~State() {
-    wait();
+    wait_for(submitted);
     push(std::nullopt);
     thread.join();
   }
@@ -60,13 +60,13 @@ struct FloatExchange::State {
     if (!all_reduce && operation.values.size() % world.size() != 0) {
       throw Error("{} floats do not make {} equal slices", operation.values.size(), world.size());
     }
-    ++unfinished;
+    ++submitted;
     push(operation);
   }
 
-  void wait() {
+  void wait_for(std::int64_t calls) {
     awaited = true;
-    world.wait_until([this] { return unfinished == 0; });
+    world.wait_until([&] { return finished >= calls; });
     awaited = false;
   }
 
@@ -88,7 +88,7 @@ struct FloatExchange::State {
 
   void work() {
     try {
-      for (; const auto operation = pop(); --unfinished) run(*operation);
+      for (; const auto operation = pop(); ++finished) run(*operation);
     } catch (const std::exception& error) {
       world.fail(kExitFailed, error.what());
     }
@@ -112,7 +112,8 @@ struct FloatExchange::State {
   std::condition_variable queued;
   /// An empty entry ends the thread.
   std::deque<std::optional<Operation>> queue;
-  std::atomic<int> unfinished = 0;
+  std::int64_t submitted = 0;
+  std::atomic<std::int64_t> finished = 0;
   std::atomic<bool> awaited = false;
   std::thread thread;
 };
@@ -134,8 +135,12 @@ void FloatExchange::all_gather(std::span<float> values) {
   if (state_) state_->submit({.values = values, .gather = true});
 }
 
-void FloatExchange::wait() {
-  if (state_) state_->wait();
+void FloatExchange::wait() { wait_for(calls()); }
+
+std::int64_t FloatExchange::calls() const { return state_ ? state_->submitted : 0; }
+
+void FloatExchange::wait_for(std::int64_t calls) {
+  if (state_) state_->wait_for(calls);
 }
 
 }  // namespace lockstep

@@ -1,4 +1,5 @@
 #include <fmt/ranges.h>
+#include <fstream>
 
 #include <algorithm>
 
@@ -96,8 +97,27 @@ std::vector<StoredTensor> list_safetensors(std::string_view file) {
   return tensors;
 }
 
+std::optional<std::string> safetensors_metadata(const std::filesystem::path& file,
+                                                const std::string& key) {
+  std::ifstream stream(file, std::ios::binary);
+  stream.ignore(sizeof(std::uint64_t));
+  try {
+    json header;
+    stream >> header;
+    return header.at(kMetadata).at(key).get<std::string>();
+  } catch (const json::exception&) {
+    return std::nullopt;
+  }
+}
+
 std::string safetensors_header(std::span<const TensorInfo> tensors) {
-  json header = {{kMetadata, {{"format", "pt"}}}};
+  return safetensors_header_with(tensors, {});
+}
+
+std::string safetensors_header_with(std::span<const TensorInfo> tensors,
+                                    const std::map<std::string, std::string>& metadata) {
+  json header = {{kMetadata, metadata}};
+  header[kMetadata]["format"] = "pt";
   std::uint64_t end = 0;
   for (const TensorInfo& tensor : tensors) {
     if (header.contains(tensor.name)) throw Error("cannot save tensor {} twice", tensor.name);

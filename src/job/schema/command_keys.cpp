@@ -28,7 +28,7 @@ bool selects_devices(std::string_view key) {
 bool runs_a_model(std::string_view key) {
   return selects_tokenizer(key) || selects_devices(key) ||
          is_one_of(key, {"task", "trust_remote_code", "reference_ops", "strict_ops",
-                         "column_names", "shard_model"});
+                         "column_names", "shard_model", "load_in_4bit"});
 }
 
 bool reads_pairs(std::string_view key) {

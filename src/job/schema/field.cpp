@@ -33,9 +33,16 @@ std::optional<std::uint64_t> parse_unsigned(std::string_view text) {
 }
 
 std::optional<std::int64_t> parse_byte_size(std::string_view text) {
-  constexpr auto kUnits = std::to_array<std::pair<std::string_view, double>>(
-      {{"kb", 1e3}, {"mb", 1e6}, {"gb", 1e9}, {"tb", 1e12}, {"kib", 0x1p10}, {"mib", 0x1p20},
-       {"gib", 0x1p30}, {"tib", 0x1p40}, {"b", 1}, {"", 1}});
+  constexpr auto kUnits = std::to_array<std::pair<std::string_view, double>>({{"kb", 1e3},
+                                                                              {"mb", 1e6},
+                                                                              {"gb", 1e9},
+                                                                              {"tb", 1e12},
+                                                                              {"kib", 0x1p10},
+                                                                              {"mib", 0x1p20},
+                                                                              {"gib", 0x1p30},
+                                                                              {"tib", 0x1p40},
+                                                                              {"b", 1},
+                                                                              {"", 1}});
   const std::string lower = ascii_lower(trimmed(text));
   const auto& [suffix, unit] =
       *std::ranges::find_if(kUnits, [&](const auto& one) { return lower.ends_with(one.first); });

@@ -173,8 +173,7 @@ std::string help_text(TaskList tasks) {
 }
 
 std::string help_text(Command command, TaskList tasks) {
-  return fmt::format("Usage:\n{}{}{}", usage_of(command), kBasics,
-                     keys_help(command, tasks));
+  return fmt::format("Usage:\n{}{}{}", usage_of(command), kBasics, keys_help(command, tasks));
 }
 
 std::string key_reference(TaskList tasks) {

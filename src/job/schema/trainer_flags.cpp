@@ -40,11 +40,13 @@ constexpr auto kHarmless = std::to_array<std::string_view>({
 // clang-format on
 
 constexpr std::string_view kExportData = "save the data set as JSON Lines and set train_file";
-constexpr std::string_view kSharding = "shard_model shards the weights, gradients and optimizer state";
+constexpr std::string_view kSharding =
+    "shard_model shards the weights, gradients and optimizer state";
 constexpr std::string_view kBalanced =
     "batches are never padded, so there is nothing to gain; the order stays random";
 constexpr std::string_view kPrecision =
-    "master weights are fp32, and save_dtype decides what is saved; bfloat16 sets `bf16: auto` unless bf16 or fp16 is set";
+    "master weights are fp32, and save_dtype decides what is saved; bfloat16 sets `bf16: auto` "
+    "unless bf16 or fp16 is set";
 constexpr std::string_view kEvalPrecision = "evaluation uses the precision of training";
 
 constexpr auto kUnsupported = std::to_array<UnsupportedFlag>({

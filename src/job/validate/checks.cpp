@@ -95,7 +95,8 @@ void check_lora(const Job& job) {
           std::filesystem::path(job.model.model_name_or_path) / "adapter_config.json", no_folder))
     return;
   const std::string_view key =
-      first_changed(job, {"lora_alpha", "lora_dropout", "lora_target_modules", "frozen_dtype", "load_in_4bit", "merge_lora"});
+      first_changed(job, {"lora_alpha", "lora_dropout", "lora_target_modules", "frozen_dtype",
+                          "load_in_4bit", "merge_lora"});
   if (!key.empty()) throw InputError("{} is for LoRA; set lora_rank or remove the key", key);
 }
 

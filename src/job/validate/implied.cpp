@@ -145,8 +145,7 @@ void derive_implied_keys(CommandLine& invocation, TaskList tasks) {
   derive_model(invocation);
   invocation.job.lora.alpha_given = invocation.given.contains("lora_alpha");
   invocation.job.lora.dropout_given = invocation.given.contains("lora_dropout");
-  invocation.job.hardware.checkpointing_given =
-      invocation.given.contains("gradient_checkpointing");
+  invocation.job.hardware.checkpointing_given = invocation.given.contains("gradient_checkpointing");
   derive_schedule(invocation);
   derive_intervals(invocation);
   derive_sampling(invocation);

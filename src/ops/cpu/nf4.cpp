@@ -23,11 +23,22 @@ constexpr std::int64_t kScaleCodes = 256;
 constexpr float kSmallestScale = 1e-38F;
 
 /// Quantiles of the normal distribution, from the QLoRA paper.
-constexpr std::array<float, Nf4Scales::kLevels> kLevels = {
-    -1.0F,                 -0.6961928009986877F,  -0.5250730514526367F,  -0.39491748809814453F,
-    -0.28444138169288635F, -0.18477343022823334F, -0.09105003625154495F, 0.0F,
-    0.07958029955625534F,  0.16093020141124725F,  0.24611230194568634F,  0.33791524171829224F,
-    0.44070982933044434F,  0.5626170039176941F,   0.7229568362236023F,   1.0F};
+constexpr std::array<float, Nf4Scales::kLevels> kLevels = {-1.0F,
+                                                           -0.6961928009986877F,
+                                                           -0.5250730514526367F,
+                                                           -0.39491748809814453F,
+                                                           -0.28444138169288635F,
+                                                           -0.18477343022823334F,
+                                                           -0.09105003625154495F,
+                                                           0.0F,
+                                                           0.07958029955625534F,
+                                                           0.16093020141124725F,
+                                                           0.24611230194568634F,
+                                                           0.33791524171829224F,
+                                                           0.44070982933044434F,
+                                                           0.5626170039176941F,
+                                                           0.7229568362236023F,
+                                                           1.0F};
 
 /// The signed dynamic data type of 8-bit optimizers: each of seven decades has twice the steps of
 /// the one below it.
@@ -110,7 +121,8 @@ void dequantize_blocks(const std::uint8_t* codes, const Nf4Scales& scales, std::
 
 std::int64_t Nf4Scales::bytes(std::int64_t values) {
   const std::int64_t blocks = divide_up(values, kBlock);
-  return blocks + (std::int64_t{sizeof(float)} * (divide_up(blocks, kGroup) + kLevels + kScaleCodes));
+  return blocks +
+         (std::int64_t{sizeof(float)} * (divide_up(blocks, kGroup) + kLevels + kScaleCodes));
 }
 
 Nf4Scales Nf4Scales::to(at::Device device) const {

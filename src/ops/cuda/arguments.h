@@ -255,8 +255,8 @@ void launch(const AdamW& arguments, Stream stream);
 void launch(const Adafactor& arguments, Stream stream);
 void launch(const DequantizeNf4& arguments, Stream stream);
 
-using Call =
-    std::variant<SumPartials, CopyColumns, Dropout, NormForward, NormBackward, ActivationForward,
-                 ActivationBackward, Rope, PadRows, CrossEntropy, SquaredNorm, AdamW, Adafactor, DequantizeNf4>;
+using Call = std::variant<SumPartials, CopyColumns, Dropout, NormForward, NormBackward,
+                          ActivationForward, ActivationBackward, Rope, PadRows, CrossEntropy,
+                          SquaredNorm, AdamW, Adafactor, DequantizeNf4>;
 
 }  // namespace lockstep::kernels

@@ -30,7 +30,9 @@ void read_scalars(Launch& launch, Arguments& arguments, const Step& step) {
 
 AdamUpdate prepare_adamw(const std::vector<AdamPiece>& pieces) {
   const at::Device device = pieces[0].tensors.values.device();
-  const at::ScalarType dtype = type_or_float(pieces[0].operands);
+  const auto cast =
+      std::ranges::find_if(pieces, [](auto& piece) { return piece.operands.defined(); });
+  const at::ScalarType dtype = cast == pieces.end() ? at::kFloat : cast->operands.scalar_type();
   const bool quantized = pieces[0].quantized();
   const at::ScalarType moments = quantized ? at::kByte : at::kFloat;
   Launch prepared;

@@ -8,38 +8,14 @@
 #include <thread>
 
 #include "checkpoint_record.h"
+#include "durable_files.h"
 #include "lockstep/base/error.h"
-#include "lockstep/base/hash.h"
 #include "lockstep/base/pieces.h"
 
 namespace lockstep {
 namespace {
 
 constexpr std::string_view kFolderPrefix = "checkpoint-";
-
-fs::path hidden(const fs::path& path, std::string_view suffix) {
-  return path.parent_path() / fmt::format(".{}.{}", path.filename().string(), suffix);
-}
-
-/// A temporary path to write to until the content is complete. The destructor deletes what is still
-/// there, so that a failed save frees its space.
-class TemporaryPath {
- public:
-  explicit TemporaryPath(const fs::path& target) : path_(hidden(target, "partial")) {
-    fs::remove_all(path_);
-  }
-  TemporaryPath(const TemporaryPath&) = delete;
-  TemporaryPath& operator=(const TemporaryPath&) = delete;
-  ~TemporaryPath() {
-    std::error_code ignored;
-    fs::remove_all(path_, ignored);
-  }
-
-  [[nodiscard]] const fs::path& path() const { return path_; }
-
- private:
-  fs::path path_;
-};
 
 /// On NFS, a file that somebody has open cannot be deleted. That is no reason to end a run.
 void remove_if_possible(const fs::path& path) {
@@ -51,28 +27,6 @@ void remove_if_possible(const fs::path& path) {
 
 Payload text_payload(std::string_view text) {
   return [text](const auto& sink) { sink(std::as_bytes(std::span(text))); };
-}
-
-/// Returns the checksum.
-std::string write_synced(const fs::path& path, const Payload& payload, const Heartbeat& heartbeat) {
-  // One sync of a whole large file could outlast ddp_timeout with no heartbeat.
-  constexpr std::size_t kSyncEvery = std::size_t{256} << 20U;
-  File file = File::create(path);
-  Hasher hasher;
-  std::size_t unsynced = 0;
-  payload([&](std::span<const std::byte> bytes) {
-    file.write(bytes);
-    hasher.add(bytes);
-    unsynced += bytes.size();
-    if (unsynced >= kSyncEvery) {
-      file.sync();
-      unsynced = 0;
-    }
-    heartbeat();
-  });
-  file.sync();
-  heartbeat();
-  return hasher.hex();
 }
 
 }  // namespace
@@ -105,7 +59,7 @@ void write_checkpoint(Checkpoint& checkpoint, const ModelFiles& model, const Pay
     checkpoint.checksums[name] = write_synced(temporary.path() / name, payload, heartbeat);
   };
   for (const auto& [name, content] : model.small) write(name, text_payload(content));
-  write(kWeightsFile, model.weights);
+  if (model.weights) write(kWeightsFile, model.weights);
   if (model.adapter) {
     write(kAdapterFile, model.adapter);
     sync_directory(temporary.path() / kAdapterFolder);
@@ -174,23 +128,6 @@ void publish_small_files(const fs::path& output_dir,
     if (!fs::exists(file) || read_file(file) != content) write_atomically(file, content);
     heartbeat();
   }
-}
-
-void publish_model(const fs::path& output_dir, const ModelFiles& model,
-                   const Heartbeat& heartbeat) {
-  const TemporaryPath temporary(output_dir / kWeightsFile);
-  write_synced(temporary.path(), model.weights, heartbeat);
-  // At the top too, where remove_leftovers looks.
-  const TemporaryPath adapter(output_dir / kAdapterFolder);
-  if (model.adapter) write_synced(adapter.path(), model.adapter, heartbeat);
-  if (model.before_renaming) model.before_renaming();
-  publish_small_files(output_dir, model.small, heartbeat);
-  if (model.adapter) {
-    fs::create_directory(output_dir / kAdapterFolder);
-    if (fs::remove(output_dir / kAdapterFile)) sync_directory(output_dir / kAdapterFolder);
-  }
-  rename_durably(temporary.path(), output_dir / kWeightsFile);
-  if (model.adapter) rename_durably(adapter.path(), output_dir / kAdapterFile);
 }
 
 Payload file_payload(const fs::path& file) {

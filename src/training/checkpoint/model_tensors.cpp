@@ -10,19 +10,27 @@
 namespace lockstep {
 namespace {
 
-/// A tensor that is not held as it is saved gets computed a few rows at a time, as it is written.
+/// A tensor that is not held as it is saved gets computed a little at a time, as it is written.
 StateTensor as_saved(const Parameter& parameter, const std::string& prefix) {
-  if (!parameter.adaptation && !parameter.token_rows && parameter.value.scalar_type() == at::kFloat)
-    return replicated(prefix + parameter.name, parameter.value);
   constexpr std::int64_t kPartElements = 1 << 19;
-  const std::int64_t width = parameter.shape[1];
-  const std::int64_t step = std::max<std::int64_t>(1, kPartElements / width);
+  const bool computed = parameter.adaptation || (parameter.frozen && parameter.is_matrix());
   StateTensor tensor{{prefix + parameter.name, Dtype::kF32, parameter.shape}};
-  for (std::int64_t first = 0; first < parameter.shape[0]; first += step) {
-    const std::int64_t rows = std::min(step, parameter.shape[0] - first);
-    tensor.parts.push_back({.elements = rows * width, .compute = [&parameter, first, rows] {
-                              return parameter.merged_rows(first, rows).view(-1);
-                            }});
+  for (const WeightShard& shard : parameter.parts()) {
+    const bool held = shard.value.defined();
+    if (!computed) {
+      tensor.parts.push_back(
+          {shard.rank, shard.count, held ? shard.value.narrow(0, 0, shard.count) : at::Tensor()});
+      continue;
+    }
+    const std::int64_t end = shard.first + shard.count;
+    for (std::int64_t first = shard.first; first < end; first += kPartElements) {
+      const std::int64_t count = std::min(kPartElements, end - first);
+      StateTensor::Part& part = tensor.parts.emplace_back(StateTensor::Part{shard.rank, count});
+      if (held)
+        part.compute = [&parameter, first, count] {
+          return parameter.merged_elements(first, count);
+        };
+    }
   }
   return tensor;
 }
@@ -62,7 +70,7 @@ ModelTensors model_tensors(const Workload& workload) {
   const std::string head = model.architecture.names.head_output + ".weight";
   if (const Parameter& table = model.body.token_table();
       model.architecture.tied_head && !table.frozen)
-    tensors.adapter.push_back(replicated(kPeftPrefix + head, table.value));
+    tensors.adapter.emplace_back(as_saved(table, "")).info.name = kPeftPrefix + head;
   return tensors;
 }
 
@@ -79,8 +87,9 @@ std::map<std::string, std::string> small_model_files(const Workload& workload, c
 void restore_model(World& world, const Workload& workload, const std::filesystem::path& folder) {
   const Model& model = *workload.model;
   restore_tensors(world, trained_tensors(model),
-                  folder / trained_file(model.architecture.lora.has_value()));
+                  model.architecture.lora ? folder / kAdapterFile : folder);
   model.parameters.refresh_operands();
+  workload.weights->refresh();
 }
 
 }  // namespace lockstep

@@ -1,11 +1,14 @@
 #include "lockstep/training/saver.h"
 
+#include <ATen/ops/stack.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
 
 #include "lockstep/base/error.h"
+#include "lockstep/base/hash.h"
 #include "lockstep/base/stopwatch.h"
+#include "lockstep/ops/transfer.h"
 #include "lockstep/report/format.h"
 #include "lockstep/training/detail/agreement.h"
 
@@ -27,6 +30,29 @@ Payload snapshot(const Payload& source, std::int64_t size, std::vector<std::byte
   };
 }
 
+bool has_finite_weights(const Parameters& parameters) {
+  std::vector<at::Tensor> extremes;
+  const auto add = [&](const at::Tensor& values) {
+    if (!values.defined()) return;
+    const auto [lowest, highest] = values.aminmax();
+    extremes.insert(extremes.end(), {lowest, highest});
+  };
+  add(parameters.values());
+  for (const Parameter& parameter : parameters) {
+    for (const WeightShard& shard : parameter.shards) add(shard.value);
+  }
+  return at::stack(extremes).isfinite().all().item<bool>();
+}
+
+/// Sums of the bits of a flat buffer, taken on its device, so that comparing ranks costs no copy.
+std::string bit_sums(const at::Tensor& values) {
+  constexpr std::int64_t kColumns = kParameterAlignment / 2;
+  const at::Tensor sums = values.view(at::kLong).view({-1, kColumns}).sum(0).cpu();
+  Hasher hasher;
+  hasher.add(bytes_of(sums));
+  return hasher.hex();
+}
+
 }  // namespace
 
 Saver::Saver(World& world, const Workload& workload, std::vector<StateTensor> optimizer_state,
@@ -43,7 +69,7 @@ void Saver::save(SaveRequest request, Progress& progress) {
   verify_weights(progress);
   if (world_->is_root()) {
     save_on_root(request, progress);
-    world_->any(0);
+    world_->any(kNoMore);
   } else {
     send_shards();
   }
@@ -61,61 +87,69 @@ void Saver::finish() {
 }
 
 void Saver::verify_weights(Progress& progress) const {
-  const auto [lowest, highest] = parameters_->values().aminmax();
-  if (!std::isfinite(lowest.item<double>()) || !std::isfinite(highest.item<double>())) {
+  if (world_->any(has_finite_weights(*parameters_) ? 0 : 1) != 0) {
     throw Error("the weights are not finite at step {}, so they are not saved. Lower learning_rate",
                 progress.step);
   }
-  const std::string checksum = checksum_of(*world_, tensors_.trained());
-  if (const std::string rank = first_differing_rank(*world_, checksum); !rank.empty()) {
+  // A shard has one owner, so only what every rank holds can differ.
+  const std::string rank = first_differing_rank(*world_, bit_sums(parameters_->values()));
+  if (!rank.empty()) {
     throw Error(
         "at step {}, {} has different weights from rank 0, so nothing is saved. Suspect its "
         "hardware; the same command resumes from the last checkpoint",
         progress.step, rank);
   }
   ++progress.weight_checks;
-  if (progress.best_is_now()) progress.best->checksum = checksum;
 }
 
-void Saver::save_on_root(SaveRequest request, const Progress& progress) {
+void Saver::save_on_root(SaveRequest request, Progress& progress) {
   const Stopwatch watch;
-  const auto payload = [this](const std::vector<StateTensor>& tensors,
-                              std::vector<std::byte>& copy) -> Payload {
-    if (tensors.empty()) return {};
-    const Payload direct = [this, &tensors](const ByteSink& sink) {
-      stream_tensors(*world_, tensors, sink);
-    };
-    return settings_.in_background ? snapshot(direct, stored_bytes(tensors), copy) : direct;
+  const auto payload = [this](Wanted wanted, bool needed, std::vector<std::byte>& copy) -> Payload {
+    if (!needed) return {};
+    const Payload direct = [this, wanted](const ByteSink& sink) { stream(wanted, sink); };
+    return settings_.in_background ? snapshot(direct, stored_bytes(tensors(wanted)), copy) : direct;
   };
-  const ModelFiles model{settings_.small_files, payload(tensors_.merged, weights_copy_),
-                         payload(tensors_.adapter, adapter_copy_)};
-  Payload optimizer = [this](const ByteSink& sink) { stream_optimizer(sink); };
+  const bool lora = !tensors_.adapter.empty();
+  const MergeLora merge = settings_.form.merge;
+  const bool merges =
+      !lora || merge == MergeLora::kAlways || (merge == MergeLora::kEnd && request.last);
+  const ModelFiles model{settings_.small_files, payload(kMerged, merges, weights_copy_),
+                         payload(kAdapter, lora, adapter_copy_)};
+  const Payload optimizer = payload(kOptimizerState, request.checkpoint, optimizer_copy_);
+  if (progress.best_is_now() && progress.best->checksum.empty()) {
+    Hasher hasher;
+    (lora ? model.adapter : model.weights)([&](auto bytes) { hasher.add(bytes); });
+    progress.best->checksum = hasher.hex();
+  }
   if (!settings_.in_background) {
     write(request, progress, model, optimizer);
     last_seconds_ = watch.seconds();
     return;
   }
-  if (request.checkpoint)
-    optimizer = snapshot(optimizer, stored_bytes(optimizer_state_), optimizer_copy_);
   writing_ = std::async(std::launch::async, [this, request, progress, model, optimizer, watch] {
     write(request, progress, model, optimizer);
     return watch.seconds();
   });
 }
 
-void Saver::send_shards() const {
-  while (world_->any(0) != 0)
-    stream_tensors(*world_, optimizer_state_, [](std::span<const std::byte>) {});
+const std::vector<StateTensor>& Saver::tensors(Wanted wanted) const {
+  if (wanted == kOptimizerState) return optimizer_state_;
+  return wanted == kMerged ? tensors_.merged : tensors_.adapter;
 }
 
-void Saver::stream_optimizer(const ByteSink& sink) const {
-  world_->any(1);
+void Saver::send_shards() const {
+  while (const std::uint32_t wanted = world_->any(kNoMore))
+    send_own_shards(*world_, tensors(static_cast<Wanted>(wanted)));
+}
+
+void Saver::stream(Wanted wanted, const ByteSink& sink) const {
+  world_->any(wanted);
   // The other ranks keep sending after a failed write, so the error has to wait for the end.
   std::exception_ptr failure;
-  stream_tensors(*world_, optimizer_state_, [&](std::span<const std::byte> bytes) {
+  stream_tensors(*world_, tensors(wanted), [&](std::span<const std::byte> bytes) {
     try {
       if (!failure) sink(bytes);
-    } catch (const Error&) {
+    } catch (const std::runtime_error&) {
       failure = std::current_exception();
     }
   });
@@ -161,7 +195,10 @@ void Saver::write(SaveRequest request, const Progress& progress, const ModelFile
   if (request.model) {
     with_retries("the model", heartbeat, [&] {
       const fs::path output_dir = folder();
-      publish_model(output_dir, bound_to(output_dir, model), heartbeat);
+      SavedModel saved{bound_to(output_dir, model)};
+      for (const StateTensor& tensor : tensors_.merged) saved.tensors.push_back(tensor.info);
+      if (progress.best_is_now()) saved.checksum = progress.best->checksum;
+      publish_in_form(output_dir, saved, settings_.form, heartbeat);
     });
   }
   if (!request.checkpoint) return;

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "lockstep/base/error.h"
+#include "lockstep/base/files.h"
 #include "lockstep/base/hash.h"
 #include "lockstep/ops/transfer.h"
 
@@ -49,10 +50,21 @@ void for_each_chunk(const StateTensor& tensor, const at::Tensor& buffer,
 void check_layout(const Weights& file, const TensorInfo& wanted) {
   const auto found = file.tensors().find(wanted.name);
   if (found == file.tensors().end() || found->second.shape != wanted.shape ||
-      found->second.dtype != wanted.dtype) {
+      (found->second.dtype == Dtype::kU8) != (wanted.dtype == Dtype::kU8)) {
     throw InputError("{} has no tensor {} of shape {}: it belongs to another model",
                      file.source().string(), wanted.name, wanted.shape);
   }
+}
+
+/// A model that was saved in half precision is read as fp32.
+void read_chunk(const Weights& file, const TensorInfo& wanted, const Chunk& chunk) {
+  if (wanted.dtype != Dtype::kF32) {
+    file.read_bytes(wanted.name, chunk.offset, bytes_of(chunk.host));
+    return;
+  }
+  const at::Tensor floats = chunk.host.view(at::kFloat);
+  file.read_floats(wanted.name, chunk.offset / floats.element_size(),
+                   std::span(floats.data_ptr<float>(), floats.numel()));
 }
 
 }  // namespace
@@ -87,6 +99,14 @@ void stream_tensors(World& world, std::span<const StateTensor> tensors, const By
   }
 }
 
+void send_own_shards(World& world, std::span<const StateTensor> tensors) {
+  std::vector<StateTensor> own(tensors.begin(), tensors.end());
+  for (StateTensor& tensor : own)
+    std::erase_if(tensor.parts,
+                  [&](const StateTensor::Part& part) { return part.rank != world.rank(); });
+  stream_tensors(world, own, [](std::span<const std::byte>) {});
+}
+
 std::string checksum_of(World& world, std::span<const StateTensor> tensors) {
   Hasher hasher;
   stream_tensors(world, tensors, [&](std::span<const std::byte> bytes) { hasher.add(bytes); });
@@ -96,13 +116,14 @@ std::string checksum_of(World& world, std::span<const StateTensor> tensors) {
 void restore_tensors(World& world, std::span<const StateTensor> tensors,
                      const std::filesystem::path& file) {
   std::optional<Weights> stored;
-  if (world.is_root()) stored = Weights::open_safetensors(file);
+  if (world.is_root())
+    stored = fs::is_directory(file) ? Weights::open_folder(file) : Weights::open_safetensors(file);
   const at::Tensor buffer = at::empty({kBufferBytes}, at::kByte);
   for (const StateTensor& tensor : tensors) {
     if (stored) check_layout(*stored, tensor.info);
     for_each_chunk(tensor, buffer, [&](const Chunk& chunk) {
       const std::span<std::byte> bytes = bytes_of(chunk.host);
-      if (stored) stored->read_bytes(tensor.info.name, chunk.offset, bytes);
+      if (stored) read_chunk(*stored, tensor.info, chunk);
       if (chunk.owner == kEveryRank) {
         world.broadcast(bytes);
       } else if (chunk.owner > 0 && world.is_root()) {

@@ -50,7 +50,9 @@ std::optional<std::vector<float>> predict(Rank& rank, const Workload& workload,
   if (dataset.size() == 0) return std::vector<float>();
   constexpr double kSecondsBetweenNotes = 30;
   World& world = rank.world();
-  const int workers = options.on_all_ranks ? world.size() : 1;
+  // Ranks that hold shards take part in every pass anyway.
+  const bool shared = options.on_all_ranks || workload.weights->sharded() == Sharded::kModel;
+  const int workers = shared ? world.size() : 1;
   const std::int64_t batches = divide_up(dataset.size(), options.batch_size);
   const std::int64_t even_share = options.batch_size * divide_up(batches, workers);
   const std::int64_t share =
@@ -74,6 +76,7 @@ std::optional<std::vector<float>> predict(Rank& rank, const Workload& workload,
       if (!options.before_failing) throw;
       failure = std::current_exception();
     }
+    workload.weights->settle();
     if (options.before_failing) fail_together(world, failure, options.before_failing);
     for (const std::string& part : world.all_gather(own)) bytes += part;
   }

@@ -42,7 +42,10 @@ std::optional<Metrics> score_saved_model(Rank& rank, const Workload& workload, c
                                          const EvaluationOptions& options) {
   const bool is_earlier =
       job.evaluation.load_best_model_at_end && progress.best && !progress.best_is_now();
-  if (is_earlier) restore_model(rank.world(), workload, plan.output_dir);
+  // Under LoRA the scores are the adapter's, which is saved in fp32.
+  const bool rounded =
+      job.output.save_dtype != SaveDtype::kFloat32 && !workload.model->architecture.lora;
+  if (is_earlier || rounded) restore_model(rank.world(), workload, plan.output_dir);
   Metrics all;
   const auto add = [&](const std::string& prefix, const std::optional<Metrics>& metrics) {
     if (!metrics) return false;
@@ -51,7 +54,10 @@ std::optional<Metrics> score_saved_model(Rank& rank, const Workload& workload, c
     return true;
   };
   const Corpus& corpus = workload.corpus;
-  if (plan.evaluates) add("eval", (is_earlier ? progress.best : progress.latest)->metrics);
+  if (plan.evaluates &&
+      !add("eval", rounded ? evaluate(rank, workload, *corpus.validation, options)
+                           : (is_earlier ? progress.best : progress.latest)->metrics))
+    return std::nullopt;
   if (corpus.test && !add("test", evaluate(rank, workload, *corpus.test, options)))
     return std::nullopt;
   if (const std::int64_t most = job.evaluation.max_train_score_samples;

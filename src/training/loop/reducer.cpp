@@ -9,11 +9,15 @@ at::Tensor part_of(const at::Tensor& flat, Extent extent) {
   return flat.narrow(0, extent.begin, extent.count);
 }
 
+/// The buckets of sharded weights lie beyond a buffer that leaves them out.
+bool holds(const at::Tensor& flat, Extent bucket) { return bucket.begin < flat.numel(); }
+
 }  // namespace
 
 void GradientReducer::reduce_from(std::int64_t offset) {
   const std::vector<Extent>& buckets = sharding_->buckets();
   for (; waiting_ > 0 && buckets[waiting_ - 1].begin >= offset; --waiting_) {
+    if (!holds(parameters_->gradients(), buckets[waiting_ - 1])) continue;
     const at::Tensor bucket = part_of(parameters_->gradients(), buckets[waiting_ - 1]);
     if (sharding_->sharded()) {
       collectives_->reduce_scatter(bucket);
@@ -35,14 +39,24 @@ at::Tensor GradientReducer::own_squared_norm() const {
 
 std::vector<at::Tensor> GradientReducer::own_gradients() const {
   std::vector<at::Tensor> slices;
-  for (const Extent bucket : sharding_->buckets())
-    slices.push_back(part_of(parameters_->gradients(), sharding_->own_slice(bucket)));
+  for (const Extent bucket : sharding_->buckets()) {
+    if (holds(parameters_->gradients(), bucket))
+      slices.push_back(part_of(parameters_->gradients(), sharding_->own_slice(bucket)));
+  }
+  for (const Parameter& parameter : *parameters_) {
+    for (const WeightShard& shard : parameter.shards) {
+      if (shard.gradient.defined() && !parameter.gradient.defined())
+        slices.push_back(shard.gradient);
+    }
+  }
   return slices;
 }
 
 void GradientReducer::gather_values() const {
-  for (const Extent bucket : sharding_->buckets())
-    collectives_->all_gather(part_of(parameters_->values(), bucket));
+  for (const Extent bucket : sharding_->buckets()) {
+    if (holds(parameters_->values(), bucket))
+      collectives_->all_gather(part_of(parameters_->values(), bucket));
+  }
   collectives_->join();
 }
 

@@ -6,6 +6,7 @@
 #include "lockstep/base/hash.h"
 #include "lockstep/ops/transfer.h"
 #include "lockstep/optim/clipping.h"
+#include "lockstep/optim/detail/sharded_adafactor.h"
 #include "lockstep/training/detail/buckets.h"
 #include "lockstep/training/detail/memory_advice.h"
 #include "lockstep/training/detail/utilization.h"
@@ -17,6 +18,46 @@ namespace {
 constexpr std::uint64_t kDropoutStream = 0xd209;
 constexpr std::uint64_t kFusedDropoutStream = 0xf05e;
 
+Sharding sharding_for(const Rank& rank, const Workload& workload, const Job& job) {
+  const WeightLayout* layout = workload.weights->layout();
+  return layout != nullptr && !layout->units.empty()
+             ? layout->sharding
+             : make_sharding(rank, workload.model->parameters.values().numel(), job);
+}
+
+std::unique_ptr<Optimizer> optimizer_for(Rank& rank, const Workload& workload, const Job& job,
+                                         const Sharding& sharding) {
+  const Parameters& parameters = workload.model->parameters;
+  if (job.optimizer.optim != OptimizerKind::kAdafactor || !sharding.sharded())
+    return make_optimizer(job.optimizer, parameters, sharding, workload.ops);
+  return make_sharded_adafactor(job.optimizer, parameters, sharding,
+                                [&collectives = rank.collectives()](const at::Tensor& values) {
+                                  collectives.all_reduce(values);
+                                  collectives.join();
+                                });
+}
+
+/// Counts the time that a step's passes wait for sharded weights as communication.
+class WaitTimer {
+ public:
+  WaitTimer(HeldWeights& weights, PhaseClock& clock) : weights_(&weights), clock_(&clock) {
+    weights.on_wait = [this](bool waiting) { clock_->enter(waiting ? kWait : phase_); };
+  }
+  WaitTimer(const WaitTimer&) = delete;
+  WaitTimer& operator=(const WaitTimer&) = delete;
+  ~WaitTimer() { weights_->on_wait = {}; }
+
+  void enter(Phase phase) {
+    phase_ = phase;
+    clock_->enter(phase);
+  }
+
+ private:
+  HeldWeights* weights_;
+  PhaseClock* clock_;
+  Phase phase_ = kForward;
+};
+
 }  // namespace
 
 Stepper::Stepper(Rank& rank, Workload& workload, const Job& job, const DistributedSampler& sampler)
@@ -24,12 +65,13 @@ Stepper::Stepper(Rank& rank, Workload& workload, const Job& job, const Distribut
       workload_(&workload),
       job_(&job),
       sampler_(&sampler),
-      sharding_(make_sharding(rank, workload.model->parameters.values().numel(), job)),
+      sharding_(sharding_for(rank, workload, job)),
       reducer_(workload.model->parameters, sharding_, rank.collectives()),
       gathers_values_(sharding_.sharded() || !rank.all_round_alike()),
       scaler_(job.hardware.fp16, rank.device()) {
   workload.model->parameters.allocate_gradients();
-  optimizer_ = make_optimizer(job.optimizer, workload.model->parameters, sharding_, workload.ops);
+  workload.weights->allocate_gradients();
+  optimizer_ = optimizer_for(rank, workload, job, sharding_);
   own_squared_norm_ =
       workload.ops.fused_in_use().squared_norm(workload.ops, reducer_.own_gradients());
 }
@@ -57,6 +99,8 @@ at::Tensor Stepper::compute_gradients(PreparedStep& step) {
       mix(mix(mix(job_->schedule.seed, kFusedDropoutStream), step.index), rank_->world().rank());
   at::Tensor loss = gradient_scale.new_zeros({});
   model.parameters.forget_gradients();
+  workload_->weights->forget_gradients();
+  WaitTimer timer(*workload_->weights, step.clock);
   if (step.batches.empty()) model.parameters.gradients().zero_();
   for (std::size_t i = 0; i < step.batches.size(); ++i) {
     Pass pass{.ops = &workload_->ops,
@@ -69,8 +113,8 @@ at::Tensor Stepper::compute_gradients(PreparedStep& step) {
       if (is_last) reducer_.reduce_from(offset);
       rank_->world().beat();
     };
-    pass.turned = [&step](bool backward) { step.clock.enter(backward ? kBackward : kForward); };
-    step.clock.enter(kForward);
+    pass.turned = [&timer](bool backward) { timer.enter(backward ? kBackward : kForward); };
+    timer.enter(kForward);
     loss.add_(workload_->task->train(model, pass, gradient_scale));
   }
   return loss;
@@ -98,6 +142,7 @@ QueuedStep Stepper::update(PreparedStep step, const at::Tensor& own_loss, double
 
   RECORD_USER_SCOPE("lockstep::optimizer");
   step.clock.enter(kWait);
+  workload_->weights->settle();
   reducer_.finish();
   step.clock.enter(kOptimizer);
   const at::Tensor totals = at::stack({own_loss, own_squared_norm_()});
@@ -122,6 +167,7 @@ QueuedStep Stepper::update(PreparedStep step, const at::Tensor& own_loss, double
     // The optimizer has cast only this rank's shard to half precision.
     workload_->model->parameters.refresh_operands();
   }
+  workload_->weights->share_update();
 
   const at::Tensor on_host = staging_tensor(status.numel(), at::kFloat, device);
   on_host.copy_(status, /*non_blocking=*/true);

@@ -27,7 +27,8 @@ SaveSettings save_settings(const Workload& workload, const Job& job, const Plan&
           job.output.save_total_limit,
           plan.saves_in_background,
           job.output.save_only_model,
-          [claim] { return claim->renew(); }};
+          [claim] { return claim->renew(); },
+          saved_form(job)};
 }
 
 }  // namespace
@@ -65,7 +66,7 @@ bool Trainer::run() {
   if (follow_folder()) {
     // Scoring has left the saved model in memory, which need not be the last one. So there can be
     // no checkpoint then, and the run has to count as finished.
-    saver_.save({.checkpoint = !trained, .model = trained}, progress_);
+    saver_.save({.checkpoint = !trained, .model = trained, .last = trained}, progress_);
     saver_.finish();
     if (trained && !scores) scores.emplace();
   }
@@ -104,6 +105,7 @@ std::optional<Metrics> Trainer::score() {
   const auto finish_unscored = [&] {
     if (!resumable) reporter_.finish(progress_, monitor_.spent(), Metrics());
   };
+  merge_at_end();
   std::optional<Metrics> scores;
   explain_evaluation_memory([&] {
     scores = score_saved_model(*rank_, *workload_, *job_, plan_, progress_,
@@ -111,6 +113,17 @@ std::optional<Metrics> Trainer::score() {
   });
   monitor_.add_pause(kEvaluation, watch.seconds());
   return scores;
+}
+
+void Trainer::merge_at_end() {
+  const SavedForm form = saved_form(*job_);
+  if (!workload_->model->architecture.lora || form.merge == MergeLora::kNever) return;
+  World& world = rank_->world();
+  if (world.any(world.is_root() && !holds_weights(plan_.output_dir) ? 1 : 0) == 0) return;
+  if (job_->evaluation.load_best_model_at_end && progress_.best && !progress_.best_is_now())
+    restore_model(world, *workload_, plan_.output_dir);
+  saver_.save({.model = true, .last = true}, progress_);
+  saver_.finish();
 }
 
 bool Trainer::done() const {
@@ -222,6 +235,7 @@ bool Trainer::evaluate_now() {
                  progress_.evaluations_since_best);
   }
   if (std::isfinite(metrics->at("loss"))) log_samples();
+  workload_->weights->settle();
   rank_->world().barrier();
   monitor_.add_pause(kEvaluation, watch.seconds());
   suggest_sharing_evaluation();
@@ -247,7 +261,8 @@ void Trainer::log_samples() {
 
 void Trainer::suggest_sharing_evaluation() {
   const double share = monitor_.spent()[kEvaluation] / since_start_.seconds();
-  const bool others_idle = rank_->world().size() > 1 && !job_->evaluation.eval_on_all_ranks;
+  const bool others_idle = rank_->world().size() > 1 && !job_->evaluation.eval_on_all_ranks &&
+                           workload_->weights->sharded() != Sharded::kModel;
   if (others_idle && share > 0.1 && progress_.step > plan_.progress.step &&
       !std::exchange(suggested_sharing_, true)) {
     spdlog::info(

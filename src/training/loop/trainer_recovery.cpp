@@ -55,8 +55,7 @@ bool Trainer::follow_folder() {
   }
   checkpoint_due_ = job_->output.save_strategy != Strategy::kNo;
   checkpoint_step_ = 0;
-  const bool has_model =
-      world.any(claim_ != nullptr && fs::exists(plan_.output_dir / kWeightsFile) ? 1 : 0) != 0;
+  const bool has_model = world.any(claim_ != nullptr && holds_model(plan_.output_dir) ? 1 : 0) != 0;
   if (has_model || !progress_.best || !job_->evaluation.load_best_model_at_end) return true;
   model_lost_ = progress_.best_is_now();
   if (!model_lost_) {

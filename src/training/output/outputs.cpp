@@ -10,6 +10,7 @@
 #include "../checkpoint/checkpoint_record.h"
 #include "lockstep/base/error.h"
 #include "lockstep/hub/weights.h"
+#include "lockstep/training/detail/saved_form.h"
 #include "lockstep/training/run_folder.h"
 #include "run_record.h"
 
@@ -24,7 +25,7 @@ constexpr std::array kConflictingFiles = {kSummaryFile,
                                           kMetricsFile,
                                           kReportFile,
                                           kJobFile,
-                                          "model.safetensors.index.json",
+                                          kWeightsIndexFile,
                                           "pytorch_model.bin",
                                           "adapter_config.json",
                                           "config.json",
@@ -61,6 +62,7 @@ std::set<std::string> own_files(const fs::path& folder) {
   std::erase_if(names, [](const std::string& name) {
     return name.empty() || name.starts_with('/') || name.find("..") != std::string::npos;
   });
+  if (record) names.merge(own_shard_files(folder));
   return names;
 }
 
@@ -126,8 +128,8 @@ void clear_outputs(const fs::path& folder, bool keep) {
 std::string find_model_damage(const fs::path& folder) {
   try {
     if (fs::exists(folder / kAdapterFile)) Weights::open_safetensors(folder / kAdapterFile);
-    if (!fs::exists(folder / kWeightsFile)) return "";
-    Weights::open_safetensors(folder / kWeightsFile);
+    if (!holds_weights(folder)) return "";
+    Weights::open_folder(folder);
     for (const char* name : {"config.json", "tokenizer.json", "tokenizer_config.json"}) {
       if (!nlohmann::json::accept(read_file(folder / name)))
         return fmt::format("{} is not valid JSON", (folder / name).string());

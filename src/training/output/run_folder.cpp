@@ -10,6 +10,7 @@
 #include "lockstep/base/error.h"
 #include "lockstep/models/detail/adapter.h"
 #include "lockstep/training/detail/folder_claim.h"
+#include "lockstep/training/detail/saved_form.h"
 #include "outputs.h"
 #include "run_record.h"
 
@@ -47,9 +48,8 @@ void require_model_elsewhere(const fs::path& folder, const std::string& model) {
 
 /// Empty unless the model is a local adapter that leaves the weights to its base.
 std::string base_of_adapter(const fs::path& model) {
-  const std::optional<ModelConfig> config = model.empty() || fs::exists(model / kWeightsFile)
-                                                ? std::nullopt
-                                                : StoredAdapter::read_config(model);
+  const std::optional<ModelConfig> config =
+      model.empty() || holds_weights(model) ? std::nullopt : StoredAdapter::read_config(model);
   return config && config->has("base_model_name_or_path") ? config->text("base_model_name_or_path")
                                                           : "";
 }
@@ -252,15 +252,21 @@ void RunFolder::find_best_model() {
   std::optional<Evaluated>& best = resume_from_->progress.best;
   if (!best || !job_->evaluation.load_best_model_at_end) return;
   const auto holds_best = [&](const fs::path& folder) {
-    const fs::path file = folder / trained_file(job_->lora.lora_rank > 0);
-    return fs::exists(folder / kWeightsFile) && fs::exists(file) &&
-           hash_file(file, heartbeat_) == best->checksum;
+    if (!holds_model(folder) || !find_model_damage(folder).empty()) return false;
+    if (job_->lora.lora_rank == 0) return checksum_of_weights(folder, heartbeat_) == best->checksum;
+    return fs::exists(folder / kAdapterFile) &&
+           hash_file(folder / kAdapterFile, heartbeat_) == best->checksum;
   };
-  if (!replaces_ && holds_best(path_) && find_model_damage(path_).empty()) return;
+  const SavedForm form = saved_form(*job_);
+  const auto is_in_form = [&] {
+    return holds_weights(path_) ? holds_weights_in_form(path_, form)
+                                : form.merge != MergeLora::kAlways;
+  };
+  if (!replaces_ && holds_best(path_) && is_in_form()) return;
   const fs::path beside = resume_from_->folder / "..";
   for (const fs::path& folder :
        {resume_from_->folder, checkpoint_folder(beside, best->step), beside}) {
-    if (!holds_best(folder) || !find_model_damage(folder).empty()) continue;
+    if (!holds_best(folder)) continue;
     best_folder_ = folder;
     return;
   }
@@ -305,8 +311,7 @@ void RunFolder::remove_earlier_run() {
     fs::remove_all(aside);
     rename_durably(folder, aside);
   }
-  const bool has_results = !list_checkpoints(path_).empty() || fs::exists(path_ / kWeightsFile) ||
-                           fs::exists(path_ / kAdapterFile);
+  const bool has_results = !list_checkpoints(path_).empty() || holds_model(path_);
   const bool keeps = asks_to_resume(job_->output) && has_results;
   if (replaces_) clear_outputs(path_, keeps);
   fs::remove(path_ / kSummaryFile);
@@ -335,17 +340,17 @@ void RunFolder::open(const Identity& identity,
   for (const auto& file : model_files) record.files.insert(file.first);
   if (job_->lora.lora_rank > 0) record.files.insert(kAdapterFile);
   claim_ = std::make_shared<FolderClaim>(path_, *std::exchange(lock_, std::nullopt), *job_, record);
+  const SavedForm form = saved_form(*job_);
   with_retries("the job", heartbeat_, [&] {
     claim_->stake();
     // A best model that release 0.1.0 saved may stay to the end, and needs the corrected files.
     if (job_->data.rules == DataRules::kVersion1 && fs::exists(path_ / kWeightsFile))
-      publish_small_files(path_, model_files, heartbeat_);
+      publish_small_files(path_, with_dtype(model_files, form.dtype), heartbeat_);
     if (best_folder_.empty()) return;
-    publish_model(
-        path_,
-        {model_files, file_payload(best_folder_ / kWeightsFile),
-         job_->lora.lora_rank > 0 ? file_payload(best_folder_ / kAdapterFile) : Payload()},
-        heartbeat_);
+    SavedModel best = stored_model(best_folder_, form);
+    best.files.small = model_files;
+    best.checksum = resume_from_->progress.best->checksum;
+    publish_in_form(path_, best, form, heartbeat_);
   });
 }
 

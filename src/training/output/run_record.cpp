@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "lockstep/base/error.h"
+#include "lockstep/training/detail/saved_form.h"
 #include "lockstep/training/run_folder.h"
 
 namespace lockstep {
@@ -51,8 +52,7 @@ bool is_finished(const fs::path& folder) { return finished_step(folder).has_valu
 
 std::optional<std::int64_t> finished_step(const fs::path& folder) {
   // An adapter is a result even where the merged model was deleted to make room.
-  const bool has_model = fs::exists(folder / kWeightsFile) || fs::exists(folder / kAdapterFile);
-  if (!has_model || !fs::exists(folder / kSummaryFile)) return std::nullopt;
+  if (!holds_model(folder) || !fs::exists(folder / kSummaryFile)) return std::nullopt;
   const json summary =
       json::parse(read_file(folder / kSummaryFile), nullptr, /*allow_exceptions=*/false);
   if (!summary.contains("status") || summary["status"] != "finished") return std::nullopt;

@@ -6,7 +6,7 @@
 #include "lockstep/data/detail/loading.h"
 #include "lockstep/models/detail/adapter.h"
 #include "lockstep/models/detail/ops_target.h"
-#include "lockstep/models/loading.h"
+#include "lockstep/models/detail/weight_digest.h"
 #include "lockstep/models/lora.h"
 #include "lockstep/tasks/detail/registry.h"
 #include "lockstep/training/detail/earlier_run.h"
@@ -14,6 +14,24 @@
 #include "lockstep/training/model_tensors.h"
 
 namespace lockstep {
+namespace {
+
+/// What tells a resumed run that the frozen weights are still the same.
+std::string frozen_checksum(World& world, const Workload& workload, const Job& job,
+                            const WeightDigest& digest) {
+  if (job.data.rules == DataRules::kVersion1) {
+    // Such a run has stored the checksum of the model as it would be saved.
+    std::string checksum = checksum_of(world, model_tensors(workload).merged);
+    world.broadcast(checksum);
+    return checksum;
+  }
+  std::uint64_t sum = digest.whole;
+  for (const std::string& part : world.all_gather(std::to_string(digest.own_shards)))
+    sum += std::stoull(part);
+  return fmt::format("{:016x}", sum);
+}
+
+}  // namespace
 
 Workload open_source_and_task(Rank& rank, Job& job, Purpose purpose, bool infer_task) {
   Workload workload{.source = open_model_source(job.model, job.data, rank.environment(),
@@ -58,6 +76,11 @@ void load_data(Workload& workload, Rank& rank, const Job& job) {
 }
 
 void load_model(Workload& workload, Rank& rank, const Job& job) {
+  const bool asked = job.hardware.shard_model.value_or(false) && rank.world().size() > 1;
+  load_sharded_model(workload, rank, job, asked ? Sharded::kModel : Sharded::kNothing);
+}
+
+void load_sharded_model(Workload& workload, Rank& rank, const Job& job, Sharded sharded) {
   const Architecture& architecture = workload.source.architecture;
   OpsTarget target = ops_target(architecture);
   target.quantized_state = job.optimizer.optim == OptimizerKind::kAdamW8bit;
@@ -66,16 +89,16 @@ void load_model(Workload& workload, Rank& rank, const Job& job) {
 
   World& world = rank.world();
   workload.model = std::make_unique<Model>(architecture);
+  if (sharded != Sharded::kNothing && !rank.connected()) rank.connect();
+  WeightDigest digest;
   with_memory_advice(MemoryUse::kModel, job, memory_facts(rank, workload), [&] {
-    workload.model->parameters.allocate(rank.device(), rank.dtype(), world.size());
-    load_parameters(*workload.model, workload.source, job.schedule.seed, world.heartbeat());
+    workload.weights = allocate_weights(*workload.model, rank, job, sharded, workload.ops);
+    digest = load_held_parameters(*workload.model, workload.source, job.schedule.seed,
+                                  world.heartbeat());
   });
-  const bool freezes = architecture.lora && workload.purpose == Purpose::kTraining;
-  if (world.size() == 1 && !freezes) return;
-  // A new adapter starts at zero, so these are the source's weights.
-  const std::string checksum = checksum_of(world, model_tensors(workload).merged);
-  require_same_files(world, checksum, "weights");
-  if (freezes) workload.frozen_checksum = checksum;
+  require_same_files(world, fmt::format("{} {}", digest.whole, digest.samples), "weights");
+  if (architecture.lora && workload.purpose == Purpose::kTraining)
+    workload.frozen_checksum = frozen_checksum(world, workload, job, digest);
 }
 
 }  // namespace lockstep

@@ -31,6 +31,8 @@ class WeightStore {
  public:
   virtual ~WeightStore() = default;
 
+  /// A forward pass starts.
+  virtual void begin_pass(const Pass& /*pass*/) {}
   /// A hint that this group will be acquired next.
   virtual void prefetch(const WeightGroup& group) = 0;
   /// The group's weights may be read until `release`. One group is acquired at a time, and layers
@@ -49,6 +51,18 @@ class WeightStore {
   virtual GradientSlot claim_gradient(Parameter& parameter) = 0;
   /// The pass has written its last gradient of this group and of every later one.
   virtual void finish_gradients(const WeightGroup& group, const Pass& pass) = 0;
+};
+
+/// What `resident_weights` returns. A store that holds only some weights otherwise builds on it.
+class ResidentWeights : public WeightStore {
+ public:
+  void prefetch(const WeightGroup& /*group*/) override {}
+  void acquire(const WeightGroup& /*group*/) override {}
+  void release(const WeightGroup& /*group*/) noexcept override {}
+  [[nodiscard]] at::Tensor value(const Parameter& parameter) const override;
+  [[nodiscard]] at::Tensor operand(const Parameter& parameter) const override;
+  GradientSlot claim_gradient(Parameter& parameter) override;
+  void finish_gradients(const WeightGroup& group, const Pass& pass) override;
 };
 
 /// Keeps a group acquired for a scope.

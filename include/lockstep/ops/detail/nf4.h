@@ -5,7 +5,8 @@
 #include <cstdint>
 
 // QLoRA's 4-bit NormalFloat with double quantization, laid out as bitsandbytes does. A block of
-// values shares a scale, its absmax. The scales, less their mean, are quantized to 8 bits in groups.
+// values shares a scale, its absmax. The scales, less their mean, are quantized to 8 bits in
+// groups.
 
 namespace lockstep {
 

@@ -1,0 +1,68 @@
+#include <map>
+
+#include "stores.h"
+
+namespace lockstep {
+namespace {
+
+/// Every rank has all the half-precision operands and gradients, and its shard of the fp32 values.
+/// After an update the operands are all-gathered in the order of the forward pass, which waits for
+/// one group at a time.
+class ShardedMasterWeights final : public ShardedStore {
+ public:
+  ShardedMasterWeights(const WeightLayout& layout, Rank& rank)
+      : plan_(&layout), collectives_(&rank.collectives()) {
+    point_into(layout.model->parameters.operand_copy(), &WeightShard::operand);
+  }
+
+  void acquire(const WeightGroup& group) override {
+    if (const auto arrival = arrivals_.extract(group.index)) wait(arrival.mapped());
+  }
+
+  void allocate_gradients() override {
+    point_into(plan_->model->parameters.gradients(), &WeightShard::gradient);
+  }
+
+  void share_update() override {
+    const at::Tensor operands = plan_->model->parameters.operand_copy();
+    for (const WeightUnit& unit : plan_->units) {
+      for (const Extent bucket : plan_->sharding.buckets()) {
+        if (bucket.begin >= unit.begin && bucket.begin < unit.begin + unit.length)
+          collectives_->all_gather(as_floats(operands.narrow(0, bucket.begin, bucket.count)));
+      }
+      arrivals_[unit.group] = collectives_->mark();
+    }
+  }
+
+  void refresh() override {
+    collectives_->join();
+    for (const WeightUnit& unit : plan_->units) {
+      for_own_shards(*plan_, unit, [](Parameter&, WeightShard& shard, Extent) {
+        shard.operand.copy_(shard.value);
+      });
+    }
+    share_update();
+  }
+
+ private:
+  void point_into(const at::Tensor& flat, at::Tensor WeightShard::* view) const {
+    for (const WeightUnit& unit : plan_->units) {
+      for_own_shards(*plan_, unit, [&](Parameter& parameter, WeightShard& shard, Extent place) {
+        shard.*view = flat.narrow(0, parameter.offset + shard.first, place.count);
+      });
+    }
+  }
+
+  const WeightLayout* plan_;
+  Collectives* collectives_;
+  /// By group: waits for its all-gathers.
+  std::map<int, std::function<void()>> arrivals_;
+};
+
+}  // namespace
+
+std::shared_ptr<ShardedStore> make_sharded_master_weights(const WeightLayout& layout, Rank& rank) {
+  return std::make_shared<ShardedMasterWeights>(layout, rank);
+}
+
+}  // namespace lockstep
