@@ -16,6 +16,7 @@
 #include "lockstep/report/console.h"
 #include "lockstep/tasks/detail/registry.h"
 #include "lockstep/training/detail/agreement.h"
+#include "lockstep/training/detail/forecast.h"
 #include "lockstep/training/detail/memory_advice.h"
 #include "lockstep/training/stop.h"
 
@@ -74,6 +75,9 @@ int run_on(Rank& rank, Accelerator& accelerator, const Invocation& invocation,
       return run_score(rank, invocation.job);
     case Command::kGenerate:
       return run_generate(rank, invocation.job);
+    case Command::kPlan:
+      print_result(rank.world(), forecast(rank, invocation.job));
+      return kExitDone;
     case Command::kDoctor:
       return run_doctor(rank, accelerator);
     default:
@@ -97,7 +101,11 @@ int run_in_world(const CommandLine& invocation, const std::string& parse_error,
     for (const std::string& note : invocation.notes) spdlog::info(note);
     if (invocation.command == Command::kTokenize)
       return run_tokenize(world, invocation.job, environment);
-    rank.emplace(world, accelerator, invocation.job.hardware, environment);
+    // A plan is for other devices than this machine's.
+    const bool plans = invocation.command == Command::kPlan;
+    rank.emplace(world, accelerator,
+                 plans ? HardwareSettings{.devices = {"cpu"}} : invocation.job.hardware,
+                 environment);
     return run_on(*rank, accelerator, invocation, since_start);
   } catch (const std::exception& error) {
     fail(world, error);

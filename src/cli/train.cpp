@@ -9,6 +9,7 @@
 #include "lockstep/tasks/generation.h"
 #include "lockstep/training/detail/buckets.h"
 #include "lockstep/training/detail/earlier_run.h"
+#include "lockstep/training/detail/fitting.h"
 #include "lockstep/training/detail/memory_advice.h"
 #include "lockstep/training/trainer.h"
 
@@ -30,24 +31,26 @@ Progress progress_from(const Checkpoint& start, const Job& job, const Identity& 
 
 /// Tells all ranks what rank 0 found in output_dir. Empty if the job is finished already.
 std::optional<Plan> plan_from(const RunFolder* folder, Rank& rank, const Job& job,
-                              const Workload& workload) {
+                              const Job& fitted, const Workload& workload) {
   std::string text;
   if (folder != nullptr) {
     const Checkpoint start = folder->resume_from().value_or(Checkpoint{});
-    const std::int64_t global_batch_size =
-        job.batch.global_batch_size.value_or(start.identity.global_batch_size);
+    const std::int64_t stored = start.identity.global_batch_size;
+    const std::int64_t global = stored > 0 && !job.batch.global_batch_size
+                                    ? stored
+                                    : global_batch_size(job, rank.world().size());
     // CBOR, as a path need not be UTF-8.
     nlohmann::json::to_cbor({{"finished", folder->finished()},
                              {"output_dir", folder->path().string()},
                              {"resume_from", start.folder.string()},
                              {"progress", progress_from(start, job, identity_of(job, workload))},
-                             {"global_batch_size", global_batch_size}},
+                             {"global_batch_size", global}},
                             text);
   }
   rank.world().broadcast(text);
   const auto found = nlohmann::json::from_cbor(text);
   if (found["finished"]) return std::nullopt;
-  Plan plan = make_plan(rank, job, workload, found["global_batch_size"]);
+  Plan plan = make_plan(rank, fitted, workload, found["global_batch_size"]);
   plan.output_dir = found["output_dir"].get<std::string>();
   plan.resume_from = found["resume_from"].get<std::string>();
   plan.progress = found["progress"];
@@ -60,6 +63,18 @@ void check_evaluation_keys(const Job& job, const Workload& workload) {
     encode_prompt(prompt, generation_options(job), workload.source.tokenizer,
                   workload.source.architecture);
   }
+}
+
+Job fit_to_memory(const Rank& rank, const Job& job, const Workload& workload) {
+  Job fitted = fit_job(workload.source.architecture, job, DataSize::of(job, workload.corpus),
+                       Devices::of(rank));
+  if (const std::string changes = describe_changes(job, fitted); !changes.empty()) {
+    spdlog::info(
+        "The job would not fit in memory, so auto_find_batch_size sets {}. The global batch "
+        "and the model stay the same",
+        changes);
+  }
+  return fitted;
 }
 
 std::string how_to_resume(const RunFolder* folder) {
@@ -109,16 +124,22 @@ int run_train(Rank& rank, Job job, Stopwatch since_start) {
   Workload workload = open_run(rank, job);
   check_evaluation_keys(job, workload);
   workload.task->annotate(workload.source, workload.corpus);
-  const Sharded sharded = choose_sharded(job, workload.source.architecture, world.size());
-  warm_up_collectives(rank, workload.source.architecture, job, sharded);
-  load_sharded_model(workload, rank, job, sharded);
+  const Job fitted = fit_to_memory(rank, job, workload);
+  if (job.output.dry_run) {
+    check_model(workload, rank, fitted);
+  } else {
+    const Sharded sharded = choose_sharded(fitted, workload.source.architecture, world.size());
+    warm_up_collectives(rank, workload.source.architecture, fitted, sharded);
+    load_sharded_model(workload, rank, fitted, sharded);
+  }
 
   // Until here there was nothing to save, so these ended the job at once.
   catch_stop_signals();
-  const auto folder = world.is_root() ? std::make_unique<RunFolder>(job, identity_of(job, workload),
-                                                                    world.heartbeat())
-                                      : nullptr;
-  std::optional<Plan> plan = plan_from(folder.get(), rank, job, workload);
+  const auto folder = world.is_root()
+                          ? std::make_unique<RunFolder>(job, identity_of(job, workload),
+                                                        world.heartbeat(), saved_form(fitted))
+                          : nullptr;
+  std::optional<Plan> plan = plan_from(folder.get(), rank, job, fitted, workload);
   if (!plan) {
     if (folder)
       spdlog::info(
@@ -128,14 +149,14 @@ int run_train(Rank& rank, Job job, Stopwatch since_start) {
           folder->path().string());
     return kExitDone;
   }
-  plan->description = describe_plan(*plan, rank, job, workload);
+  plan->description = describe_plan(*plan, rank, fitted, workload);
   if (job.output.dry_run) {
     print_result(world, plan->description);
     return kExitDone;
   }
   spdlog::info(plan->description);
   try {
-    return carry_out(*plan, rank, job, workload, folder.get(), since_start);
+    return carry_out(*plan, rank, fitted, workload, folder.get(), since_start);
   } catch (const std::exception& error) {
     // By now a save in the background has ended.
     fail(world, error, how_to_resume(folder.get()));

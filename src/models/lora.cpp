@@ -68,7 +68,8 @@ void train_new_tokens(ModelSource& source) {
   Lora& lora = *model.lora;
   std::set<TokenId> tokens = source.new_tokens;
   const std::optional<TokenId> eos = source.tokenizer.token(TokenRole::kEos);
-  if (model.decoder && !source.adapter && eos && head_row_is_untrained(source, *eos))
+  if (model.decoder && source.weights && !source.adapter && eos &&
+      head_row_is_untrained(source, *eos))
     tokens.insert(*eos);
   if (tokens.empty()) return;
   spdlog::info("LoRA also trains the embeddings of these new or untrained tokens: {}",
@@ -120,6 +121,16 @@ std::string finish_config(nlohmann::json config, const Architecture& model) {
          "\n";
 }
 
+bool is_stored_in_bf16(const ModelSource& source) {
+  if (!source.weights) {
+    const nlohmann::json& config = source.config.values();
+    return config.value("dtype", config.value("torch_dtype", nlohmann::json())) == "bfloat16";
+  }
+  return std::ranges::all_of(source.weights->tensors(), [](const auto& entry) {
+    return entry.second.shape.size() != 2 || entry.second.dtype == Dtype::kBF16;
+  });
+}
+
 }  // namespace
 
 at::ScalarType choose_frozen_dtype(const ModelSource& source, const LoraSettings& settings,
@@ -128,12 +139,8 @@ at::ScalarType choose_frozen_dtype(const ModelSource& source, const LoraSettings
     if (chosen == FrozenDtype::kFloat32) return at::kFloat;
     return chosen == FrozenDtype::kBfloat16 ? at::kBFloat16 : at::kHalf;
   }
-  if (!source.weights || settings.load_in_4bit) return bf16 ? at::kBFloat16 : at::kFloat;
-  // The default is bf16 only if the weights are stored in bf16 and the matmuls use it.
-  const bool stored_in_bf16 = std::ranges::all_of(source.weights->tensors(), [](const auto& entry) {
-    return entry.second.shape.size() != 2 || entry.second.dtype == Dtype::kBF16;
-  });
-  return bf16 && stored_in_bf16 ? at::kBFloat16 : at::kFloat;
+  // The default is bf16 only if the matmuls use it, and it loses nothing that 4 bits do not.
+  return bf16 && (settings.load_in_4bit || is_stored_in_bf16(source)) ? at::kBFloat16 : at::kFloat;
 }
 
 void apply_lora(ModelSource& source, const LoraSettings& settings, bool bf16) {

@@ -100,6 +100,11 @@ fs::path ModelFolders::tokenizer() const {
   return fetch(base_, Part::kTokenizer);
 }
 
+bool ModelFolders::has_tokenizer() const {
+  if (!settings_->tokenizer_name.empty()) return true;
+  return !base_.name.empty() && holds_tokenizer(tokenizer());
+}
+
 std::shared_ptr<const StoredAdapter> ModelFolders::adapter() const {
   if (!adapter_config_) return nullptr;
   return std::make_shared<StoredAdapter>(fetch(model_, Part::kWeights), *adapter_config_);

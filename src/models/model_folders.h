@@ -19,6 +19,7 @@ class ModelFolders {
   [[nodiscard]] ModelConfig config() const;
   [[nodiscard]] fs::path weights() const;
   [[nodiscard]] fs::path tokenizer() const;
+  [[nodiscard]] bool has_tokenizer() const;
   /// Null where the job names none.
   [[nodiscard]] std::shared_ptr<const StoredAdapter> adapter() const;
   /// The folder with the config that was saved along with the adapter; empty if there is none.

@@ -6,6 +6,7 @@
 
 #include "config_fields.h"
 #include "lockstep/models/detail/adapter.h"
+#include "lockstep/models/detail/outline.h"
 #include "lockstep/models/loading.h"
 #include "model_folders.h"
 
@@ -147,31 +148,17 @@ void read_usage_files(ModelSource& source, const fs::path& beside_adapter, bool 
   copy_head_fields(ModelConfig::read(beside_adapter / "config.json"), source.config);
 }
 
-}  // namespace
-
-Tokenizer open_tokenizer(const ModelSettings& settings, const DataSettings& data,
-                         const Environment& environment, const Heartbeat& heartbeat) {
-  Tokenizer tokenizer = load_tokenizer(settings, {settings, data, environment, heartbeat});
-  add_job_tokens(tokenizer, settings);
-  return tokenizer;
-}
-
-Tokenizer open_tokenizer(const ModelSettings& settings, const Environment& environment,
-                         const Heartbeat& heartbeat) {
-  return open_tokenizer(settings, {}, environment, heartbeat);
-}
-
-ModelSource open_model_source(const ModelSettings& settings, const DataSettings& data,
-                              const Environment& environment, const Heartbeat& heartbeat) {
-  const ModelFolders folders(settings, data, environment, heartbeat);
+ModelSource open_source(const ModelSettings& settings, const DataSettings& data,
+                        const ModelFolders& folders, bool with_weights) {
   // The config comes first, so that an unsupported model is refused before its weights download.
   ModelConfig config = folders.config();
   const Family family = find_family(config);
   const bool pretrained = !settings.model_name_or_path.empty();
-  const fs::path folder = pretrained ? folders.weights() : "";
+  const bool reads_weights = pretrained && with_weights;
+  const fs::path folder = reads_weights ? folders.weights() : "";
   ModelSource source{
       .folder = folder,
-      .weights = pretrained ? std::optional(Weights::open_folder(folder)) : std::nullopt,
+      .weights = reads_weights ? std::optional(Weights::open_folder(folder)) : std::nullopt,
       .config = std::move(config),
       .tokenizer = load_tokenizer(settings, folders),
       .adapter = folders.adapter(),
@@ -202,10 +189,40 @@ ModelSource open_model_source(const ModelSettings& settings, const DataSettings&
   read_usage_files(source, folders.beside_adapter(), settings.tokenizer_name.empty());
 
   values["architectures"] = {family.class_name};
-  // transformers 5 reads the first, and 4 the second.
-  values["dtype"] = values["torch_dtype"] = "float32";
   drop_file_references(source.config);
   return source;
+}
+
+}  // namespace
+
+Tokenizer open_tokenizer(const ModelSettings& settings, const DataSettings& data,
+                         const Environment& environment, const Heartbeat& heartbeat) {
+  Tokenizer tokenizer = load_tokenizer(settings, {settings, data, environment, heartbeat});
+  add_job_tokens(tokenizer, settings);
+  return tokenizer;
+}
+
+Tokenizer open_tokenizer(const ModelSettings& settings, const Environment& environment,
+                         const Heartbeat& heartbeat) {
+  return open_tokenizer(settings, {}, environment, heartbeat);
+}
+
+ModelSource open_model_source(const ModelSettings& settings, const DataSettings& data,
+                              const Environment& environment, const Heartbeat& heartbeat) {
+  ModelSource source =
+      open_source(settings, data, {settings, data, environment, heartbeat}, /*with_weights=*/true);
+  // transformers 5 reads the first, and 4 the second.
+  source.config.values()["dtype"] = source.config.values()["torch_dtype"] = "float32";
+  return source;
+}
+
+OutlinedSource outline_model_source(const ModelSettings& settings, const DataSettings& data,
+                                    const Environment& environment, const Heartbeat& heartbeat) {
+  ModelSettings used = settings;
+  const ModelFolders folders(used, data, environment, heartbeat);
+  const bool has_tokenizer = folders.has_tokenizer();
+  if (!has_tokenizer) used.tokenizer_name = "bytes";
+  return {open_source(used, data, folders, /*with_weights=*/false), has_tokenizer};
 }
 
 ModelSource open_model_source(const ModelSettings& settings, const Environment& environment,

@@ -8,7 +8,7 @@ namespace {
 
 class Nf4 : public KernelTest {};
 
-// tests/training/test_4bit.py compares the values with those of bitsandbytes.
+// tests/models/test_4bit.py compares the values with those of bitsandbytes.
 TEST_P(Nf4, KernelsDequantizeBitForBitAsPlainPyTorchDoes) {
   for (const std::int64_t size : {1, 63, 64, 16384 + 64, 40001}) {
     const at::Tensor codes = at::zeros({divide_up(size, 2)}, at::kByte);

@@ -8,6 +8,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from support import reference
 from support.agreement import SLOW, assert_close
+from support.four_bits import dequantize_blocks
 from support.runs import run, train
 from support.tiny import write_jsonl
 
@@ -33,8 +34,13 @@ def test_greedy_text_matches_transformers(problems):
     assert run(keys, command="generate").stdout == expected + "\n"
 
 
+LORA = {"learning_rate": 3e-3, "lora_rank": 8}
+
+
 @pytest.mark.parametrize(
-    "keys", [{"learning_rate": 1e-4}, {"learning_rate": 3e-3, "lora_rank": 8}], ids=["full", "lora"]
+    "keys",
+    [{"learning_rate": 1e-4}, LORA, LORA | {"load_in_4bit": True}],
+    ids=["full", "lora", "4bit"],
 )
 def test_it_has_the_same_loss_and_learns_gsm8k(keys, problems, tmp_path):
     held_out = problems[: 64 if SLOW else 4]
@@ -59,6 +65,8 @@ def test_it_has_the_same_loss_and_learns_gsm8k(keys, problems, tmp_path):
     assert tokenizer.chat_template == AutoTokenizer.from_pretrained(SMOL).chat_template
     examples = [reference.record_example(tokenizer, r["answer"], r["question"]) for r in held_out]
     base = AutoModelForCausalLM.from_pretrained(SMOL, dtype=torch.float32)
+    if "load_in_4bit" in keys:
+        dequantize_blocks(base)
     assert_close("first loss", before, reference.language_model_loss(base, examples))
     saved = reference.load_strictly(AutoModelForCausalLM, output.folder)
     assert_close("last loss", after, reference.language_model_loss(saved, examples))

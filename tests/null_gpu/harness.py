@@ -17,7 +17,7 @@ from support.runs import Keys, flags
 SLOW = "LOCKSTEP_SLOW" in os.environ
 CARD_COUNT = 4
 # Never GPU 0, where a stray context would land.
-CHOSEN = {1: [2], 3: [1, 2, 3]}
+CHOSEN = {1: [2], 3: [1, 2, 3], 4: [1, 2, 3, 4], 8: list(range(1, 9))}
 STEADY_STEP = 4
 
 needs_null_gpu = pytest.mark.skipif(bool(null_gpu.missing()), reason=null_gpu.missing())
@@ -40,9 +40,10 @@ def launch(
     traffic: bool = False,
     last_step: int | None = None,
 ) -> Run:
-    """Runs in `folder`, on a node of four GPUs. The arguments must select those in CHOSEN."""
+    """Runs in `folder`, on a node with GPUs to spare. The arguments must select those in CHOSEN."""
     traces = Path(tempfile.mkdtemp(prefix="trace-", dir=folder))
-    mock = null_gpu.environment(card, CARD_COUNT, traces, traffic=traffic, last_step=last_step)
+    count = max(CARD_COUNT, ranks + 1)
+    mock = null_gpu.environment(card, count, traces, traffic=traffic, last_step=last_step)
     launcher = mpirun(ranks) if ranks > 1 else []
     inherited = {k: v for k, v in os.environ.items() if not k.endswith("_ALLOC_CONF")}
     result = subprocess.run(

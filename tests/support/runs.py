@@ -90,11 +90,22 @@ class Output:
     def checkpoints(self) -> list[int]:
         return sorted(int(path.name.split("-")[1]) for path in self.folder.glob("checkpoint-*"))
 
+    def weight_files(self) -> list[Path]:
+        """The one file, or the shards that the index names."""
+        single, index = (self.folder / f"model.safetensors{end}" for end in ("", ".index.json"))
+        if single.exists() or not index.exists():
+            return [single]
+        names = json.loads(index.read_text())["weight_map"].values()
+        return [self.folder / name for name in sorted(set(names))]
+
+    def has_weights(self) -> bool:
+        return any(self.folder.glob("model.safetensors*"))
+
     def weights(self) -> dict[str, NDArray[Any]]:
-        return load_file(self.folder / "model.safetensors")
+        return {name: x for file in self.weight_files() for name, x in load_file(file).items()}
 
     def weight_bytes(self) -> bytes:
-        return (self.folder / "model.safetensors").read_bytes()
+        return b"".join(file.read_bytes() for file in self.weight_files())
 
 
 def train(keys: Keys, output_dir: Path, ranks: int = 1, **options: Any) -> Output:

@@ -16,13 +16,15 @@ from support.runs import Output, train
 from support.tiny import tiny_job
 
 CASES = [
-    ("causal_lm", False, 2),
-    ("causal_lm", True, 2),
-    ("cross_encoder", False, 2),
-    ("cross_encoder", True, 2),
-    ("causal_lm", True, 1),
+    ("causal_lm", {"save_in_background": False}, 2),
+    ("causal_lm", {"save_in_background": True}, 2),
+    ("cross_encoder", {"save_in_background": False}, 2),
+    ("cross_encoder", {"save_in_background": True}, 2),
+    ("causal_lm", {"save_in_background": True}, 1),
+    ("causal_lm", {"shard_model": True}, 2),
+    ("cross_encoder", {"shard_model": True, "max_shard_size": "30KB"}, 2),
 ]
-ROUNDS_PER_CASE = -(-int(os.environ.get("LOCKSTEP_KILLS", "20")) // len(CASES))
+ROUNDS_PER_CASE = -(-int(os.environ.get("LOCKSTEP_KILLS", "28")) // len(CASES))
 # They take turns. None only closes the log's pipe, which half of the other rounds do too.
 SIGNALS = [signal.SIGKILL, signal.SIGHUP, signal.SIGINT, None, signal.SIGKILL]
 # Slows the saves down, so that many rounds hit one.
@@ -51,7 +53,7 @@ def disturb(job, ranks, number, draw):
 
 def assert_nothing_is_damaged(output):
     assert_whole_checkpoints(output)
-    if (output.folder / "model.safetensors").exists():
+    if output.has_weights():
         assert output.weights()
 
 
@@ -81,13 +83,13 @@ def run_once(keys, folder, ranks, draw, tally):
     return False
 
 
-@pytest.mark.parametrize(("task", "background", "ranks"), CASES)
-def test_killed_runs_end_as_the_unbroken_one(task, background, ranks, tmp_path):
+@pytest.mark.parametrize(("task", "more", "ranks"), CASES, ids=str)
+def test_killed_runs_end_as_the_unbroken_one(task, more, ranks, tmp_path):
     keys = tiny_job(task, tmp_path) | {"num_train_epochs": 4, "save_steps": 2, "eval_steps": 5}
-    keys |= {"save_in_background": background}
+    keys |= more
     unbroken = train(keys, tmp_path / "unbroken", ranks)
     last = unbroken.folder / "checkpoint-24" / "optimizer.safetensors"
-    draw, tally = random.Random(f"{task} {background}"), Counter()
+    draw, tally = random.Random(f"{task} {more}"), Counter()
     while tally["rounds"] < ROUNDS_PER_CASE:
         folder = tmp_path / f"run-{tally['runs']}"
         while not run_once(keys, folder, ranks, draw, tally):

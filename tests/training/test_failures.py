@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from support.faults import fault
-from support.outcomes import assert_identical_runs, log_of, the_error
+from support.outcomes import assert_identical_runs, assert_same_training_curve, log_of, the_error
 from support.runs import Output, run, train
 from support.tiny import starting_from, tiny_job
 
@@ -30,6 +30,7 @@ def failure_after(rows, more, job, folder, action="fail_once", value=0, ranks=1,
 @pytest.mark.parametrize(("ranks", "keys"), [(1, {}), (2, {}), (2, {"optim": "adafactor"})])
 def test_a_step_that_runs_out_of_memory_saves_the_ones_before(ranks, keys, tmp_path):
     job = tiny_job("causal_lm", tmp_path) | keys | {"save_strategy": "no", "max_steps": 6}
+    job |= {"auto_find_batch_size": False}
     output = failure_after(4, 40, job, tmp_path, ranks=ranks)
     message = the_error(log_of(output))
     assert "out of memory. Try" in message and "checkpoint-4; the same command" in message
@@ -37,6 +38,24 @@ def test_a_step_that_runs_out_of_memory_saves_the_ones_before(ranks, keys, tmp_p
 
 
 @pytest.mark.parametrize("ranks", [1, 2])
+@pytest.mark.parametrize(
+    ("ranks", "keys", "change"),
+    [
+        (1, {"fp16": True}, "per_device_train_batch_size: 4"),
+        (2, {}, "per_device_train_batch_size: 2"),
+        (2, {"shard_model": True}, "per_device_train_batch_size: 2"),
+        (2, {"bf16": True, "per_device_train_batch_size": 1}, "gradient_checkpointing: true"),
+    ],
+)
+def test_a_step_that_runs_out_of_memory_runs_again_with_less(ranks, keys, change, tmp_path):
+    job = tiny_job("causal_lm", tmp_path) | keys | {"save_strategy": "no", "max_steps": 6}
+    output = failure_after(4, 40, job, tmp_path, ranks=ranks, expect=0)
+    assert f"step 5 ran out of memory, so it runs again with {change}." in log_of(output)
+    unbroken = Output(tmp_path / "unbroken")
+    assert_same_training_curve(output, unbroken)
+    assert output.series("loss_scale") == unbroken.series("loss_scale")
+
+
 def test_an_evaluation_that_runs_out_of_memory_saves_the_steps_before(ranks, tmp_path):
     job = tiny_job("cross_encoder", tmp_path) | {
         "save_strategy": "no",
@@ -77,7 +96,12 @@ def test_advice_on_memory_leaves_out_the_keys_that_are_set_or_useless(tmp_path):
     job = tiny_job("causal_lm", tmp_path)
     job = starting_from(job, train(job | {"max_steps": 1}, tmp_path / "base").folder)
     job |= {"lora_rank": 2, "frozen_dtype": "bfloat16", "bf16": True, "shard_optimizer": False}
-    job |= {"gradient_checkpointing": True, "per_device_train_batch_size": 1, "block_size": 16}
+    job |= {
+        "gradient_checkpointing": True,
+        "per_device_train_batch_size": 1,
+        "block_size": 16,
+        "load_in_4bit": True,
+    }
     output = failure_after(1, 40, job | {"max_steps": 2}, tmp_path)
     assert the_error(log_of(output)).startswith("out of memory. Try a lower block_size. ")
 

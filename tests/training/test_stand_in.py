@@ -9,8 +9,8 @@ import re
 
 import pytest
 
-from support.outcomes import the_error
-from support.runs import Output, run, train
+from support.outcomes import log_of, the_error
+from support.runs import ON_STAND_IN, Output, run, train
 from support.tiny import starting_from, tiny_job, tiny_llama_job
 
 TASKS = ["causal_lm", "cross_encoder"]
@@ -177,8 +177,22 @@ def test_an_nccl_failure_aborts_every_communicator(fault, messages, tmp_path):
         assert message in result.stderr
 
 
+def test_a_job_that_would_not_fit_is_fitted_and_gives_the_same_model(tmp_path):
+    shape = "n_layer=6,n_embd=256,n_head=2,n_positions=96"
+    job = tiny_job("causal_lm", tmp_path) | {"config_overrides": shape, "reference_ops": True}
+    job |= {"max_steps": 3, "global_batch_size": None, "per_device_train_batch_size": 6}
+    expected = train(job | {"global_batch_size": 18}, tmp_path / "cpu")
+    for megabytes, change in ((104, "batch_size: [123]"), (89, "shard_model: true")):
+        env = {"STAND_IN_MB": str(megabytes)}
+        output = train(job | ON_STAND_IN, tmp_path / str(megabytes), 3, env=env)
+        assert re.search(f"auto_find_batch_size sets .*{change}", log_of(output))
+        assert "may need" not in log_of(output)
+        assert_same_losses(output.folder, expected)
+        assert "per_device_train_batch_size: 6" in (output.folder / "job.yaml").read_text()
+
+
 def test_running_out_of_device_memory_gives_the_keys_to_try(tmp_path):
-    job = tiny_job("causal_lm", tmp_path) | {"reference_ops": True}
+    job = tiny_job("causal_lm", tmp_path) | {"reference_ops": True, "auto_find_batch_size": False}
     result = on_stand_in(job, tmp_path / "out", fault="memory", expect=1)
     assert "out of memory. Try a lower per_device_train_batch_size" in result.stderr
     assert "gradient_checkpointing" in result.stderr

@@ -16,7 +16,10 @@ struct Model {
   Model& operator=(const Model&) = delete;
   ~Model() = default;
 
-  [[nodiscard]] at::Device device() const { return parameters.values().device(); }
+  /// The CPU, until then.
+  [[nodiscard]] at::Device device() const {
+    return parameters.values().defined() ? parameters.values().device() : at::kCPU;
+  }
 
   Architecture architecture;
   Parameters parameters;

@@ -11,8 +11,12 @@ namespace lockstep {
 /// Bytes on one rank's device, for its largest possible micro-batch.
 struct MemoryEstimate {
   std::int64_t weights = 0, gradients = 0, optimizer = 0, activations = 0;
+  /// For weights that are being gathered, gradients that are being reduced, and cuBLAS.
+  std::int64_t buffers = 0;
 
-  [[nodiscard]] std::int64_t total() const { return weights + gradients + optimizer + activations; }
+  [[nodiscard]] std::int64_t total() const {
+    return weights + gradients + optimizer + activations + buffers;
+  }
 };
 
 MemoryEstimate estimate_memory(const Model& model, const Job& job, int ranks,

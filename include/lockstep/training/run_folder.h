@@ -5,6 +5,7 @@
 
 #include "lockstep/job/job.h"
 #include "lockstep/training/checkpoint.h"
+#include "lockstep/training/detail/saved_form.h"
 
 namespace lockstep {
 
@@ -21,7 +22,9 @@ class FolderClaim;
 class RunFolder {
  public:
   /// Decides whether the job starts, resumes or is done, and writes nothing. Throws InputError.
-  RunFolder(const Job& job, Identity identity, Heartbeat heartbeat);
+  RunFolder(const Job& job, Identity identity, Heartbeat heartbeat)
+      : RunFolder(job, std::move(identity), std::move(heartbeat), saved_form(job)) {}
+  RunFolder(const Job& job, Identity identity, Heartbeat heartbeat, SavedForm form);
 
   [[nodiscard]] const fs::path& path() const { return path_; }
   [[nodiscard]] bool finished() const { return finished_; }
@@ -56,6 +59,7 @@ class RunFolder {
   const Job* job_;
   Identity identity_;
   Heartbeat heartbeat_;
+  SavedForm form_;
   fs::path path_;
   std::optional<FileLock> lock_;
   bool finished_ = false;

@@ -50,6 +50,9 @@ class Stepper {
   /// If this rank's activations do not fit in memory, it sets `failure` and still joins the step's
   /// collectives. All ranks then skip the update, so the state before the step can be saved.
   QueuedStep run(PreparedStep step, double learning_rate, std::exception_ptr& failure);
+  /// The same, but if any rank fails, all return nothing, and nothing has changed.
+  std::optional<QueuedStep> try_run(PreparedStep step, double learning_rate,
+                                    std::exception_ptr& failure);
   /// Waits for the step.
   [[nodiscard]] StepOutcome read(const QueuedStep& step) const;
 
@@ -59,6 +62,9 @@ class Stepper {
  private:
   /// Returns this rank's sum of losses.
   at::Tensor compute_gradients(PreparedStep& step);
+  /// NaN if it runs out of memory, which sets `failure`.
+  at::Tensor compute_gradients(PreparedStep& step, std::exception_ptr& failure);
+  void finish_reduction(PhaseClock& clock);
   QueuedStep update(PreparedStep step, const at::Tensor& own_loss, double learning_rate);
 
   Rank* rank_;

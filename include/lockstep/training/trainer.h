@@ -58,6 +58,9 @@ class Trainer {
   void save_final_model();
   /// Adds the merged model to an adapter that was saved alone.
   void merge_at_end();
+  /// After some rank ran out of memory in a step. Throws if no setting is left to try.
+  void recover(const std::exception_ptr& failure);
+  [[nodiscard]] DistributedSampler make_sampler() const;
   /// Leaves a checkpoint of the steps so far, whatever save_strategy says.
   void rescue();
   /// Catches up with an output_dir that was removed or taken. True if it was.
@@ -67,7 +70,8 @@ class Trainer {
 
   Rank* rank_;
   Workload* workload_;
-  const Job* job_;
+  /// A copy, as running out of memory changes it.
+  std::unique_ptr<Job> job_;
   Plan plan_;
   StopWatcher* stop_;
   Progress progress_;

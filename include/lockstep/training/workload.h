@@ -40,4 +40,7 @@ void load_model(Workload& workload, Rank& rank, const Job& job);
 /// The same with that sharding.
 void load_sharded_model(Workload& workload, Rank& rank, const Job& job, Sharded sharded);
 
+/// For a dry run: chooses the ops, and checks the weights' names and shapes. It allocates nothing.
+void check_model(Workload& workload, Rank& rank, const Job& job);
+
 }  // namespace lockstep

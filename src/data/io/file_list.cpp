@@ -5,6 +5,7 @@
 
 #include "lockstep/base/error.h"
 #include "lockstep/base/strings.h"
+#include "lockstep/data/detail/loading.h"
 #include "wildcards.h"
 
 namespace lockstep::data {
@@ -101,6 +102,18 @@ std::vector<fs::path> expand_paths(std::string_view key, const std::vector<std::
   return files;
 } catch (const InputError& error) {
   throw InputError("{}: {}", key, error.what());
+}
+
+std::optional<std::int64_t> training_bytes(const DataSettings& settings) {
+  if (settings.train_file.empty()) return std::nullopt;
+  try {
+    std::uintmax_t bytes = 0;
+    for (const fs::path& file : expand_paths("train_file", settings.train_file, settings.rules))
+      bytes += fs::file_size(file);
+    return bytes;
+  } catch (const std::runtime_error&) {
+    return std::nullopt;
+  }
 }
 
 }  // namespace lockstep::data

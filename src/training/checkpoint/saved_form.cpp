@@ -110,21 +110,21 @@ bool holds_weights_in_form(const fs::path& folder, const SavedForm& form) {
 
 std::string checksum_of_weights(const fs::path& folder, const Heartbeat& heartbeat) {
   if (const fs::path file = folder / kWeightsFile; fs::exists(file)) {
-    const std::optional<std::string> noted = safetensors_metadata(file, kChecksumKey);
+    const std::optional<std::string> noted = safetensors_metadata(file, kWeightsChecksumKey);
     return noted ? *noted : hash_file(file, heartbeat);
   }
   const std::set<std::string> shards = own_shard_files(folder);
   if (!shards.contains(kWeightsIndexFile)) return "";
   const auto index = nlohmann::json::parse(read_file(folder / kWeightsIndexFile));
   const std::string first = index.at("weight_map").front();
-  return safetensors_metadata(folder / first, kChecksumKey).value_or("");
+  return safetensors_metadata(folder / first, kWeightsChecksumKey).value_or("");
 }
 
 std::set<std::string> own_shard_files(const fs::path& folder) {
   std::set<std::string> names;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
     const std::string name = entry.path().filename().string();
-    if (name.starts_with("model-") && safetensors_metadata(entry.path(), kChecksumKey))
+    if (name.starts_with("model-") && safetensors_metadata(entry.path(), kWeightsChecksumKey))
       names.insert(name);
   }
   if (!names.empty() && fs::exists(folder / kWeightsIndexFile)) names.insert(kWeightsIndexFile);

@@ -67,7 +67,7 @@ void WeightFiles::convert(const SavedModel& model, Dtype dtype, const Heartbeat&
         if (file) file->sync();
         const Shard& shard = shards_.at(next_shard);
         const std::string header =
-            safetensors_header_with(shard.tensors, {{kChecksumKey, model.checksum}});
+            safetensors_header_with(shard.tensors, {{kWeightsChecksumKey, model.checksum}});
         file.emplace(temporary_[next_shard++].path(), heartbeat)
             .write(std::as_bytes(std::span(header)));
         left = shard.elements * sizeof(float);

@@ -9,7 +9,7 @@
 namespace lockstep {
 
 /// In the `__metadata__` of every file that is not a plain copy of the fp32 weights.
-inline constexpr const char* kChecksumKey = "lockstep_checksum";
+inline constexpr const char* kWeightsChecksumKey = "lockstep_checksum";
 
 /// A model's weights in their saved form, under temporary names.
 class WeightFiles {

@@ -50,6 +50,7 @@ std::optional<std::vector<float>> predict(Rank& rank, const Workload& workload,
   if (dataset.size() == 0) return std::vector<float>();
   constexpr double kSecondsBetweenNotes = 30;
   World& world = rank.world();
+  workload.weights->settle();
   // Ranks that hold shards take part in every pass anyway.
   const bool shared = options.on_all_ranks || workload.weights->sharded() == Sharded::kModel;
   const int workers = shared ? world.size() : 1;

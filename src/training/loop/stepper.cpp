@@ -120,20 +120,40 @@ at::Tensor Stepper::compute_gradients(PreparedStep& step) {
   return loss;
 }
 
+at::Tensor Stepper::compute_gradients(PreparedStep& step, std::exception_ptr& failure) {
+  try {
+    return compute_gradients(step);
+  } catch (const std::exception& error) {
+    if (!is_out_of_memory(error)) throw;
+    failure = std::current_exception();
+    return workload_->model->parameters.values().new_full({}, NAN);
+  }
+}
+
+void Stepper::finish_reduction(PhaseClock& clock) {
+  RECORD_USER_SCOPE("lockstep::optimizer");
+  clock.enter(kWait);
+  workload_->weights->settle();
+  reducer_.finish();
+}
+
 QueuedStep Stepper::run(PreparedStep step, double learning_rate) {
   const at::Tensor own_loss = compute_gradients(step);
+  finish_reduction(step.clock);
   return update(std::move(step), own_loss, learning_rate);
 }
 
 QueuedStep Stepper::run(PreparedStep step, double learning_rate, std::exception_ptr& failure) {
-  at::Tensor own_loss;
-  try {
-    own_loss = compute_gradients(step);
-  } catch (const std::exception& error) {
-    if (!is_out_of_memory(error)) throw;
-    failure = std::current_exception();
-    own_loss = workload_->model->parameters.values().new_full({}, NAN);
-  }
+  const at::Tensor own_loss = compute_gradients(step, failure);
+  finish_reduction(step.clock);
+  return update(std::move(step), own_loss, learning_rate);
+}
+
+std::optional<QueuedStep> Stepper::try_run(PreparedStep step, double learning_rate,
+                                           std::exception_ptr& failure) {
+  const at::Tensor own_loss = compute_gradients(step, failure);
+  finish_reduction(step.clock);
+  if (rank_->world().any(failure ? 1 : 0) != 0) return std::nullopt;
   return update(std::move(step), own_loss, learning_rate);
 }
 
@@ -141,9 +161,6 @@ QueuedStep Stepper::update(PreparedStep step, const at::Tensor& own_loss, double
   const at::Device device = rank_->device();
 
   RECORD_USER_SCOPE("lockstep::optimizer");
-  step.clock.enter(kWait);
-  workload_->weights->settle();
-  reducer_.finish();
   step.clock.enter(kOptimizer);
   const at::Tensor totals = at::stack({own_loss, own_squared_norm_()});
   step.clock.enter(kWait);

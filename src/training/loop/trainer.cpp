@@ -37,15 +37,12 @@ Trainer::Trainer(Rank& rank, Workload& workload, const Job& job, Plan plan,
                  const Identity& identity, RunFolder* folder, StopWatcher& stop)
     : rank_(&rank),
       workload_(&workload),
-      job_(&job),
+      job_(std::make_unique<Job>(job)),
       plan_(std::move(plan)),
       stop_(&stop),
       progress_(plan_.progress),
-      sampler_(*workload.corpus.train,
-               {plan_.global_batch_size, job.batch.per_device_train_batch_size, job.data.shuffle,
-                job.schedule.seed},
-               rank.world().size()),
-      stepper_(rank, workload, job, sampler_),
+      sampler_(make_sampler()),
+      stepper_(rank, workload, *job_, sampler_),
       log_(restore_and_open(identity, folder)),
       monitor_(rank, stepper_, plan_.schedule, job.output, progress_, log_ ? &*log_ : nullptr),
       saver_(rank.world(), workload, stepper_.state(),
@@ -60,6 +57,13 @@ Trainer::Trainer(Rank& rank, Workload& workload, const Job& job, Plan plan,
   for (const double metric : progress_.scheduler_metrics) plateau_->observe(metric);
 }
 
+DistributedSampler Trainer::make_sampler() const {
+  return {*workload_->corpus.train,
+          {plan_.global_batch_size, job_->batch.per_device_train_batch_size, job_->data.shuffle,
+           job_->schedule.seed},
+          rank_->world().size()};
+}
+
 bool Trainer::run() {
   const bool trained = train();
   std::optional<Metrics> scores = trained ? score() : std::nullopt;
@@ -70,6 +74,7 @@ bool Trainer::run() {
     saver_.finish();
     if (trained && !scores) scores.emplace();
   }
+  workload_->weights->settle();
   reporter_.finish(progress_, monitor_.spent(), scores);
   return scores.has_value();
 }
@@ -80,11 +85,15 @@ bool Trainer::train() {
   monitor_.resume_timing();
   while (running && !done()) {
     std::exception_ptr failure;
-    QueuedStep queued = stepper_.run(std::move(next), learning_rate(), failure);
-    fail_together(rank_->world(), failure, [this] { rescue(); });
+    std::optional<QueuedStep> queued = stepper_.try_run(std::move(next), learning_rate(), failure);
+    if (!queued) {
+      recover(failure);
+      next = stepper_.prepare(progress_.step);
+      continue;
+    }
     progress_.carried_learning_rate.reset();
     next = stepper_.prepare(++progress_.step);
-    monitor_.add(std::move(queued));
+    monitor_.add(std::move(*queued));
     stop_->note_progress();
     running = pause(agree_on_requests());
   }

@@ -2,8 +2,12 @@
 
 #include <spdlog/spdlog.h>
 
+#include "lockstep/base/rounding.h"
 #include "lockstep/report/console.h"
+#include "lockstep/training/detail/agreement.h"
+#include "lockstep/training/detail/fitting.h"
 #include "lockstep/training/detail/folder_claim.h"
+#include "lockstep/training/detail/memory_advice.h"
 #include "lockstep/training/trainer.h"
 
 namespace lockstep {
@@ -31,6 +35,18 @@ MetricsLog Trainer::open_logs(FolderClaim& claim) const {
                  {progress_.step, progress_.evaluated_now()});
   claim.hold_logs();
   return log;
+}
+
+void Trainer::recover(const std::exception_ptr& failure) {
+  World& world = rank_->world();
+  const Job before = *job_;
+  if (!use_less_memory(*job_, divide_up(plan_.global_batch_size, world.size()))) {
+    with_memory_advice(MemoryUse::kStep, *job_, memory_facts(*rank_, *workload_),
+                       [&] { fail_together(world, failure, [this] { rescue(); }); });
+  }
+  spdlog::warn("step {} ran out of memory, so it runs again with {}. The model stays the same",
+               progress_.step + 1, describe_changes(before, *job_));
+  sampler_ = make_sampler();
 }
 
 void Trainer::rescue() {

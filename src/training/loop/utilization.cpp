@@ -49,10 +49,14 @@ std::optional<PeakRates> peak_rates(const Gpu& gpu) {
 }
 
 double training_flops(const Architecture& model, const Batch& batch) {
+  return training_flops(model, batch.rows.sequences, batch.output_index.size(0));
+}
+
+double training_flops(const Architecture& model, const Sequences& sequences,
+                      std::int64_t output_rows) {
   const auto real = [](std::int64_t count) { return static_cast<double>(count); };
-  const Sequences& sequences = batch.rows.sequences;
   const double rows = sequences.offsets.back();
-  const double outputs = real(batch.output_index.size(0));
+  const double outputs = real(output_rows);
   const bool classifies = model.head_kind() == HeadKind::kClassifier;
   double weight_uses =
       outputs * real(model.hidden * (classifies ? model.hidden + model.labels : model.vocabulary));

@@ -10,7 +10,6 @@
 #include "lockstep/base/error.h"
 #include "lockstep/models/detail/adapter.h"
 #include "lockstep/training/detail/folder_claim.h"
-#include "lockstep/training/detail/saved_form.h"
 #include "outputs.h"
 #include "run_record.h"
 
@@ -69,10 +68,11 @@ std::string_view advice_for_another_job(const OutputSettings& output) {
 
 }  // namespace
 
-RunFolder::RunFolder(const Job& job, Identity identity, Heartbeat heartbeat)
+RunFolder::RunFolder(const Job& job, Identity identity, Heartbeat heartbeat, SavedForm form)
     : job_(&job),
       identity_(std::move(identity)),
       heartbeat_(std::move(heartbeat)),
+      form_(form),
       path_(resolve_output_dir(job, identity_)) {
   if (path_.empty()) return;  // A dry run needs no folder.
   require_writable(path_, "output_dir");
@@ -257,10 +257,9 @@ void RunFolder::find_best_model() {
     return fs::exists(folder / kAdapterFile) &&
            hash_file(folder / kAdapterFile, heartbeat_) == best->checksum;
   };
-  const SavedForm form = saved_form(*job_);
   const auto is_in_form = [&] {
-    return holds_weights(path_) ? holds_weights_in_form(path_, form)
-                                : form.merge != MergeLora::kAlways;
+    return holds_weights(path_) ? holds_weights_in_form(path_, form_)
+                                : form_.merge != MergeLora::kAlways;
   };
   if (!replaces_ && holds_best(path_) && is_in_form()) return;
   const fs::path beside = resume_from_->folder / "..";
@@ -340,17 +339,16 @@ void RunFolder::open(const Identity& identity,
   for (const auto& file : model_files) record.files.insert(file.first);
   if (job_->lora.lora_rank > 0) record.files.insert(kAdapterFile);
   claim_ = std::make_shared<FolderClaim>(path_, *std::exchange(lock_, std::nullopt), *job_, record);
-  const SavedForm form = saved_form(*job_);
   with_retries("the job", heartbeat_, [&] {
     claim_->stake();
     // A best model that release 0.1.0 saved may stay to the end, and needs the corrected files.
     if (job_->data.rules == DataRules::kVersion1 && fs::exists(path_ / kWeightsFile))
-      publish_small_files(path_, with_dtype(model_files, form.dtype), heartbeat_);
+      publish_small_files(path_, with_dtype(model_files, form_.dtype), heartbeat_);
     if (best_folder_.empty()) return;
-    SavedModel best = stored_model(best_folder_, form);
+    SavedModel best = stored_model(best_folder_, form_);
     best.files.small = model_files;
     best.checksum = resume_from_->progress.best->checksum;
-    publish_in_form(path_, best, form, heartbeat_);
+    publish_in_form(path_, best, form_, heartbeat_);
   });
 }
 

@@ -15,6 +15,9 @@ using Advice = std::vector<std::string_view>;
 
 void advise_on_state(Advice& keys, const Job& job, const MemoryFacts& facts) {
   if (facts.frozen_in_fp32) keys.emplace_back("frozen_dtype: bfloat16");
+  const bool shards = job.hardware.shard_model.value_or(false);
+  if (facts.ranks > 1) keys.emplace_back(shards ? "more ranks" : "shard_model: true");
+  if (job.lora.lora_rank > 0 && !job.lora.load_in_4bit) keys.emplace_back("load_in_4bit: true");
   if (job.lora.lora_rank > 0) return;  // An adapter's state is small.
   const OptimizerSettings& optimizer = job.optimizer;
   if (optimizer.optim == OptimizerKind::kAdamW) keys.emplace_back("optim: adamw_8bit or adafactor");

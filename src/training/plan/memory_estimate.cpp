@@ -1,82 +1,168 @@
-#include "lockstep/training/memory_estimate.h"
-
 #include <algorithm>
 
+#include "lockstep/base/rounding.h"
 #include "lockstep/optim/optimizer.h"
+#include "lockstep/training/detail/memory_model.h"
+#include "lockstep/training/detail/stages.h"
 
 namespace lockstep {
 namespace {
 
 constexpr std::int64_t kFloat = 4;
+/// What LibTorch allocates for cuBLAS and cuBLASLt on sm90. Older GPUs get less.
+constexpr std::int64_t kCublasWorkspace = 33 << 20;
 
-/// For backward, a block saves both norms' inputs, q, k, v, attention's output and the activation's
-/// input. Trained linear layers save the norms' outputs too.
-std::int64_t saved_bytes_per_token(const Architecture& model, const LayerSpec& layer,
-                                   std::int64_t operand_bytes) {
-  const AttentionSpec& attention = layer.attention;
-  const std::int64_t always = (2 * (attention.heads + attention.key_heads) * attention.head_size) +
-                              ((layer.mlp.gate ? 2 : 1) * layer.mlp.up.out);
-  const std::int64_t inputs = (model.lora ? 1 : 2) * model.hidden;
-  return (2 * model.hidden * kFloat) + ((always + inputs) * operand_bytes);
-}
-
-std::int64_t logit_bytes(const Model& model, std::int64_t tokens, std::int64_t operand_bytes) {
-  if (!model.token_head) return 0;
-  return std::min(tokens * model.architecture.vocabulary * operand_bytes,
-                  TokenHead::logit_budget(model.device()));
+std::int64_t size_of(at::ScalarType dtype) {
+  return static_cast<std::int64_t>(c10::elementSize(dtype));
 }
 
 }  // namespace
 
+MemoryModel::MemoryModel(const Architecture& architecture, const Job& job, int ranks, bool on_cpu)
+    : job_(&job),
+      model_(architecture),
+      layout_(model_, job, {choose_sharded(job, architecture, ranks), ranks, 0, on_cpu}),
+      operand_(size_of(layout_.dtype)) {}
+
+MemoryEstimate MemoryModel::state() const {
+  const Parameters& parameters = model_.parameters;
+  const auto [sharded, ranks, rank, on_cpu] = layout_.target;
+  const std::int64_t whole = parameters.operands_length(ranks);
+  const OptimizerKind optimizer = job_->optimizer.optim;
+  const bool shards = layout_.sharding.sharded() && optimizer != OptimizerKind::kAdafactor;
+  MemoryEstimate estimate{
+      .weights = (parameters.values_length(ranks) * kFloat) +
+                 (operand_ < kFloat ? whole * operand_ : 0) + parameters.frozen_bytes(),
+      .gradients = whole * kFloat,
+      .optimizer = optimizer_state_bytes(optimizer, parameters) / (shards ? ranks : 1),
+      .buffers = on_cpu ? 0 : kCublasWorkspace};
+  for (const WeightUnit& unit : layout_.units) {
+    const std::int64_t own = unit.length / (layout_.is_sharded(unit) ? ranks : 1);
+    estimate.weights += layout_.stored_bytes(unit, own);
+    if (sharded == Sharded::kModel && !unit.parameters[0]->frozen)
+      estimate.gradients += own * kFloat;
+    for (const Parameter* matrix : unit.parameters)
+      estimate.weights += layout_.is_quantized(unit) ? Nf4Scales::bytes(matrix->elements()) : 0;
+  }
+  const StageBuffers buffers = stage_buffers(layout_);
+  for (const int i : {0, 1})
+    estimate.buffers += buffers.weight_bytes.at(i) + (buffers.gradient_floats.at(i) * kFloat);
+  return estimate;
+}
+
+/// An adapter saves its input, which without dropout it shares with its neighbours.
+std::int64_t MemoryModel::adapter_bytes(const LayerSpec& layer) const {
+  const Lora& lora = *model_.architecture.lora;
+  std::int64_t elements = 0;
+  const auto add = [&](const std::vector<LinearSpec>& neighbours, bool saved_anyway) {
+    const std::int64_t adapted = std::ranges::count_if(
+        neighbours, [&](const LinearSpec& linear) { return lora.targets.contains(linear.name); });
+    const std::int64_t shared = adapted > 0 && !saved_anyway ? 1 : 0;
+    elements += (adapted * lora.rank) + (neighbours[0].in * (lora.dropout > 0 ? adapted : shared));
+  };
+  add(layer.attention.qkv, false);
+  add({layer.attention.output}, true);
+  add(layer.mlp.gate ? std::vector{layer.mlp.up, *layer.mlp.gate} : std::vector{layer.mlp.up},
+      false);
+  add({layer.mlp.down}, false);
+  return elements * operand_;
+}
+
+// A block saves both norms' inputs, q, k, v, attention's output and the activation's input. Trained
+// linear layers save the norms' outputs too.
+MemoryModel::BlockBytes MemoryModel::block_bytes(std::int64_t layer) const {
+  const Architecture& shape = model_.architecture;
+  const LayerSpec spec = shape.layer_spec(layer);
+  const AttentionSpec& attention = spec.attention;
+  const std::int64_t hidden = shape.hidden;
+  const std::int64_t queries = attention.heads * attention.head_size;
+  const std::int64_t keys = attention.key_heads * attention.head_size;
+  const std::int64_t qkv = queries + (2 * keys);
+  if (shape.computes_outputs_only(layer)) {
+    const std::int64_t saved = (hidden + (2 * keys)) * operand_;
+    return {saved, hidden * kFloat, saved + (2 * hidden * kFloat)};
+  }
+  const std::int64_t intermediate = spec.mlp.up.out;
+  const std::int64_t operands = qkv + queries + (attention.qk_norm ? queries + keys : 0) +
+                                ((spec.mlp.gate ? 2 : 1) * intermediate);
+  const std::int64_t inputs = shape.lora ? adapter_bytes(spec) : 2 * hidden * operand_;
+  const std::int64_t statistics = attention.heads + 4;
+  return {.saved = (((2 * hidden) + statistics) * kFloat) + (operands * operand_) + inputs,
+          .forward = (intermediate + (3 * hidden)) * operand_,
+          .backward = (hidden * kFloat) + ((intermediate + (3 * hidden)) * operand_)};
+}
+
+std::int64_t MemoryModel::head_bytes(std::int64_t tokens) const {
+  if (!model_.token_head || tokens == 0) return 0;
+  const bool on_cpu = layout_.target.on_cpu;
+  const Parameter& table = model_.body.token_table();
+  const std::int64_t row = table.padded_shape()[0] * operand_;
+  const std::int64_t budget = TokenHead::logit_budget(on_cpu ? at::kCPU : at::kCUDA);
+  const std::int64_t chunks = divide_up(tokens, std::max<std::int64_t>(1, budget / row));
+  const std::int64_t logits = divide_up(tokens, chunks) * row;
+  // A CPU upcasts half-precision logits to fp32 for its matmuls.
+  const bool half = operand_ < kFloat;
+  const std::int64_t upcast = half && on_cpu ? 2 * logits : 0;
+  // A frozen head whose dtype is not the matmuls' is cast as a whole, except on a CPU in fp32.
+  const bool converts =
+      table.frozen && model_.parameters.frozen_dtype() != layout_.dtype && (half || !on_cpu);
+  return logits + upcast + (converts ? table.elements() * operand_ : 0);
+}
+
+std::int64_t MemoryModel::converted_block_bytes() const {
+  const Architecture& shape = model_.architecture;
+  if (!shape.lora) return 0;
+  const LayerSpec layer = shape.layer_spec(0);
+  std::int64_t elements = 0;
+  for (const LinearSpec& linear : layer.linear_layers()) elements += linear.in * linear.out;
+  const std::int64_t largest = (layer.mlp.gate ? 2 : 1) * layer.mlp.up.in * layer.mlp.up.out;
+  return (shape.lora->nf4 ? elements * size_of(shape.lora->frozen_dtype) : 0) +
+         (shape.lora->frozen_dtype != layout_.dtype ? largest * operand_ : 0);
+}
+
+MemoryEstimate MemoryModel::training(std::int64_t micro_batch_tokens) const {
+  const Architecture& shape = model_.architecture;
+  const std::int64_t tokens = micro_batch_tokens;
+  const bool recomputes = job_->hardware.gradient_checkpointing;
+  const std::int64_t stream = shape.hidden * kFloat;
+  // The blocks before the one at work have saved this much.
+  std::int64_t kept = 0;
+  std::int64_t in_blocks = 0;
+  for (std::int64_t layer = 0; layer < std::ssize(shape.layers); ++layer) {
+    const BlockBytes block = block_bytes(layer);
+    in_blocks = std::max(in_blocks, kept + block.saved + std::max(block.forward, block.backward));
+    kept += recomputes ? stream : block.saved;
+  }
+  // The embedding norm's input, or the final norm's. The head also holds its input and its
+  // gradient.
+  const std::int64_t in_head =
+      (tokens * (kept + stream + (2 * shape.hidden * operand_))) + head_bytes(tokens);
+  MemoryEstimate estimate = state();
+  estimate.activations = std::max(in_head, (tokens * in_blocks) + converted_block_bytes());
+  return estimate;
+}
+
+// Nothing is kept for backward, so one block's tensors are alive at a time.
+std::int64_t MemoryModel::evaluation(std::int64_t batch_tokens) const {
+  const Architecture& shape = model_.architecture;
+  std::int64_t most = 0;
+  for (std::int64_t layer = 0; layer < std::ssize(shape.layers); ++layer) {
+    const BlockBytes block = block_bytes(layer);
+    most = std::max(most, block.saved + block.forward);
+  }
+  const std::int64_t head = head_bytes(batch_tokens) + (batch_tokens * shape.hidden * operand_);
+  return batch_tokens == 0 ? 0 : std::max((batch_tokens * most) + converted_block_bytes(), head);
+}
+
 MemoryEstimate estimate_memory(const Model& model, const Job& job, int ranks,
                                std::int64_t micro_batch_tokens) {
-  const bool half = job.hardware.bf16 || job.hardware.fp16;
-  const std::int64_t operand = half ? 2 : kFloat;
-  const Architecture& shape = model.architecture;
-  const std::int64_t length = model.parameters.end_offset();
-
-  std::int64_t all_blocks = 0;
-  std::int64_t block = 0;
-  for (std::int64_t layer = 0; layer < std::ssize(shape.layers); ++layer) {
-    const std::int64_t bytes = saved_bytes_per_token(shape, shape.layer_spec(layer), operand);
-    all_blocks += bytes;
-    block = std::max(block, bytes);
-  }
-  const std::int64_t kept = job.hardware.gradient_checkpointing
-                                ? (std::ssize(shape.layers) * shape.hidden * kFloat) + block
-                                : all_blocks;
-  const std::int64_t logits = logit_bytes(model, micro_batch_tokens, operand);
-  // The logits are gone before the blocks' backward pass needs room for its gradients.
-  const std::int64_t transient = std::max(logits, micro_batch_tokens * block / 2);
-  // A CPU upcasts half-precision logits to fp32 for its matmuls.
-  const std::int64_t upcast = half && model.device().is_cpu() ? 2 * logits : 0;
-  // A frozen head whose dtype is not the matmuls' is cast as a whole, except on a CPU in fp32.
-  const Parameter& table = model.body.token_table();
-  const bool converts = model.token_head && table.operand.scalar_type() != table.product_dtype &&
-                        (half || !model.device().is_cpu());
-  const std::int64_t converted = converts ? table.elements() * operand : 0;
-  return {
-      .weights = (length * (half ? kFloat + operand : kFloat)) + model.parameters.frozen_bytes(),
-      .gradients = length * kFloat,
-      .optimizer = optimizer_state_bytes(job.optimizer.optim, model.parameters) /
-                   (shards_state(job.optimizer) ? ranks : 1),
-      .activations = (micro_batch_tokens * kept) + transient + upcast + converted};
+  return MemoryModel(model.architecture, job, ranks, model.device().is_cpu())
+      .training(micro_batch_tokens);
 }
 
 std::int64_t estimate_evaluation_memory(const Model& model, const Job& job,
                                         std::int64_t batch_tokens) {
-  const std::int64_t operand = job.hardware.bf16 || job.hardware.fp16 ? 2 : kFloat;
-  const Architecture& shape = model.architecture;
-  // Nothing is kept for backward, so one block's tensors are alive at a time.
-  std::int64_t block = 0;
-  for (std::int64_t i = 0; i < std::ssize(shape.layers); ++i) {
-    const LayerSpec layer = shape.layer_spec(i);
-    block = std::max(block,
-                     saved_bytes_per_token(shape, layer, operand) + (layer.mlp.up.out * operand));
-  }
-  const std::int64_t head =
-      logit_bytes(model, batch_tokens, operand) + (batch_tokens * shape.hidden * operand);
-  return std::max(batch_tokens * block, head);
+  return MemoryModel(model.architecture, job, 1, model.device().is_cpu()).evaluation(batch_tokens);
 }
 
 }  // namespace lockstep

@@ -28,6 +28,8 @@ bool is_greater_better(const Job& job, const std::string& metric) {
 
 /// Whether rank 0's host has room for a copy of all that is saved, with plenty to spare.
 bool has_room_for_snapshot(const Rank& rank, const Job& job, const Workload& workload) {
+  // A model that is sharded is too large for that.
+  if (job.hardware.shard_model.value_or(false)) return false;
   const Model& model = *workload.model;
   const MemoryEstimate whole = estimate_memory(model, job, 1, 0);
   std::int64_t needed = 2 * (stored_bytes(model_tensors(workload).merged) + whole.optimizer);
@@ -65,10 +67,8 @@ std::string choose_metric(const Job& job, const Workload& workload) {
 Plan make_plan(const Rank& rank, const Job& job, const Workload& workload,
                std::int64_t global_batch_size) {
   constexpr double kDefaultSaveSteps = 500;
-  if (global_batch_size == 0) {
-    global_batch_size = job.batch.per_device_train_batch_size *
-                        job.batch.gradient_accumulation_steps * rank.world().size();
-  }
+  if (global_batch_size == 0)
+    global_batch_size = lockstep::global_batch_size(job, rank.world().size());
   const Schedule schedule(job.schedule,
                           divide_up(workload.corpus.train->size(), global_batch_size));
   const EvaluationSettings& evaluation = job.evaluation;
@@ -86,7 +86,9 @@ Plan make_plan(const Rank& rank, const Job& job, const Workload& workload,
       .metric = metric,
       .greater_is_better = evaluation.greater_is_better.value_or(is_greater_better(job, metric)),
       .saves_in_background = job.output.save_in_background.value_or(has_room),
-      .eval_batch_size = fit_eval_batch_size(rank, job, workload, evaluates)};
+      .eval_batch_size =
+          fit_eval_batch_size(workload.model->architecture, job, DataSize::of(job, workload.corpus),
+                              devices_of(rank, job, workload))};
 }
 
 }  // namespace lockstep

@@ -5,6 +5,7 @@
 #include "lockstep/base/rounding.h"
 #include "lockstep/job/command_line.h"
 #include "lockstep/models/detail/ops_target.h"
+#include "lockstep/optim/optimizer.h"
 #include "lockstep/report/format.h"
 #include "lockstep/training/detail/utilization.h"
 #include "lockstep/training/plan.h"
@@ -12,10 +13,6 @@
 
 namespace lockstep {
 namespace {
-
-std::string line(std::string_view topic, std::string_view text) {
-  return fmt::format("\n  {:<12} {}", topic, text);
-}
 
 const char* type_name(at::ScalarType dtype) {
   if (dtype == at::kFloat) return "fp32";
@@ -36,28 +33,9 @@ std::string tensor_core_line(const Rank& rank) {
       rates ? fmt::format("{:.0f} times as fast ({:.0f} against {:.0f} TFLOP/s)",
                           rates->half / rates->fp32, rates->half / 1e12, rates->fp32 / 1e12)
             : "several times as fast";
-  return line("speed",
-              fmt::format("fp32 matmuls leave the tensor cores idle; with `{}` their peak is {}",
-                          has_bf16 ? "bf16: auto" : "fp16: true", gain));
-}
-
-std::string model_lines(const Job& job, const Workload& workload) {
-  const Parameters& parameters = workload.model->parameters;
-  std::int64_t elements = 0;
-  for (const Parameter* weight : parameters.model_weights()) elements += weight->elements();
-  std::string text = line(
-      "model",
-      fmt::format("{} {}, {}", workload.source.config.text("model_type"),
-                  workload.source.weights ? "from " + job.model.model_name_or_path : "from scratch",
-                  format_count(elements, "parameter")));
-  if (const auto& lora = workload.source.architecture.lora) {
-    text += line("LoRA", fmt::format("{}rank {} on {}; {} trained, the rest frozen in {}",
-                                     workload.source.adapter ? "the given adapter goes on: " : "",
-                                     lora->rank, format_count(std::ssize(lora->targets), "layer"),
-                                     format_count(parameters.elements(), "parameter"),
-                                     type_name(lora->frozen_dtype)));
-  }
-  return text;
+  return plan_line(
+      "speed", fmt::format("fp32 matmuls leave the tensor cores idle; with `{}` their peak is {}",
+                           has_bf16 ? "bf16: auto" : "fp16: true", gain));
 }
 
 /// Empty for a validation split, which has no files of its own.
@@ -65,11 +43,11 @@ std::string files_line(const Corpus& corpus, const std::string& key) {
   const auto found = corpus.read.find(key);
   if (found == corpus.read.end()) return "";
   const auto& [files, columns] = found->second;
-  return line("", fmt::format("from {}{}", format_count(files, "file"),
-                              columns.empty()
-                                  ? ""
-                                  : fmt::format(", column{} {:?}", columns.size() > 1 ? "s" : "",
-                                                fmt::join(columns, ", "))));
+  return plan_line("", fmt::format("from {}{}", format_count(files, "file"),
+                                   columns.empty() ? ""
+                                                   : fmt::format(", column{} {:?}",
+                                                                 columns.size() > 1 ? "s" : "",
+                                                                 fmt::join(columns, ", "))));
 }
 
 std::string data_lines(const Corpus& corpus) {
@@ -79,14 +57,15 @@ std::string data_lines(const Corpus& corpus) {
                                             {"test", "test_file", corpus.test}}) {
     if (!dataset) continue;
     const DatasetTotals totals = dataset->totals();
-    text += line(topic,
-                 fmt::format("{}, {}, {} truncated to {}", format_count(dataset->size(), "example"),
-                             format_count(totals.tokens, "token"), format_count(totals.cut),
-                             format_count(corpus.max_length, "token")));
+    text += plan_line(
+        topic, fmt::format("{}, {}, {} truncated to {}", format_count(dataset->size(), "example"),
+                           format_count(totals.tokens, "token"), format_count(totals.cut),
+                           format_count(corpus.max_length, "token")));
     text += files_line(corpus, key);
   }
   if (corpus.skipped > 0)
-    text += line("skipped", format_count(corpus.skipped, "record") + " with nothing to learn from");
+    text += plan_line("skipped",
+                      format_count(corpus.skipped, "record") + " with nothing to learn from");
   return text;
 }
 
@@ -111,7 +90,9 @@ std::string evaluation_line(const Plan& plan, const Job& job) {
           ? fmt::format("every {} and ", format_count(plan.eval_interval, "step"))
           : "";
   return fmt::format("{}at the end, on {}; the best has the {} {}", when,
-                     job.evaluation.eval_on_all_ranks ? "all ranks" : "rank 0",
+                     job.evaluation.eval_on_all_ranks || job.hardware.shard_model.value_or(false)
+                         ? "all ranks"
+                         : "rank 0",
                      plan.greater_is_better ? "highest" : "lowest", plan.metric);
 }
 
@@ -129,6 +110,42 @@ std::string checkpoint_line(const Plan& plan, const Job& job) {
 
 }  // namespace
 
+std::string plan_line(std::string_view topic, std::string_view text) {
+  return fmt::format("\n  {:<12} {}", topic, text);
+}
+
+std::string model_lines(const Job& job, const ModelSource& source, const Parameters& parameters) {
+  std::int64_t elements = 0;
+  for (const Parameter* weight : parameters.model_weights()) elements += weight->elements();
+  const std::string& name = job.model.model_name_or_path;
+  std::string text = plan_line(
+      "model", fmt::format("{} from {}, {}", source.config.text("model_type"),
+                           name.empty() ? "scratch" : name, format_count(elements, "parameter")));
+  if (const auto& lora = source.architecture.lora) {
+    text += plan_line(
+        "LoRA", fmt::format("{}rank {} on {}; {} trained, the rest frozen in {}{}",
+                            source.adapter ? "the given adapter goes on: " : "", lora->rank,
+                            format_count(std::ssize(lora->targets), "layer"),
+                            format_count(parameters.elements(), "parameter"),
+                            lora->nf4 ? "4 bits (NF4) and " : "", type_name(lora->frozen_dtype)));
+  }
+  return text;
+}
+
+std::string sharding_line(const Architecture& model, const Job& job, int ranks) {
+  if (ranks == 1) return "";
+  const Sharded sharded = choose_sharded(job, model, ranks);
+  const bool state = shards_state(job.optimizer);
+  if (sharded == Sharded::kMasterWeights)
+    return plan_line("sharded", "the optimizer's state and the fp32 master weights");
+  if (sharded == Sharded::kNothing)
+    return plan_line("sharded", state ? "the optimizer's state" : "nothing");
+  return plan_line(
+      "sharded",
+      fmt::format("{}{}", model.lora ? "the frozen weights" : "the weights, the gradients",
+                  state ? " and the optimizer's state" : ""));
+}
+
 std::string describe_plan(const Plan& plan, const Rank& rank, const Job& job,
                           const Workload& workload) {
   const int ranks = rank.world().size();
@@ -139,34 +156,37 @@ std::string describe_plan(const Plan& plan, const Rank& rank, const Job& job,
 
   std::string text = "Plan";
   const std::vector<std::string> places = rank.describe_ranks();
-  for (int i = 0; i < ranks; ++i) text += line(fmt::format("rank {}", i), places[i]);
-  text += line("back end",
-               rank.collectives().name() + (job.hardware.reference_ops ? ", reference ops" : ""));
-  text += line("precision", rank.precision());
+  for (int i = 0; i < ranks; ++i) text += plan_line(fmt::format("rank {}", i), places[i]);
+  text += plan_line("back end", rank.collectives().name() +
+                                    (job.hardware.reference_ops ? ", reference ops" : ""));
+  text += plan_line("precision", rank.precision());
   text += tensor_core_line(rank);
-  text += model_lines(job, workload);
+  text += model_lines(job, workload.source, workload.model->parameters);
   text += data_lines(workload.corpus);
   if (job.data.rules != kNewestDataRules)
-    text += line("data rules",
-                 "those of release 0.1.0, which began this run; a new run gets the corrected ones");
-  text += line("global batch",
-               fmt::format("{}: up to {} per rank, {} at a time",
-                           format_count(plan.global_batch_size, "example"), per_rank, micro_batch));
+    text += plan_line(
+        "data rules",
+        "those of release 0.1.0, which began this run; a new run gets the corrected ones");
+  text += plan_line("global batch", fmt::format("{}: up to {} per rank, {} at a time",
+                                                format_count(plan.global_batch_size, "example"),
+                                                per_rank, micro_batch));
+  text += plan_line(
+      "steps",
+      fmt::format("{} ({} per epoch, {} to warm up)", format_count(schedule.steps()),
+                  format_count(schedule.steps_per_epoch()), format_count(schedule.warmup_steps())));
   text +=
-      line("steps", fmt::format("{} ({} per epoch, {} to warm up)", format_count(schedule.steps()),
-                                format_count(schedule.steps_per_epoch()),
-                                format_count(schedule.warmup_steps())));
-  text += line("optimizer", fmt::format("{}, learning rate {:g}, {}", keys.at("optim"),
-                                        job.schedule.learning_rate, keys.at("lr_scheduler_type")));
-  text += line("memory", describe_memory(plan, rank, job, workload, micro_batch));
-  text += line("same model", rank_invariance_line(plan, rank, job, workload));
-  text += line("evaluation", evaluation_line(plan, job));
-  text += line("checkpoints", checkpoint_line(plan, job));
-  text += line("disk", describe_disk(plan, rank, job, workload));
-  if (!plan.output_dir.empty()) text += line("output", plan.output_dir.string());
+      plan_line("optimizer", fmt::format("{}, learning rate {:g}, {}", keys.at("optim"),
+                                         job.schedule.learning_rate, keys.at("lr_scheduler_type")));
+  text += sharding_line(workload.source.architecture, job, ranks);
+  text += plan_line("memory", describe_memory(plan, rank, job, workload));
+  text += plan_line("same model", rank_invariance_line(plan, rank, job, workload));
+  text += plan_line("evaluation", evaluation_line(plan, job));
+  text += plan_line("checkpoints", checkpoint_line(plan, job));
+  text += plan_line("disk", describe_disk(plan, rank, job, workload));
+  if (!plan.output_dir.empty()) text += plan_line("output", plan.output_dir.string());
   if (!plan.resume_from.empty()) {
-    text += line("resuming", fmt::format("after step {}, from {}", plan.progress.step,
-                                         plan.resume_from.string()));
+    text += plan_line("resuming", fmt::format("after step {}, from {}", plan.progress.step,
+                                              plan.resume_from.string()));
   }
   return text;
 }

@@ -7,39 +7,18 @@
 
 #include "lockstep/base/memory.h"
 #include "lockstep/report/format.h"
-#include "lockstep/tasks/detail/registry.h"
-#include "lockstep/training/checkpoint.h"
 #include "lockstep/training/detail/memory_advice.h"
+#include "lockstep/training/detail/saved_form.h"
 #include "lockstep/training/memory_estimate.h"
 #include "lockstep/training/model_tensors.h"
 
 namespace lockstep {
 namespace {
 
-/// On a CPU, `weights` are loaded already.
-std::int64_t memory_per_rank(const Rank& rank, std::int64_t weights) {
-  if (rank.gpu() != nullptr) return rank.gpu()->memory_bytes;
-  return weights + (available_memory_bytes() / std::ssize(rank.world().node_ranks()));
-}
-
-/// For the largest batch of any data that the run scores; 0 if it scores none.
-std::int64_t evaluation_bytes(const Job& job, const Workload& workload, bool evaluates,
-                              std::int64_t batch_size) {
-  const Corpus& corpus = workload.corpus;
-  const bool scores_train =
-      find_task(job).scores_training_data && job.evaluation.max_train_score_samples > 0;
-  std::int64_t tokens = 0;
-  for (const Dataset* scored : {evaluates ? corpus.validation.get() : nullptr, corpus.test.get(),
-                                scores_train ? corpus.train.get() : nullptr}) {
-    if (scored == nullptr) continue;
-    const DatasetTotals totals = scored->totals();
-    tokens = std::max(tokens, std::min(totals.tokens, batch_size * totals.longest));
-  }
-  return estimate_evaluation_memory(*workload.model, job, tokens);
-}
-
-std::int64_t state_bytes(const MemoryEstimate& estimate) {
-  return estimate.total() - estimate.activations;
+/// On a CPU they count towards what is resident.
+std::int64_t loaded_weights(const Rank& rank, const Job& job, const Workload& workload) {
+  if (rank.gpu() != nullptr || !workload.model->parameters.values().defined()) return 0;
+  return estimate_memory(*workload.model, job, rank.world().size(), 0).weights;
 }
 
 /// How many checkpoints there can be at once, the one that is being written included.
@@ -71,70 +50,70 @@ std::optional<std::int64_t> free_bytes(const fs::path& folder) {
 
 }  // namespace
 
-std::int64_t fit_eval_batch_size(const Rank& rank, const Job& job, const Workload& workload,
-                                 bool evaluates) {
-  const MemoryEstimate estimate = estimate_memory(*workload.model, job, rank.world().size(), 0);
-  // The rest is for the CUDA context, NCCL and fragmentation.
-  const std::int64_t room =
-      (memory_per_rank(rank, estimate.weights) / 10 * 9) - state_bytes(estimate);
-  const auto fits = [&](std::int64_t size) {
-    return evaluation_bytes(job, workload, evaluates, size) <= room;
-  };
-  std::int64_t size = job.batch.per_device_eval_batch_size;
-  // A host may have swap, or be busy only for now, so there it is lowered only if that is enough.
-  const bool lowers = rank.gpu() != nullptr || fits(1);
-  while (lowers && size > 1 && !fits(size)) size /= 2;
-  return static_cast<std::int64_t>(
-      std::ranges::min(rank.world().all_gather(static_cast<double>(size))));
+Devices devices_of(const Rank& rank, const Job& job, const Workload& workload) {
+  Devices devices = Devices::of(rank);
+  devices.room += loaded_weights(rank, job, workload);
+  return devices;
+}
+
+std::string describe_parts(const MemoryNeed& need) {
+  const auto& [weights, gradients, optimizer, activations, buffers] = need.training;
+  return fmt::format(
+      "weights {}, gradients {}, optimizer {}, {}activations up to {}{}", format_bytes(weights),
+      format_bytes(gradients), format_bytes(optimizer),
+      buffers > 0 ? fmt::format("buffers {}, ", format_bytes(buffers)) : "",
+      format_bytes(activations),
+      need.evaluation > 0 ? fmt::format(" ({} in evaluation)", format_bytes(need.evaluation)) : "");
 }
 
 std::string describe_memory(const Plan& plan, const Rank& rank, const Job& job,
-                            const Workload& workload, std::int64_t micro_batch) {
-  const MemoryEstimate estimate =
-      estimate_memory(*workload.model, job, rank.world().size(),
-                      micro_batch * workload.corpus.train->totals().longest);
+                            const Workload& workload) {
   Job fitted = job;
   if (plan.eval_batch_size > 0) fitted.batch.per_device_eval_batch_size = plan.eval_batch_size;
-  const std::int64_t eval_batch_size = fitted.batch.per_device_eval_batch_size;
-  const std::int64_t evaluation = evaluation_bytes(job, workload, plan.evaluates, eval_batch_size);
-  if (eval_batch_size < job.batch.per_device_eval_batch_size) {
+  if (fitted.batch.per_device_eval_batch_size < job.batch.per_device_eval_batch_size) {
     spdlog::warn("per_device_eval_batch_size {} may not fit in memory, so evaluation uses {}",
-                 job.batch.per_device_eval_batch_size, eval_batch_size);
+                 job.batch.per_device_eval_batch_size, plan.eval_batch_size);
   }
-  const std::int64_t state = state_bytes(estimate);
-  const std::int64_t peak = state + std::max(estimate.activations, evaluation);
-  if (const std::int64_t room = memory_per_rank(rank, estimate.weights); peak > room) {
-    const MemoryUse busiest = estimate.total() > room ? MemoryUse::kStep : MemoryUse::kEvaluation;
-    spdlog::warn("each rank may need {}{}, and has {}. {}", format_bytes(peak),
+  const Devices devices = devices_of(rank, job, workload);
+  const MemoryNeed need =
+      memory_need(workload.model->architecture, fitted, DataSize::of(job, workload.corpus), devices,
+                  plan.global_batch_size);
+  if (const std::int64_t room = devices.room; need.peak() > room) {
+    const MemoryUse busiest =
+        need.training.total() > room ? MemoryUse::kStep : MemoryUse::kEvaluation;
+    spdlog::warn("each rank may need {}{}, and has {}. {}", format_bytes(need.peak()),
                  busiest == MemoryUse::kEvaluation ? " for evaluation" : "", format_bytes(room),
-                 memory_advice(state > room ? MemoryUse::kModel : busiest, fitted,
+                 memory_advice(need.state() > room ? MemoryUse::kModel : busiest, fitted,
                                memory_facts(rank, workload)));
   }
-  // On a CPU the weights are loaded by now, and the rest of what is resident is the program.
+  // The rest of what is resident on a CPU is the program.
   const std::int64_t program =
-      rank.gpu() != nullptr ? 0
-                            : std::max<std::int64_t>(0, peak_resident_bytes() - estimate.weights);
-  return fmt::format(
-      "about {} per rank: weights {}, gradients {}, optimizer {}, activations up to {}{}",
-      format_bytes(peak + program), format_bytes(estimate.weights),
-      format_bytes(estimate.gradients), format_bytes(estimate.optimizer),
-      format_bytes(estimate.activations),
-      evaluation > 0 ? fmt::format(" ({} in evaluation)", format_bytes(evaluation)) : "");
+      devices.on_cpu
+          ? std::max<std::int64_t>(0, peak_resident_bytes() - loaded_weights(rank, job, workload))
+          : 0;
+  return fmt::format("about {} per rank: {}", format_bytes(need.peak() + program),
+                     describe_parts(need));
 }
 
 std::string describe_disk(const Plan& plan, const Rank& rank, const Job& job,
                           const Workload& workload) {
   if (!rank.world().is_root()) return "";
   const ModelTensors tensors = model_tensors(workload);
-  const std::int64_t model = stored_bytes(tensors.merged) + stored_bytes(tensors.adapter);
+  const SavedForm form = saved_form(job);
+  const std::int64_t merged = stored_bytes(tensors.merged);
+  const std::int64_t adapter = stored_bytes(tensors.adapter);
+  // In a checkpoint, and at the top of output_dir.
+  const std::int64_t model = adapter + (form.merge == MergeLora::kAlways ? merged : 0);
+  const std::int64_t saved = merged / (form.dtype == Dtype::kF32 ? 1 : 2);
+  const std::int64_t best = adapter + (form.merge == MergeLora::kAlways ? saved : 0);
   const std::int64_t state = estimate_memory(*workload.model, job, 1, 0).optimizer;
   const std::int64_t checkpoints = most_checkpoints(plan, job);
   const std::int64_t states =
       job.output.save_only_model ? std::min<std::int64_t>(2, checkpoints) : checkpoints;
-  const std::int64_t first_save = model + (checkpoints > 0 ? model + state : 0);
+  const std::int64_t first_save = best + (checkpoints > 0 ? model + state : 0);
   // A new best model is written before the old one goes.
-  const std::int64_t most =
-      ((checkpoints + (plan.eval_interval > 0 ? 2 : 1)) * model) + (states * state);
+  const std::int64_t most = (checkpoints * model) + ((plan.eval_interval > 0 ? 2 : 1) * best) +
+                            (states * state) + (form.merge == MergeLora::kEnd ? saved : 0);
   std::string text = fmt::format("up to {}; a checkpoint takes {}", format_bytes(most),
                                  format_bytes(model + state));
   const std::optional<std::int64_t> available =

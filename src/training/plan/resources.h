@@ -1,5 +1,6 @@
 #pragma once
 
+#include "lockstep/training/detail/fitting.h"
 #include "lockstep/training/plan.h"
 
 // Holds a job's needs against the memory and the disk that there are. All ranks call these
@@ -7,15 +8,22 @@
 
 namespace lockstep {
 
-/// per_device_eval_batch_size, or less where that makes evaluation fit on every rank.
-std::int64_t fit_eval_batch_size(const Rank& rank, const Job& job, const Workload& workload,
-                                 bool evaluates);
+/// With the room that they had before the model was loaded.
+Devices devices_of(const Rank& rank, const Job& job, const Workload& workload);
+
+/// As in "weights 1.2 GB, gradients ...".
+std::string describe_parts(const MemoryNeed& need);
 
 /// These two give a line of the plan, and warn where the room is short.
 std::string describe_memory(const Plan& plan, const Rank& rank, const Job& job,
-                            const Workload& workload, std::int64_t micro_batch);
+                            const Workload& workload);
 /// Empty on the ranks that write nothing.
 std::string describe_disk(const Plan& plan, const Rank& rank, const Job& job,
                           const Workload& workload);
+
+/// The lines that a run's plan and `train plan` share.
+std::string plan_line(std::string_view topic, std::string_view text);
+std::string model_lines(const Job& job, const ModelSource& source, const Parameters& parameters);
+std::string sharding_line(const Architecture& model, const Job& job, int ranks);
 
 }  // namespace lockstep

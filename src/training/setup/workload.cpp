@@ -10,11 +10,28 @@
 #include "lockstep/models/lora.h"
 #include "lockstep/tasks/detail/registry.h"
 #include "lockstep/training/detail/earlier_run.h"
+#include "lockstep/training/detail/fitting.h"
 #include "lockstep/training/detail/memory_advice.h"
 #include "lockstep/training/model_tensors.h"
 
 namespace lockstep {
 namespace {
+
+void build_model(Workload& workload, const Rank& rank, const Job& job) {
+  const Architecture& architecture = workload.source.architecture;
+  OpsTarget target = ops_target(architecture);
+  target.quantized_state = job.optimizer.optim == OptimizerKind::kAdamW8bit;
+  target.adafactor = job.optimizer.optim == OptimizerKind::kAdafactor;
+  workload.ops = rank.choose_ops(rank.target(target));
+  workload.model = std::make_unique<Model>(architecture);
+}
+
+/// `train eval` and the like hold a base model as its adapter was trained on it, if asked to.
+void quantize_for_inference(ModelSource& source, const Job& job) {
+  if (!job.lora.load_in_4bit || !source.adapter) return;
+  source.architecture.lora->nf4 = true;
+  source.architecture.lora->frozen_dtype = choose_frozen_dtype(source, job.lora, job.hardware.bf16);
+}
 
 /// What tells a resumed run that the frozen weights are still the same.
 std::string frozen_checksum(World& world, const Workload& workload, const Job& job,
@@ -50,7 +67,12 @@ Workload open_workload(Rank& rank, Job& job, Purpose purpose, bool infer_task) {
   if (purpose == Purpose::kTraining) keep_earlier_rules(rank, job);
   Workload workload = open_source_and_task(rank, job, purpose, infer_task);
   choose_precision(rank, job);
-  if (purpose == Purpose::kTraining) apply_lora(workload.source, job);
+  if (purpose == Purpose::kTraining) {
+    apply_lora(workload.source, job);
+  } else {
+    quantize_for_inference(workload.source, job);
+    fit_for_inference(rank, workload.source.architecture, job);
+  }
   return workload;
 }
 
@@ -81,14 +103,8 @@ void load_model(Workload& workload, Rank& rank, const Job& job) {
 }
 
 void load_sharded_model(Workload& workload, Rank& rank, const Job& job, Sharded sharded) {
-  const Architecture& architecture = workload.source.architecture;
-  OpsTarget target = ops_target(architecture);
-  target.quantized_state = job.optimizer.optim == OptimizerKind::kAdamW8bit;
-  target.adafactor = job.optimizer.optim == OptimizerKind::kAdafactor;
-  workload.ops = rank.choose_ops(rank.target(target));
-
+  build_model(workload, rank, job);
   World& world = rank.world();
-  workload.model = std::make_unique<Model>(architecture);
   if (sharded != Sharded::kNothing && !rank.connected()) rank.connect();
   WeightDigest digest;
   with_memory_advice(MemoryUse::kModel, job, memory_facts(rank, workload), [&] {
@@ -97,8 +113,14 @@ void load_sharded_model(Workload& workload, Rank& rank, const Job& job, Sharded 
                                   world.heartbeat());
   });
   require_same_files(world, fmt::format("{} {}", digest.whole, digest.samples), "weights");
-  if (architecture.lora && workload.purpose == Purpose::kTraining)
+  if (workload.source.architecture.lora && workload.purpose == Purpose::kTraining)
     workload.frozen_checksum = frozen_checksum(world, workload, job, digest);
+}
+
+void check_model(Workload& workload, Rank& rank, const Job& job) {
+  build_model(workload, rank, job);
+  load_held_parameters(*workload.model, workload.source, job.schedule.seed,
+                       rank.world().heartbeat());
 }
 
 }  // namespace lockstep

@@ -23,6 +23,8 @@ class ShardedMasterWeights final : public ShardedStore {
     point_into(plan_->model->parameters.gradients(), &WeightShard::gradient);
   }
 
+  void settle() override { collectives_->join(); }
+
   void share_update() override {
     const at::Tensor operands = plan_->model->parameters.operand_copy();
     for (const WeightUnit& unit : plan_->units) {
@@ -35,7 +37,7 @@ class ShardedMasterWeights final : public ShardedStore {
   }
 
   void refresh() override {
-    collectives_->join();
+    settle();
     for (const WeightUnit& unit : plan_->units) {
       for_own_shards(*plan_, unit, [](Parameter&, WeightShard& shard, Extent) {
         shard.operand.copy_(shard.value);

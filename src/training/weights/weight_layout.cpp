@@ -64,12 +64,12 @@ Sharded choose_sharded(const Job& job, const Architecture& model, int ranks) {
                                                             : Sharded::kNothing;
 }
 
-WeightLayout::WeightLayout(Model& model, const Job& job, LayoutTarget target)
-    : model(&model),
-      target(target),
+WeightLayout::WeightLayout(Model& of, const Job& job, LayoutTarget on)
+    : model(&of),
+      target(on),
       dtype(matmul_dtype(job.hardware)),
-      units(make_units(model, target)),
-      sharding(sharding_of(model, job, target, units)) {}
+      units(make_units(of, on)),
+      sharding(sharding_of(of, job, on, units)) {}
 
 bool WeightLayout::is_quantized(const WeightUnit& unit) const {
   return is_in_4_bits(model->architecture, *unit.parameters[0]);

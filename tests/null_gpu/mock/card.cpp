@@ -10,8 +10,9 @@ namespace null_gpu {
 namespace {
 
 constexpr std::size_t kMiB = 1 << 20;
-constexpr std::array<Card, 3> kCards = {{
+constexpr std::array<Card, 4> kCards = {{
     {75, "Tesla T4", 15360 * kMiB, 40, 1024, 16, 64 << 10, 64 << 10, 4 << 20},
+    {80, "NVIDIA A100-SXM4-40GB", 40960 * kMiB, 108, 2048, 32, 164 << 10, 163 << 10, 40 << 20},
     {86, "NVIDIA GeForce RTX 3090", 24576 * kMiB, 82, 1536, 16, 100 << 10, 99 << 10, 6 << 20},
     {90, "NVIDIA H100 80GB HBM3", 81559 * kMiB, 132, 2048, 32, 228 << 10, 227 << 10, 50 << 20},
 }};
@@ -27,7 +28,7 @@ const Card& choose_card() {
   for (const Card& kind : kCards) {
     if ("sm" + std::to_string(kind.capability) == wanted) return kind;
   }
-  reject("NULL_GPU_CARD must be sm75, sm86 or sm90");
+  reject("NULL_GPU_CARD must be sm75, sm80, sm86 or sm90");
 }
 
 int choose_count() {

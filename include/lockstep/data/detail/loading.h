@@ -15,6 +15,9 @@ struct CorpusSettings {
 
 CorpusSettings corpus_settings(const Job& job);
 
+/// The size of the files of `train_file`; empty if it is unset, or they are not here.
+std::optional<std::int64_t> training_bytes(const DataSettings& settings);
+
 /// As `lockstep::load_corpus`, for any layout.
 Corpus load_corpus(const CorpusSettings& settings, const Layout& layout, const Tokenizer& tokenizer,
                    const CorpusOptions& options);

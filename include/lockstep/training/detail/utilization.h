@@ -26,5 +26,8 @@ std::optional<PeakRates> peak_rates(const Gpu& gpu);
 /// The FLOPs of the matmuls that the batch's gradients need, attention's included. Padding, masked
 /// scores, recomputation, frozen weights' gradients and LoRA's small matmuls do not count.
 double training_flops(const Architecture& model, const Batch& batch);
+/// The same for these sequences, and that many rows that reach the head.
+double training_flops(const Architecture& model, const Sequences& sequences,
+                      std::int64_t output_rows);
 
 }  // namespace lockstep

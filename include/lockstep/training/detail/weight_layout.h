@@ -29,7 +29,7 @@ struct LayoutTarget {
 /// trains are small, and stay whole in the flat buffers.
 struct WeightLayout {
   /// Moves the model's parameters, so it comes before their allocation.
-  WeightLayout(Model& model, const Job& job, LayoutTarget target);
+  WeightLayout(Model& of, const Job& job, LayoutTarget on);
 
   [[nodiscard]] bool is_quantized(const WeightUnit& unit) const;
   /// Otherwise every rank holds all of it.

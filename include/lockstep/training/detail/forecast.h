@@ -1,0 +1,11 @@
+#pragma once
+
+#include "lockstep/training/rank.h"
+
+namespace lockstep {
+
+/// The answer of `train plan`, as text or JSON: whether the job fits on the GPUs that it names,
+/// with which settings, and how long it may take. It reads no weights.
+std::string forecast(Rank& rank, Job job);
+
+}  // namespace lockstep

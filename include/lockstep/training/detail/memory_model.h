@@ -1,0 +1,41 @@
+#pragma once
+
+#include "lockstep/training/detail/weight_layout.h"
+#include "lockstep/training/memory_estimate.h"
+
+namespace lockstep {
+
+/// What a job allocates on one rank's device, computed from shapes alone.
+class MemoryModel {
+ public:
+  MemoryModel(const Architecture& architecture, const Job& job, int ranks, bool on_cpu);
+
+  [[nodiscard]] MemoryEstimate training(std::int64_t micro_batch_tokens) const;
+  /// What evaluating a batch takes in place of `activations`.
+  [[nodiscard]] std::int64_t evaluation(std::int64_t batch_tokens) const;
+  [[nodiscard]] const WeightLayout& layout() const { return layout_; }
+
+ private:
+  /// Bytes for each token.
+  struct BlockBytes {
+    /// Kept for the backward pass.
+    std::int64_t saved = 0;
+    /// Alive besides those at the peak of each direction.
+    std::int64_t forward = 0, backward = 0;
+  };
+
+  [[nodiscard]] MemoryEstimate state() const;
+  [[nodiscard]] BlockBytes block_bytes(std::int64_t layer) const;
+  [[nodiscard]] std::int64_t adapter_bytes(const LayerSpec& layer) const;
+  [[nodiscard]] std::int64_t head_bytes(std::int64_t tokens) const;
+  /// A block's frozen matrices, where they are dequantized or cast for its matmuls.
+  [[nodiscard]] std::int64_t converted_block_bytes() const;
+
+  const Job* job_;
+  Model model_;
+  WeightLayout layout_;
+  /// The size of an element in matmuls.
+  std::int64_t operand_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,117 @@
+"""`train plan`, and a dry run of a model that would not fit. tests/null_gpu checks the figures."""
+
+import json
+import resource
+import subprocess
+
+import pytest
+import torch
+import transformers
+
+from support.big_models import LLAMA_8B, LLAMA_70B, QLORA
+from support.runs import command_line, run
+from support.tiny import tiny_job
+
+PASSES = {"block_size": 2048, "per_device_train_batch_size": 1, "bf16": "auto"}
+
+
+def config_only(folder, config):
+    (folder / "config.json").write_text(json.dumps(config))
+    return {"model_name_or_path": folder} | PASSES
+
+
+def plan(keys, gpus):
+    return json.loads(run(keys | {"gpus": gpus, "as_json": True}, command="plan").stdout)
+
+
+@pytest.mark.parametrize(
+    ("config", "keys", "gpus", "settings"),
+    [
+        (LLAMA_8B, {}, "8xA100-40GB", {"shard_model": True, "gradient_checkpointing": False}),
+        (LLAMA_8B, {}, "4xH100", {"shard_model": False, "gradient_checkpointing": True}),
+        (LLAMA_8B, {}, "8xH200", {"shard_model": False, "gradient_checkpointing": False}),
+        (LLAMA_8B, QLORA, "1x12GB", {"gradient_checkpointing": True}),
+        (LLAMA_70B, {}, "32xH100", {"shard_model": True, "gradient_checkpointing": True}),
+        (LLAMA_70B, QLORA, "H100", {"shard_model": False, "gradient_checkpointing": True}),
+    ],
+)
+def test_it_finds_settings_from_the_config_alone(config, keys, gpus, settings, tmp_path):
+    answer = plan(config_only(tmp_path, config) | keys, gpus)
+    assert answer["fits"]
+    assert settings.items() <= answer["settings"].items()
+    assert [path.name for path in tmp_path.iterdir()] == ["config.json"]
+
+
+def test_sharded_state_is_sixteen_bytes_a_parameter_over_the_ranks(tmp_path):
+    with torch.device("meta"):
+        config = transformers.AutoConfig.for_model(**LLAMA_70B)
+        parameters = transformers.AutoModelForCausalLM.from_config(config).num_parameters()
+    parts = plan(config_only(tmp_path, LLAMA_70B), "32xH100")["memory_parts_mb"]
+    state = parts["weights"] + parts["gradients"] + parts["optimizer"]
+    assert state == pytest.approx(16 * parameters / 32 / 2**20, rel=0.001)
+
+
+def test_it_lowers_the_micro_batch_first_and_keeps_the_global_batch(tmp_path):
+    keys = config_only(tmp_path, LLAMA_8B) | QLORA | {"per_device_train_batch_size": 16}
+    settings = plan(keys, "2xH100")["settings"]
+    assert settings["global_batch_size"] == 32
+    assert 1 < settings["per_device_train_batch_size"] < 16
+    assert not settings["gradient_checkpointing"]
+
+
+@pytest.mark.parametrize("key", ["shard_model", "gradient_checkpointing", "auto_find_batch_size"])
+def test_an_explicit_false_stands(key, tmp_path):
+    keys = config_only(tmp_path, LLAMA_70B) | {key: False}
+    answer = plan(keys, "32xH100")
+    assert not answer["fits"]
+    assert not answer["settings"].get(key)
+
+
+def test_a_job_that_cannot_fit_gets_advice(tmp_path):
+    text = run(config_only(tmp_path, LLAMA_70B) | {"gpus": "2xH100"}, command="plan").stdout
+    assert "no, not even with gradient_checkpointing: true, shard_model: true" in text
+    assert "more ranks" in text
+    assert "lora_rank" in text
+
+
+def test_the_time_is_an_estimate_that_follows_the_steps_and_the_gpu(tmp_path):
+    keys = config_only(tmp_path, LLAMA_8B) | {"max_steps": 100}
+    fast, slow = plan(keys, "8xH100"), plan(keys, "8xA100-80GB")
+    assert fast["seconds"] == pytest.approx(100 * fast["seconds_per_step"])
+    # No step is faster than six FLOPs for each weight of a matmul and each token, at the peak rate.
+    assert 6 * 7.5e9 * 2048 / 989e12 < fast["seconds_per_step"] < slow["seconds_per_step"]
+    assert plan(keys, "8x80GB")["seconds"] is None
+    assert plan(keys | {"max_steps": None}, "8xH100")["seconds"] is None
+    assert "an estimate" in run(keys | {"gpus": "8xH100"}, command="plan").stdout
+
+
+@pytest.mark.parametrize("task", ["causal_lm", "cross_encoder"])
+def test_it_reads_small_data_and_writes_nothing(task, tmp_path):
+    keys = tiny_job(task, tmp_path) | {"cache_dir": tmp_path / "cache", "num_train_epochs": 2}
+    before = set(tmp_path.iterdir())
+    assert plan(keys | {"output_dir": tmp_path / "out", "devices": "cuda"}, "T4")["steps"] == 12
+    assert set(tmp_path.iterdir()) == before
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [({}, "needs --gpus"), ({"gpus": "8xH900"}, "H100"), ({"gpus": "T4", "bf16": True}, "no bf16")],
+)
+def test_bad_requests_are_named(keys, message, tmp_path):
+    result = run(config_only(tmp_path, LLAMA_8B) | keys, command="plan", expect=2)
+    assert message in result.stderr
+
+
+def test_a_dry_run_allocates_no_model(tmp_path):
+    (tmp_path / "config.json").write_text(json.dumps(LLAMA_70B))
+    keys = tiny_job("causal_lm", tmp_path) | {"config_name": tmp_path, "dry_run": True}
+    keys |= {"model_type": None, "config_overrides": None, "devices": "cpu"}
+    result = subprocess.run(
+        command_line(keys),
+        capture_output=True,
+        text=True,
+        check=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (16 << 30, 16 << 30)),
+    )
+    assert "70,553,706,496 parameters" in result.stdout
+    assert "each rank may need" in result.stderr
