@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-from bench.harness import Measurement, Setting, Steps, execute
+from bench.harness import CORES, Measurement, Setting, Steps, execute
 from bench.jobs import Job
 from support.programs import BUILD, ROOT
 from support.runs import Keys, Output, flags
@@ -28,6 +28,8 @@ class LockstepMeasurement(Measurement):
 
 def launch(words: Sequence[object], keys: Keys, ranks: int) -> subprocess.CompletedProcess[str]:
     mpirun = [ROOT / "launch" / "env.sh", "mpirun", "-np", ranks]
+    if ranks > CORES:
+        mpirun.append("--oversubscribe")
     return execute([*mpirun, BUILD / "train", *words, *flags(keys)])
 
 

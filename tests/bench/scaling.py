@@ -1,6 +1,7 @@
 """Estimates a step's time on 8 to 512 GPUs from its bytes and FLOPs. It measures nothing."""
 
 import argparse
+import json
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
@@ -8,14 +9,24 @@ from dataclasses import dataclass, field, fields
 from bench.flops import Network, count_flops, read_network
 from bench.harness import Setting, Steps, open_setting
 from bench.jobs import timed_job
+from bench.lockstep_side import launch
 from bench.report import print_notes, print_table
+from support.big_models import LLAMA_8B, LLAMA_70B, QLORA
 
 JOBS = ["records", "blocks", "pairs"]
 SAMPLED_STEPS = 50
 FLOAT_BYTES = 4
-BUCKET_BYTES = FLOAT_BYTES << 23  # As in src/training/loop/stepper.cpp.
+BUCKET_BYTES = FLOAT_BYTES << 23  # As in src/training/loop/buckets.cpp.
 # A gradient is read for its norm. AdamW then reads four floats and writes three.
 OPTIMIZER_BYTES = 8 * FLOAT_BYTES
+
+LARGE_PASSES = {"block_size": 2048, "per_device_train_batch_size": 4, "bf16": True}
+LARGE_GPUS = [1, 8, 32, 128, 512]
+MARKS = {"gradient_checkpointing": "C", "shard_model": "S"}
+LARGE_METHOD = (
+    "These are the estimates of `train plan` for a step of 4 blocks of 2,048 tokens on each GPU, in"
+    " bf16: its time, and a GPU's memory. C marks gradient checkpointing, and S shard_model."
+)
 
 METHOD = [
     "This is an estimate from assumed rates. Nothing in it was measured on a GPU.",
@@ -86,6 +97,22 @@ def estimate(
         }
 
 
+def plan_large_models(setting: Setting) -> Iterator[dict[str, object]]:
+    for name, config in {"8B": LLAMA_8B, "70B": LLAMA_70B}.items():
+        (setting.scratch / "config.json").write_text(json.dumps(config))
+        for method, more in {"full": {}, "4-bit LoRA": QLORA}.items():
+            keys = {"model_name_or_path": setting.scratch, **LARGE_PASSES, **more, "as_json": True}
+            row: dict[str, object] = {"Model": f"Llama {name}, {method}"}
+            for gpus in LARGE_GPUS:
+                plan = json.loads(launch(["plan"], keys | {"gpus": f"{gpus}xH100"}, 1).stdout)
+                marks = "".join(mark for key, mark in MARKS.items() if plan["settings"][key])
+                cell = (
+                    f"{plan['seconds_per_step']:.1f} s, {plan['memory_mb'] / 1024:.0f} GB {marks}"
+                )
+                row[f"{gpus} H100"] = cell.strip() if plan["fits"] else "does not fit"
+            yield row
+
+
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
@@ -113,9 +140,12 @@ def main() -> None:
     cluster = Cluster(*values.values())
     with open_setting(options) as setting:
         rows = [row for name in options.jobs for row in estimate(name, cluster, setting, options)]
+        large = list(plan_large_models(setting))
     print_table(rows)
     assumptions = (f"{value:g} {rate.metadata['meaning']}" for rate, value in values.items())
     print_notes([*METHOD, f"Assumed: {'; '.join(assumptions)}."])
+    print_table(large)
+    print_notes([LARGE_METHOD])
 
 
 if __name__ == "__main__":

@@ -20,13 +20,13 @@ TORCHRUN = [
 ]
 
 
-def launch(folder: Path, ranks: int) -> None:
+def launch(module: str, folder: Path, ranks: int) -> None:
     env = thread_limits(ranks) | {
         "GLOO_SOCKET_IFNAME": "lo",
         "TORCHINDUCTOR_CACHE_DIR": str(CACHE / "inductor"),
     }
     python = [ROOT / "launch" / "env.sh", sys.executable]  # Sets CXX, which torch_compile needs.
-    program = ["-m", "bench.trainer_rank", folder]
+    program = ["-m", module, folder]
     if ranks == 1:  # Without torchrun, so that it pays nothing for DistributedDataParallel.
         execute([*python, *program], env | first_gpu_only())
     else:
@@ -34,14 +34,19 @@ def launch(folder: Path, ranks: int) -> None:
 
 
 def measure_trainer(
-    job: Job, ranks: int, steps: Steps, setting: Setting, compiled: bool
+    job: Job,
+    ranks: int,
+    steps: Steps,
+    setting: Setting,
+    compiled: bool,
+    module: str = "bench.trainer_rank",
 ) -> Measurement:
     with tempfile.TemporaryDirectory(dir=setting.scratch) as name:
         folder = Path(name)
         order = {"keys": job.keys(), "steps": asdict(steps), "ranks": ranks, "compiled": compiled}
         order["launch_unix_time"] = time.time()
         (folder / "order.json").write_text(json.dumps(order, default=str))
-        launch(folder, ranks)
+        launch(module, folder, ranks)
         files = [folder / f"rank-{rank}.json" for rank in range(ranks)]
         parts = [Measurement(**json.loads(file.read_text())) for file in files]
     return Measurement(

@@ -12,7 +12,12 @@ CUDA_BUILD = Path(os.environ.get("LOCKSTEP_CUDA_BUILD", ROOT / "build" / "cuda")
 TRAIN = CUDA_BUILD / "train"
 FOLDER = CUDA_BUILD / "null_gpu"
 MOCK, TRAFFIC_COUNTER = "libnull_gpu.so", "libnull_gpu_traffic.so"
-CARDS = {"sm75": "Tesla T4", "sm86": "NVIDIA GeForce RTX 3090", "sm90": "NVIDIA H100 80GB HBM3"}
+CARDS = {
+    "sm75": "Tesla T4",
+    "sm80": "NVIDIA A100-SXM4-40GB",
+    "sm86": "NVIDIA GeForce RTX 3090",
+    "sm90": "NVIDIA H100 80GB HBM3",
+}
 LAUNCHES = ("kernel", "product", "copy")
 
 

@@ -37,7 +37,6 @@ def test_a_step_that_runs_out_of_memory_saves_the_ones_before(ranks, keys, tmp_p
     assert_identical_runs(train(job, output.folder, ranks), Output(tmp_path / "unbroken"))
 
 
-@pytest.mark.parametrize("ranks", [1, 2])
 @pytest.mark.parametrize(
     ("ranks", "keys", "change"),
     [
@@ -56,6 +55,7 @@ def test_a_step_that_runs_out_of_memory_runs_again_with_less(ranks, keys, change
     assert output.series("loss_scale") == unbroken.series("loss_scale")
 
 
+@pytest.mark.parametrize("ranks", [1, 2])
 def test_an_evaluation_that_runs_out_of_memory_saves_the_steps_before(ranks, tmp_path):
     job = tiny_job("cross_encoder", tmp_path) | {
         "save_strategy": "no",
