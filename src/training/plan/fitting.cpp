@@ -19,21 +19,20 @@ std::int64_t batch_tokens(const DatasetTotals& totals, std::int64_t batch_size) 
   return std::min(totals.tokens, batch_size * totals.longest);
 }
 
-/// The most tokens in a micro-batch. The sampler evens them out, so ragged data stays far below a
+/// The sampler evens out the tokens of micro-batches, so ragged data stays far below a
 /// micro-batch of its longest examples.
-std::int64_t micro_batch_tokens(const Job& job, const DataSize& data, int ranks,
-                                std::int64_t global) {
+PassSize largest_pass(const Job& job, const DataSize& data, int ranks, std::int64_t global) {
   constexpr std::int64_t kMostExamplesSeen = 20000;
   const std::int64_t size =
       std::min(job.batch.per_device_train_batch_size, divide_up(global, ranks));
   const std::int64_t bound = batch_tokens(data.train, size);
-  if (data.dataset == nullptr || size == 1) return bound;
+  if (data.dataset == nullptr || size == 1) return {bound};
   const DistributedSampler sampler(*data.dataset,
                                    {global, size, job.data.shuffle, job.schedule.seed}, ranks);
   const std::int64_t steps = Schedule(job.schedule, sampler.steps_per_epoch()).steps();
   const std::int64_t seen = std::min(steps, divide_up(kMostExamplesSeen, global));
   // Without shuffling, the first steps say nothing of the later ones.
-  if (seen < steps && !job.data.shuffle) return bound;
+  if (seen < steps && !job.data.shuffle) return {bound};
   std::int64_t most = 0;
   for (std::int64_t step = 0; step < seen; ++step) {
     for (const std::vector<std::int64_t>& batch : sampler.share(step, 0).micro_batches) {
@@ -42,7 +41,8 @@ std::int64_t micro_batch_tokens(const Job& job, const DataSize& data, int ranks,
       most = std::max(most, tokens);
     }
   }
-  return std::min(bound, most + (seen < steps ? data.train.longest : 0));
+  return {std::min(bound, most + (seen < steps ? data.train.longest : 0)),
+          size * data.train.longest};
 }
 
 std::int64_t evaluation_bytes(const MemoryModel& memory, const DataSize& data,
@@ -112,14 +112,14 @@ std::int64_t global_batch_size(const Job& job, int ranks) {
 MemoryNeed memory_need(const Architecture& model, const Job& job, const DataSize& data,
                        const Devices& devices, std::int64_t global_batch_size) {
   const MemoryModel memory(model, job, devices.ranks, devices.on_cpu);
-  return {memory.training(micro_batch_tokens(job, data, devices.ranks, global_batch_size)),
+  return {memory.training(largest_pass(job, data, devices.ranks, global_batch_size)),
           evaluation_bytes(memory, data, job.batch.per_device_eval_batch_size)};
 }
 
 std::int64_t fit_eval_batch_size(const Architecture& model, const Job& job, const DataSize& data,
                                  const Devices& devices) {
   const MemoryModel memory(model, job, devices.ranks, devices.on_cpu);
-  const std::int64_t room = devices.room - MemoryNeed{memory.training(0)}.state();
+  const std::int64_t room = devices.room - MemoryNeed{memory.training({})}.state();
   const auto fits = [&](std::int64_t size) { return evaluation_bytes(memory, data, size) <= room; };
   std::int64_t size = job.batch.per_device_eval_batch_size;
   // A host may have swap, or be busy only for now, so there it is lowered only if that is enough.
@@ -139,7 +139,7 @@ Job fit_job(const Architecture& model, const Job& job, const DataSize& data,
     do {
       // Evaluation's batch is lowered on its own.
       const std::int64_t peak =
-          MemoryNeed{memory.training(micro_batch_tokens(variant, data, devices.ranks, global)),
+          MemoryNeed{memory.training(largest_pass(variant, data, devices.ranks, global)),
                      evaluation_bytes(memory, data, 1)}
               .peak();
       if (peak <= devices.room) return variant;
@@ -171,7 +171,7 @@ bool use_less_memory(Job& job, std::int64_t examples_per_rank) {
 
 void fit_for_inference(const Rank& rank, const Architecture& model, Job& job) {
   if (rank.gpu() == nullptr || rank.world().size() == 1 || job.hardware.shard_model) return;
-  if (MemoryModel(model, job, 1, /*on_cpu=*/false).training(0).weights <= Devices::of(rank).room)
+  if (MemoryModel(model, job, 1, /*on_cpu=*/false).training({}).weights <= Devices::of(rank).room)
     return;
   job.hardware.shard_model = true;
   spdlog::info("The model does not fit on one GPU, so it is sharded");

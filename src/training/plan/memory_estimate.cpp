@@ -92,6 +92,24 @@ MemoryModel::BlockBytes MemoryModel::block_bytes(std::int64_t layer) const {
           .backward = (hidden * kFloat) + ((intermediate + (3 * hidden)) * operand_)};
 }
 
+// In fp32 it is the memory-efficient kernel's: q, k, v, the output and their gradients with as many
+// heads as q, and a workspace. With dropout they are padded copies.
+std::int64_t MemoryModel::attention_bytes(std::int64_t layer, PassSize pass) const {
+  const Architecture& shape = model_.architecture;
+  if (layout_.target.on_cpu || operand_ < kFloat || shape.computes_outputs_only(layer)) return 0;
+  constexpr std::int64_t kWorkspaceColumns = 64;
+  const LayerSpec spec = shape.layer_spec(layer);
+  const AttentionSpec& attention = spec.attention;
+  const std::int64_t queries = attention.heads * attention.head_size;
+  const std::int64_t qkv = queries + (2 * attention.key_heads * attention.head_size);
+  const bool pads = attention.dropout > 0 && pass.padded_tokens > pass.tokens;
+  const std::int64_t workspace = attention.heads * round_up(attention.head_size, kWorkspaceColumns);
+  const std::int64_t copies =
+      pads ? pass.padded_tokens * ((8 * queries) + workspace) : pass.tokens * workspace;
+  const std::int64_t freed = ((spec.mlp.gate ? 2 : 1) * spec.mlp.up.out) + (2 * shape.hidden);
+  return kFloat * (copies + (pass.tokens * (qkv + (4 * queries) + (2 * shape.hidden) - freed)));
+}
+
 std::int64_t MemoryModel::head_bytes(std::int64_t tokens) const {
   if (!model_.token_head || tokens == 0) return 0;
   const bool on_cpu = layout_.target.on_cpu;
@@ -120,9 +138,9 @@ std::int64_t MemoryModel::converted_block_bytes() const {
          (shape.lora->frozen_dtype != layout_.dtype ? largest * operand_ : 0);
 }
 
-MemoryEstimate MemoryModel::training(std::int64_t micro_batch_tokens) const {
+MemoryEstimate MemoryModel::training(PassSize pass) const {
   const Architecture& shape = model_.architecture;
-  const std::int64_t tokens = micro_batch_tokens;
+  const std::int64_t tokens = pass.tokens;
   const bool recomputes = job_->hardware.gradient_checkpointing;
   const std::int64_t stream = shape.hidden * kFloat;
   // The blocks before the one at work have saved this much.
@@ -130,7 +148,9 @@ MemoryEstimate MemoryModel::training(std::int64_t micro_batch_tokens) const {
   std::int64_t in_blocks = 0;
   for (std::int64_t layer = 0; layer < std::ssize(shape.layers); ++layer) {
     const BlockBytes block = block_bytes(layer);
-    in_blocks = std::max(in_blocks, kept + block.saved + std::max(block.forward, block.backward));
+    const std::int64_t working =
+        std::max(tokens * std::max(block.forward, block.backward), attention_bytes(layer, pass));
+    in_blocks = std::max(in_blocks, (tokens * (kept + block.saved)) + working);
     kept += recomputes ? stream : block.saved;
   }
   // The embedding norm's input, or the final norm's. The head also holds its input and its
@@ -138,7 +158,7 @@ MemoryEstimate MemoryModel::training(std::int64_t micro_batch_tokens) const {
   const std::int64_t in_head =
       (tokens * (kept + stream + (2 * shape.hidden * operand_))) + head_bytes(tokens);
   MemoryEstimate estimate = state();
-  estimate.activations = std::max(in_head, (tokens * in_blocks) + converted_block_bytes());
+  estimate.activations = std::max(in_head, in_blocks + converted_block_bytes());
   return estimate;
 }
 
@@ -157,7 +177,7 @@ std::int64_t MemoryModel::evaluation(std::int64_t batch_tokens) const {
 MemoryEstimate estimate_memory(const Model& model, const Job& job, int ranks,
                                std::int64_t micro_batch_tokens) {
   return MemoryModel(model.architecture, job, ranks, model.device().is_cpu())
-      .training(micro_batch_tokens);
+      .training({micro_batch_tokens});
 }
 
 std::int64_t estimate_evaluation_memory(const Model& model, const Job& job,

@@ -5,12 +5,19 @@
 
 namespace lockstep {
 
+/// The largest micro-batch.
+struct PassSize {
+  std::int64_t tokens = 0;
+  /// If every sequence were as long as the longest.
+  std::int64_t padded_tokens = tokens;
+};
+
 /// What a job allocates on one rank's device, computed from shapes alone.
 class MemoryModel {
  public:
   MemoryModel(const Architecture& architecture, const Job& job, int ranks, bool on_cpu);
 
-  [[nodiscard]] MemoryEstimate training(std::int64_t micro_batch_tokens) const;
+  [[nodiscard]] MemoryEstimate training(PassSize pass) const;
   /// What evaluating a batch takes in place of `activations`.
   [[nodiscard]] std::int64_t evaluation(std::int64_t batch_tokens) const;
   [[nodiscard]] const WeightLayout& layout() const { return layout_; }
@@ -26,6 +33,8 @@ class MemoryModel {
 
   [[nodiscard]] MemoryEstimate state() const;
   [[nodiscard]] BlockBytes block_bytes(std::int64_t layer) const;
+  /// The peak of attention's backward pass on a GPU, less what the block has freed by then.
+  [[nodiscard]] std::int64_t attention_bytes(std::int64_t layer, PassSize pass) const;
   [[nodiscard]] std::int64_t adapter_bytes(const LayerSpec& layer) const;
   [[nodiscard]] std::int64_t head_bytes(std::int64_t tokens) const;
   /// A block's frozen matrices, where they are dequantized or cast for its matmuls.
