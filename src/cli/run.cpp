@@ -76,7 +76,7 @@ int run_on(Rank& rank, Accelerator& accelerator, const Invocation& invocation,
     case Command::kGenerate:
       return run_generate(rank, invocation.job);
     case Command::kPlan:
-      print_result(rank.world(), forecast(rank, invocation.job));
+      print_result(rank.world(), forecast(rank, invocation.job, accelerator.inventory()));
       return kExitDone;
     case Command::kDoctor:
       return run_doctor(rank, accelerator);
@@ -101,7 +101,7 @@ int run_in_world(const CommandLine& invocation, const std::string& parse_error,
     for (const std::string& note : invocation.notes) spdlog::info(note);
     if (invocation.command == Command::kTokenize)
       return run_tokenize(world, invocation.job, environment);
-    // A plan is for other devices than this machine's.
+    // A plan opens no GPU.
     const bool plans = invocation.command == Command::kPlan;
     rank.emplace(world, accelerator,
                  plans ? HardwareSettings{.devices = {"cpu"}} : invocation.job.hardware,

@@ -32,7 +32,9 @@ def main(folder: Path) -> None:
     parts = trainer_parts(keys)
     model = parts["model"].train()
     shard(model, device, ranks)
-    optimizer = torch.optim.AdamW(model.parameters(), float(keys["learning_rate"]), fused=True)
+    optimizer = torch.optim.AdamW(
+        model.parameters(), float(keys.get("learning_rate", 5e-5)), fused=True
+    )
 
     tokens, losses, ends = [], [], []
     start_seconds = time.time() - order["launch_unix_time"]

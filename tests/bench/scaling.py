@@ -105,7 +105,7 @@ def plan_large_models(setting: Setting) -> Iterator[dict[str, object]]:
             row: dict[str, object] = {"Model": f"Llama {name}, {method}"}
             for gpus in LARGE_GPUS:
                 plan = json.loads(launch(["plan"], keys | {"gpus": f"{gpus}xH100"}, 1).stdout)
-                marks = "".join(mark for key, mark in MARKS.items() if plan["settings"][key])
+                marks = "".join(mark for key, mark in MARKS.items() if key in plan["settings"])
                 cell = (
                     f"{plan['seconds_per_step']:.1f} s, {plan['memory_mb'] / 1024:.0f} GB {marks}"
                 )

@@ -27,18 +27,18 @@ def plan(keys, gpus):
 @pytest.mark.parametrize(
     ("config", "keys", "gpus", "settings"),
     [
-        (LLAMA_8B, {}, "8xA100-40GB", {"shard_model": True, "gradient_checkpointing": False}),
-        (LLAMA_8B, {}, "4xH100", {"shard_model": False, "gradient_checkpointing": True}),
-        (LLAMA_8B, {}, "8xH200", {"shard_model": False, "gradient_checkpointing": False}),
-        (LLAMA_8B, QLORA, "1x12GB", {"gradient_checkpointing": True}),
-        (LLAMA_70B, {}, "32xH100", {"shard_model": True, "gradient_checkpointing": True}),
-        (LLAMA_70B, QLORA, "H100", {"shard_model": False, "gradient_checkpointing": True}),
+        (LLAMA_8B, {}, "8xA100-40GB", ["shard_model"]),
+        (LLAMA_8B, {}, "4xH100", ["gradient_checkpointing"]),
+        (LLAMA_8B, {}, "8xH200", []),
+        (LLAMA_8B, QLORA, "1x12GB", ["gradient_checkpointing"]),
+        (LLAMA_70B, {}, "32xH100", ["shard_model", "gradient_checkpointing"]),
+        (LLAMA_70B, QLORA, "H100", ["gradient_checkpointing"]),
     ],
 )
 def test_it_finds_settings_from_the_config_alone(config, keys, gpus, settings, tmp_path):
     answer = plan(config_only(tmp_path, config) | keys, gpus)
     assert answer["fits"]
-    assert settings.items() <= answer["settings"].items()
+    assert answer["settings"] == dict.fromkeys(settings, True)
     assert [path.name for path in tmp_path.iterdir()] == ["config.json"]
 
 
@@ -56,7 +56,8 @@ def test_it_lowers_the_micro_batch_first_and_keeps_the_global_batch(tmp_path):
     settings = plan(keys, "2xH100")["settings"]
     assert settings["global_batch_size"] == 32
     assert 1 < settings["per_device_train_batch_size"] < 16
-    assert not settings["gradient_checkpointing"]
+    assert "gradient_checkpointing" not in settings
+    assert plan(keys | settings, "2xH100")["settings"] == {}
 
 
 @pytest.mark.parametrize("key", ["shard_model", "gradient_checkpointing", "auto_find_batch_size"])
@@ -95,11 +96,22 @@ def test_it_reads_small_data_and_writes_nothing(task, tmp_path):
 
 @pytest.mark.parametrize(
     ("keys", "message"),
-    [({}, "needs --gpus"), ({"gpus": "8xH900"}, "H100"), ({"gpus": "T4", "bf16": True}, "no bf16")],
+    [({"gpus": "8xH900"}, "H100"), ({"gpus": "T4", "bf16": True}, "no bf16")],
 )
 def test_bad_requests_are_named(keys, message, tmp_path):
     result = run(config_only(tmp_path, LLAMA_8B) | keys, command="plan", expect=2)
     assert message in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("program", "devices", "expected"),
+    [("train", "cpu", "1xCPU"), ("train_stand_in", "auto", "3x"), ("train_stand_in", [0, 2], "2x")],
+)
+def test_without_gpus_it_plans_for_this_machine(program, devices, expected, tmp_path):
+    keys = tiny_job("causal_lm", tmp_path) | {"devices": devices, "as_json": True}
+    answer = json.loads(run(keys, 1, "plan", program=program).stdout)
+    assert answer["gpus"].startswith(expected)
+    assert answer["fits"]
 
 
 def test_a_dry_run_allocates_no_model(tmp_path):

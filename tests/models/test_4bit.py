@@ -18,9 +18,13 @@ pytestmark = pytest.mark.gpu
 
 QLORA = {"lora_rank": 8, "lora_target_modules": "all-linear", "load_in_4bit": True}
 UNTRAINED = {"learning_rate": 0, "max_steps": 1}
-# The mean of a tensor's scales is summed in another order, which can change its last bit. A value
-# is four roundings away from it.
-LAST_BIT = 4 * torch.finfo(torch.float32).eps
+
+
+@pytest.fixture
+def exact_mean(monkeypatch):
+    """The last bit of torch's mean of a matrix's scales depends on the device and the threads, and
+    can tip a scale into the next 8-bit code. With that mean rounded correctly, every bit agrees."""
+    monkeypatch.setattr(torch.Tensor, "mean", lambda x: torch.mean(x.double()).float())
 
 
 @pytest.mark.parametrize(
@@ -32,6 +36,7 @@ LAST_BIT = 4 * torch.finfo(torch.float32).eps
         ("gpt2", {}, {}, torch.float32),
     ],
 )
+@pytest.mark.usefixtures("exact_mean")
 def test_weights_dequantize_as_in_bitsandbytes(family, config, keys, dtype, tmp_path):
     case = records_case(tmp_path, family, **config)
     ours = train(case.keys | QLORA | UNTRAINED | keys, tmp_path / "out").weights()
@@ -41,7 +46,7 @@ def test_weights_dequantize_as_in_bitsandbytes(family, config, keys, dtype, tmp_
     for name, weight in case.model.state_dict().items():
         if name in names:
             assert relative_error(before[name], weight) > 0.05
-            torch.testing.assert_close(torch.from_numpy(ours[name]), weight, rtol=LAST_BIT, atol=0)
+            torch.testing.assert_close(torch.from_numpy(ours[name]), weight, rtol=0, atol=0)
         elif name in ours and dtype == torch.float32:
             assert (ours[name] == weight.numpy()).all(), name
 
@@ -62,6 +67,7 @@ def test_twenty_steps_agree_with_peft_and_merge_into_that_model(family, tmp_path
     assert_peft_gives_the_merged_logits(case, base(), output)
 
 
+@pytest.mark.usefixtures("exact_mean")
 def test_it_quantizes_the_layers_that_transformers_does(tmp_path):
     case = records_case(tmp_path, "llama")
     config = BitsAndBytesConfig(
@@ -74,7 +80,7 @@ def test_it_quantizes_the_layers_that_transformers_does(tmp_path):
     for name, weight in theirs.named_parameters():
         state = getattr(weight, "quant_state", None)
         expected = dequantize_4bit(weight.data, state) if state else weight.data
-        torch.testing.assert_close(torch.from_numpy(ours[name]), expected, rtol=LAST_BIT, atol=0)
+        torch.testing.assert_close(torch.from_numpy(ours[name]), expected, rtol=0, atol=0)
 
 
 def test_an_adapter_is_evaluated_on_its_4_bit_base_if_asked(tmp_path):

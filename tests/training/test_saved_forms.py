@@ -1,6 +1,7 @@
 """save_dtype, max_shard_size and merge_lora."""
 
 import json
+import shutil
 
 import pytest
 import torch
@@ -98,6 +99,36 @@ def test_the_form_may_change_on_resume(job, first, then, tmp_path):
     assert json.loads((output.folder / "config.json").read_text())["dtype"] == "float32"
 
 
+def test_a_best_model_stays_the_best_when_its_form_changes(job, tmp_path):
+    keys = job | {"save_strategy": "no", "save_steps": None}
+    train_and_stop(keys | SMALL_SHARDS | {"save_dtype": "bfloat16"}, tmp_path / "out", rows=4)
+    train_and_stop(keys, tmp_path / "out", rows=1)
+    output = train(keys, tmp_path / "out")
+    assert "is gone" not in log_of(output)
+    assert (
+        output.summary()["best_step"] == train(keys, tmp_path / "unbroken").summary()["best_step"]
+    )
+
+
+def test_a_smaller_shard_size_or_no_merging_applies_to_the_best_model_so_far(job, tmp_path):
+    keys = job | LORA | {"max_shard_size": 40_000}
+    before = len(train_and_stop(keys, tmp_path / "out", rows=7).weight_files())
+    shutil.copytree(tmp_path / "out", tmp_path / "copy")
+    assert 1 < before < len(train(keys | SMALL_SHARDS, tmp_path / "out").weight_files())
+    assert not train(keys | {"merge_lora": "never"}, tmp_path / "copy").has_weights()
+
+
+def test_a_failed_merge_loses_no_training(job, tmp_path):
+    # Sharded or in 4 bits, `end` is the default.
+    keys = job | LORA | {"merge_lora": "end", "save_strategy": "no", "save_steps": None}
+    keys |= {"lora_alpha": 1e12, "eval_strategy": "no", "eval_steps": None}
+    failed = run(keys | {"save_dtype": "float16", "output_dir": tmp_path / "out"}, expect=1)
+    assert "too large for `save_dtype: float16`" in failed.stderr
+    output = train(keys, tmp_path / "out")
+    assert "after step 6, from" in log_of(output)
+    assert output.has_weights()
+
+
 def test_a_cut_off_shard_is_restored_and_overwriting_leaves_no_shard_behind(job, tmp_path):
     output = train(job | SMALL_SHARDS, tmp_path / "out")
     before, shard = tensors_of(output), output.weight_files()[1]
@@ -133,3 +164,8 @@ def test_an_adapter_that_is_never_merged_is_the_folders_model(job, tmp_path):
     data = {"validation_file": job["validation_file"], "cache_dir": tmp_path / "cache"}
     scores = evaluate(data | {"model_name_or_path": output.folder})
     assert scores["eval_loss"] == pytest.approx(loss_in_transformers(always.folder), rel=1e-5)
+
+    keys |= {"model_name_or_path": output.folder, "lora_rank": None, "load_in_4bit": True}
+    assert adapter_of(train(keys, tmp_path / "more")).keys() == adapter_of(output).keys()
+    onto_base = {"output_dir": job["model_name_or_path"], "overwrite_output_dir": True}
+    assert "that this job starts from" in run(keys | onto_base, expect=2).stderr

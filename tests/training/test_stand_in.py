@@ -182,7 +182,7 @@ def test_a_job_that_would_not_fit_is_fitted_and_gives_the_same_model(tmp_path):
     job = tiny_job("causal_lm", tmp_path) | {"config_overrides": shape, "reference_ops": True}
     job |= {"max_steps": 3, "global_batch_size": None, "per_device_train_batch_size": 6}
     expected = train(job | {"global_batch_size": 18}, tmp_path / "cpu")
-    for megabytes, change in ((104, "batch_size: [123]"), (89, "shard_model: true")):
+    for megabytes, change in ((121, "batch_size: [123]"), (104, "shard_model: true")):
         env = {"STAND_IN_MB": str(megabytes)}
         output = train(job | ON_STAND_IN, tmp_path / str(megabytes), 3, env=env)
         assert re.search(f"auto_find_batch_size sets .*{change}", log_of(output))

@@ -356,7 +356,7 @@ std::vector<Key> inference_keys(std::filesystem::path& input_file, GenerationSet
 
 std::vector<Key> plan_keys(PlanSettings& s) {
   return {
-    {"gpus", gpus(s.gpus), kOneRun, "The GPUs that `train plan` plans for."},
+    {"gpus", gpus(s.gpus), kOneRun, "The GPUs that `train plan` plans for.", "this machine's"},
     {"as_json", toggle(s.as_json), kOneRun, "Make `train plan` print one JSON object."},
   };
 }

@@ -22,7 +22,7 @@ constexpr auto kUsages = std::to_array<Usage>({
   train [job.yaml] [--key value ...]               train on one rank
 )"},
     {Command::kPlan,
-     R"(  train plan job.yaml --gpus 8xH100 [--as_json]    estimate the memory and time on those GPUs
+     R"(  train plan job.yaml [--gpus 8xH100] [--as_json]  estimate the memory and time on those GPUs
 )"},
     {Command::kEval, R"(  train eval [job.yaml] --model_name_or_path M --validation_file F
                                                    print metrics as one JSON object

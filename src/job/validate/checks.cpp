@@ -90,10 +90,13 @@ void check_lora(const Job& job) {
             "lora_rank adapts a pretrained model; set model_name_or_path");
     return;
   }
-  std::error_code no_folder;
-  if (std::filesystem::exists(
-          std::filesystem::path(job.model.model_name_or_path) / "adapter_config.json", no_folder))
-    return;
+  const auto holds = [&](const char* name) {
+    std::error_code no_folder;
+    return std::filesystem::exists(std::filesystem::path(job.model.model_name_or_path) / name,
+                                   no_folder);
+  };
+  const bool merged = holds("model.safetensors") || holds("model.safetensors.index.json");
+  if (holds("adapter_config.json") || (holds("adapter/adapter_config.json") && !merged)) return;
   const std::string_view key =
       first_changed(job, {"lora_alpha", "lora_dropout", "lora_target_modules", "frozen_dtype",
                           "load_in_4bit", "merge_lora"});
@@ -132,7 +135,6 @@ void check_job(const Invocation& invocation, TaskList tasks) {
       check_training(job, tasks);
       break;
     case Command::kPlan:
-      require(!job.plan.gpus.empty(), "`train plan` needs --gpus, such as 8xH100 or 4x48GB");
       check_training_model(job.model);
       check_lora(job);
       check_task_keys(job, tasks);

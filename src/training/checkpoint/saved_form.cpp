@@ -26,6 +26,10 @@ Payload as_fp32(const fs::path& folder, std::vector<TensorInfo> tensors) {
   };
 }
 
+std::map<std::string, std::string> file_of_each_tensor(const fs::path& folder) {
+  return nlohmann::json::parse(read_file(folder / kWeightsIndexFile)).at("weight_map");
+}
+
 }  // namespace
 
 SavedForm saved_form(const Job& job) {
@@ -76,6 +80,7 @@ SavedModel stored_model(const fs::path& folder, const SavedForm& form) {
   for (const auto& [name, tensor] : weights.tensors())
     model.tensors.push_back({name, Dtype::kF32, tensor.shape});
   model.files.weights = as_fp32(folder, model.tensors);
+  model.reassembled = true;
   return model;
 }
 
@@ -97,15 +102,22 @@ bool holds_model(const fs::path& folder) {
 }
 
 bool holds_weights_in_form(const fs::path& folder, const SavedForm& form) {
-  if (!holds_weights(folder)) return false;
+  if (!holds_weights(folder) || form.merge == MergeLora::kNever) return false;
   const Weights weights = Weights::open_folder(folder);
-  std::int64_t bytes = 0;
+  const bool split = !fs::exists(folder / kWeightsFile);
+  const std::int64_t limit = form.max_shard_size > 0 ? form.max_shard_size : INT64_MAX;
+  std::map<std::string, std::string> files;
+  if (split) files = file_of_each_tensor(folder);
+  std::map<std::string, std::int64_t> file_bytes;
+  std::int64_t total = 0;
   for (const auto& [name, tensor] : weights.tensors()) {
-    if (tensor.dtype != form.dtype) return false;
-    bytes += tensor.elements() * static_cast<std::int64_t>(dtype_size(tensor.dtype));
+    const auto bytes = tensor.elements() * static_cast<std::int64_t>(dtype_size(tensor.dtype));
+    const std::int64_t before = file_bytes[files[name]];
+    if (tensor.dtype != form.dtype || (before > 0 && before + bytes > limit)) return false;
+    file_bytes[files[name]] = before + bytes;
+    total += bytes;
   }
-  return fs::exists(folder / kWeightsFile) ==
-         (form.max_shard_size == 0 || bytes <= form.max_shard_size);
+  return !split || total > limit;
 }
 
 std::string checksum_of_weights(const fs::path& folder, const Heartbeat& heartbeat) {
@@ -115,8 +127,7 @@ std::string checksum_of_weights(const fs::path& folder, const Heartbeat& heartbe
   }
   const std::set<std::string> shards = own_shard_files(folder);
   if (!shards.contains(kWeightsIndexFile)) return "";
-  const auto index = nlohmann::json::parse(read_file(folder / kWeightsIndexFile));
-  const std::string first = index.at("weight_map").front();
+  const std::string first = file_of_each_tensor(folder).begin()->second;
   return safetensors_metadata(folder / first, kWeightsChecksumKey).value_or("");
 }
 

@@ -34,7 +34,7 @@ WeightFiles::WeightFiles(fs::path folder, const SavedModel& model, const SavedFo
   if (!model.files.weights) return;
   split(model.tensors, form);
   for (const Shard& shard : shards_) temporary_.emplace_back(folder_ / shard.name);
-  if (shards_.size() == 1 && form.dtype == Dtype::kF32) {
+  if (shards_.size() == 1 && form.dtype == Dtype::kF32 && !model.reassembled) {
     write_synced(temporary_[0].path(), model.files.weights, heartbeat);
   } else {
     convert(model, form.dtype, heartbeat);

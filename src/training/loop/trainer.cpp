@@ -108,13 +108,13 @@ double Trainer::learning_rate() const {
 }
 
 std::optional<Metrics> Trainer::score() {
+  merge_at_end();
   const Stopwatch watch;
   const bool resumable = checkpoint_step_ == progress_.step;
   // Without a checkpoint, a run that is not marked as finished would be trained again.
   const auto finish_unscored = [&] {
     if (!resumable) reporter_.finish(progress_, monitor_.spent(), Metrics());
   };
-  merge_at_end();
   std::optional<Metrics> scores;
   explain_evaluation_memory([&] {
     scores = score_saved_model(*rank_, *workload_, *job_, plan_, progress_,
@@ -129,10 +129,15 @@ void Trainer::merge_at_end() {
   if (!workload_->model->architecture.lora || form.merge == MergeLora::kNever) return;
   World& world = rank_->world();
   if (world.any(world.is_root() && !holds_weights(plan_.output_dir) ? 1 : 0) == 0) return;
+  // This is the run's largest write. If it failed with no checkpoint, a rerun would start over.
+  save({.checkpoint = checkpoint_step_ != progress_.step});
+  saver_.finish();
+  const Stopwatch watch;
   if (job_->evaluation.load_best_model_at_end && progress_.best && !progress_.best_is_now())
     restore_model(world, *workload_, plan_.output_dir);
   saver_.save({.model = true, .last = true}, progress_);
   saver_.finish();
+  monitor_.add_pause(kSaving, watch.seconds());
 }
 
 bool Trainer::done() const {

@@ -47,8 +47,9 @@ void require_model_elsewhere(const fs::path& folder, const std::string& model) {
 
 /// Empty unless the model is a local adapter that leaves the weights to its base.
 std::string base_of_adapter(const fs::path& model) {
+  if (model.empty() || holds_weights(model)) return "";
   const std::optional<ModelConfig> config =
-      model.empty() || holds_weights(model) ? std::nullopt : StoredAdapter::read_config(model);
+      StoredAdapter::read_config(fs::exists(model / kAdapterFile) ? model / kAdapterFolder : model);
   return config && config->has("base_model_name_or_path") ? config->text("base_model_name_or_path")
                                                           : "";
 }

@@ -81,7 +81,7 @@ std::vector<Job> variants_of(const Job& job, int ranks) {
 Devices Devices::of_gpus(int ranks, std::int64_t memory_bytes) {
   constexpr std::int64_t kContext = 640 << 20;
   constexpr std::int64_t kNccl = 1 << 30;
-  const std::int64_t outside = std::min(kContext + (ranks > 1 ? kNccl : 0), memory_bytes / 8);
+  const std::int64_t outside = std::min(kContext + (ranks > 1 ? kNccl : 0), memory_bytes / 4);
   return {ranks, /*on_cpu=*/false, (memory_bytes - outside) / 100 * 97};
 }
 
@@ -102,6 +102,11 @@ DataSize DataSize::of(const Job& job, const Corpus& corpus) {
   if (find_task(job).scores_training_data && job.evaluation.max_train_score_samples > 0)
     size.scored.push_back(size.train);
   return size;
+}
+
+std::int64_t assumed_length(const Job& job) {
+  constexpr std::int64_t kUsualLength = 1024;
+  return job.text.block_size.value_or(job.text.max_length.value_or(kUsualLength));
 }
 
 std::int64_t global_batch_size(const Job& job, int ranks) {
@@ -171,8 +176,9 @@ bool use_less_memory(Job& job, std::int64_t examples_per_rank) {
 
 void fit_for_inference(const Rank& rank, const Architecture& model, Job& job) {
   if (rank.gpu() == nullptr || rank.world().size() == 1 || job.hardware.shard_model) return;
-  if (MemoryModel(model, job, 1, /*on_cpu=*/false).training({}).weights <= Devices::of(rank).room)
-    return;
+  const MemoryModel memory(model, job, 1, /*on_cpu=*/false);
+  const std::int64_t tokens = job.batch.per_device_eval_batch_size * assumed_length(job);
+  if (memory.training({}).weights + memory.evaluation(tokens) <= Devices::of(rank).room) return;
   job.hardware.shard_model = true;
   spdlog::info("The model does not fit on one GPU, so it is sharded");
 }

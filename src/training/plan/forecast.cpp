@@ -41,11 +41,9 @@ Survey survey_data(Rank& rank, const Job& job, Workload& workload, bool has_toke
         fmt::format("{}, {}, the longest {}", format_count(size.examples, "example"),
                     format_count(size.train.tokens, "token"), format_count(size.train.longest))};
   }
-  constexpr std::int64_t kAssumedLength = 1024;
-  const std::int64_t limit = workload.task->corpus_options().model_limit;
-  const std::optional<std::int64_t> given =
-      job.text.block_size ? job.text.block_size : job.text.max_length;
-  const std::int64_t length = std::min(limit, given.value_or(kAssumedLength));
+  const bool given = job.text.block_size || job.text.max_length;
+  const std::int64_t length =
+      std::min(workload.task->corpus_options().model_limit, assumed_length(job));
   const std::int64_t examples =
       std::min(job.data.max_train_samples.value_or(INT32_MAX),
                bytes ? divide_up(*bytes + 1, kBytesPerToken * length) : INT32_MAX);
@@ -57,9 +55,39 @@ Survey survey_data(Rank& rank, const Job& job, Workload& workload, bool has_toke
                       bytes ? fmt::format(", {} by the files' size", format_count(examples)) : "")};
 }
 
-struct Forecast {
+/// What the plan is for.
+struct PlannedDevices {
   GpuRequest gpus;
   Devices devices;
+  bool has_bf16 = true;
+};
+
+PlannedDevices choose_planned_devices(const Rank& rank, const Job& job,
+                                      const Inventory& inventory) {
+  const auto of = [](const GpuRequest& gpus, bool has_bf16) {
+    return PlannedDevices{gpus, Devices::of_gpus(gpus.count, gpus.memory_bytes), has_bf16};
+  };
+  if (const std::optional<GpuRequest> asked = parse_gpu_request(job.plan.gpus))
+    return of(*asked, asked->model == nullptr || asked->model->bf16);
+
+  const std::vector<Gpu> visible = visible_gpus(inventory, rank.environment());
+  const std::vector<std::string>& listed = job.hardware.devices;
+  const auto is = [&](const char* word) { return listed == std::vector<std::string>{word}; };
+  if (visible.empty() || is("cpu")) {
+    const Devices devices = Devices::of(rank);
+    return {{devices.ranks, "CPU", devices.room}, devices, false};
+  }
+  const Gpu smallest = std::ranges::min(visible, {}, &Gpu::memory_bytes);
+  const auto count = static_cast<int>(is("auto") || is("cuda") ? visible.size() : listed.size());
+  const std::span models = gpu_models();
+  const auto known = std::ranges::find(models, smallest.name, &GpuModel::product);
+  const GpuModel* model = known != models.end() ? &*known : nullptr;
+  return of({count, model != nullptr ? std::string(model->name) : smallest.name,
+             smallest.memory_bytes, model},
+            smallest.compute_capability >= kAmpere);
+}
+
+struct Forecast : PlannedDevices {
   Job fitted;
   std::int64_t global_batch_size = 0;
   MemoryNeed need;
@@ -74,11 +102,10 @@ struct Forecast {
 };
 
 Forecast make_forecast(const Architecture& model, const Job& job, const Survey& survey,
-                       const GpuRequest& gpus) {
+                       const PlannedDevices& planned) {
   const DataSize& data = survey.size;
-  const Devices devices = Devices::of_gpus(gpus.count, gpus.memory_bytes);
-  Forecast result{gpus, devices, fit_job(model, job, data, devices),
-                  global_batch_size(job, gpus.count)};
+  const auto& [gpus, devices, has_bf16] = planned;
+  Forecast result{planned, fit_job(model, job, data, devices), global_batch_size(job, gpus.count)};
   Job& fitted = result.fitted;
   fitted.batch.per_device_eval_batch_size = fit_eval_batch_size(model, fitted, data, devices);
   result.need = memory_need(model, fitted, data, devices, result.global_batch_size);
@@ -89,11 +116,29 @@ Forecast make_forecast(const Architecture& model, const Job& job, const Survey& 
   return result;
 }
 
-std::string as_json(const Forecast& forecast) {
-  using Json = nlohmann::ordered_json;
+using Json = nlohmann::ordered_json;
+
+/// With these keys added, the job is the fitted one.
+Json changed_settings(const Forecast& forecast, const Job& given) {
+  const Job& job = forecast.fitted;
+  Json settings = Json::object();
+  const auto note = [&](const char* key, auto now, auto before) {
+    if (now != before) settings[key] = now;
+  };
+  note("per_device_train_batch_size", job.batch.per_device_train_batch_size,
+       given.batch.per_device_train_batch_size);
+  if (!settings.empty()) settings["global_batch_size"] = forecast.global_batch_size;
+  note("per_device_eval_batch_size", job.batch.per_device_eval_batch_size,
+       given.batch.per_device_eval_batch_size);
+  note("gradient_checkpointing", job.hardware.gradient_checkpointing,
+       given.hardware.gradient_checkpointing);
+  note("shard_model", job.hardware.shard_model == true, given.hardware.shard_model == true);
+  return settings;
+}
+
+std::string as_json(const Forecast& forecast, const Job& given) {
   const auto mb = [](std::int64_t bytes) { return divide_up(bytes, 1 << 20); };
   const auto or_null = [](const auto& value) { return value ? Json(*value) : Json(); };
-  const Job& job = forecast.fitted;
   const MemoryEstimate& parts = forecast.need.training;
   return Json{{"fits", forecast.fits()},
               {"gpus", fmt::format("{}x{}", forecast.gpus.count, forecast.gpus.name)},
@@ -106,12 +151,7 @@ std::string as_json(const Forecast& forecast) {
                 {"buffers", mb(parts.buffers)},
                 {"activations", mb(parts.activations)},
                 {"evaluation", mb(forecast.need.evaluation)}}},
-              {"settings",
-               {{"global_batch_size", forecast.global_batch_size},
-                {"per_device_train_batch_size", job.batch.per_device_train_batch_size},
-                {"per_device_eval_batch_size", job.batch.per_device_eval_batch_size},
-                {"gradient_checkpointing", job.hardware.gradient_checkpointing},
-                {"shard_model", job.hardware.shard_model.value_or(false)}}},
+              {"settings", changed_settings(forecast, given)},
               {"steps", or_null(forecast.steps)},
               {"seconds_per_step", or_null(forecast.step_seconds)},
               {"seconds", or_null(forecast.seconds())}}
@@ -126,14 +166,20 @@ std::string verdict(const Forecast& forecast, const Job& given, const Architectu
                : fmt::format("yes, with {}, which auto_find_batch_size will set", changes);
   }
   const HardwareSettings& hardware = given.hardware;
-  const bool has_bf16 = forecast.gpus.model == nullptr || forecast.gpus.model->bf16;
   const MemoryFacts facts{.ranks = forecast.gpus.count,
-                          .could_use_bf16 = has_bf16 && !hardware.bf16 && !hardware.fp16,
+                          .could_use_bf16 = forecast.has_bf16 && !hardware.bf16 && !hardware.fp16,
                           .frozen_in_fp32 = model.lora && model.lora->frozen_dtype == at::kFloat};
   const bool for_state = forecast.need.state() > forecast.devices.room;
   return fmt::format(
       "no{}. {}", changes.empty() ? "" : ", not even with " + changes,
       memory_advice(for_state ? MemoryUse::kModel : MemoryUse::kStep, forecast.fitted, facts));
+}
+
+std::string describe_room(const Forecast& forecast) {
+  const std::string room = format_bytes(forecast.devices.room);
+  if (forecast.devices.on_cpu) return room + " is free. To plan for GPUs, pass --gpus";
+  return fmt::format("{} of its {} are left for that by CUDA, NCCL and fragmentation", room,
+                     format_bytes(forecast.gpus.memory_bytes));
 }
 
 std::string describe_time(const Forecast& forecast) {
@@ -149,31 +195,33 @@ std::string describe_time(const Forecast& forecast) {
       100 * kAssumedUtilization);
 }
 
-void resolve_precision(Job& job, Rank& rank, const GpuRequest& gpus) {
-  const bool has_bf16 = gpus.model == nullptr || gpus.model->bf16;
+void resolve_precision(Job& job, Rank& rank, const PlannedDevices& planned) {
   HardwareSettings& hardware = job.hardware;
-  if (hardware.bf16 && !has_bf16)
-    throw InputError("bf16: the {} has no bf16; use `fp16: true` or `bf16: auto`", gpus.name);
-  rank.set_bf16(has_bf16 && !hardware.fp16);
+  if (hardware.bf16 && !planned.has_bf16 && !planned.devices.on_cpu) {
+    throw InputError("bf16: the {} has no bf16; use `fp16: true` or `bf16: auto`",
+                     planned.gpus.name);
+  }
+  rank.set_bf16(hardware.bf16 || (planned.has_bf16 && !hardware.fp16));
   choose_precision(rank, job);
 }
 
 }  // namespace
 
-std::string forecast(Rank& rank, Job job) {
-  const GpuRequest gpus = parse_gpu_request(job.plan.gpus).value();
+std::string forecast(Rank& rank, Job job, const Inventory& inventory) {
+  const PlannedDevices planned = choose_planned_devices(rank, job, inventory);
+  const GpuRequest& gpus = planned.gpus;
   job.output.dry_run = true;  // It writes no token store.
   OutlinedSource outlined =
       outline_model_source(job.model, job.data, rank.environment(), rank.world().heartbeat());
   Workload workload{.source = std::move(outlined.source)};
   workload.task = make_task(job, workload.source, Purpose::kTraining);
   adopt_adapter_keys(workload.source, job.lora);
-  resolve_precision(job, rank, gpus);
+  resolve_precision(job, rank, planned);
   apply_lora(workload.source, job);
   const Survey survey = survey_data(rank, job, workload, outlined.has_tokenizer);
   const Architecture& model = workload.source.architecture;
-  const Forecast result = make_forecast(model, job, survey, gpus);
-  if (job.plan.as_json) return as_json(result);
+  const Forecast result = make_forecast(model, job, survey, planned);
+  if (job.plan.as_json) return as_json(result, job);
 
   const std::int64_t per_rank = divide_up(result.global_batch_size, gpus.count);
   return fmt::format("Plan for {}x{}", gpus.count, gpus.name) +
@@ -182,16 +230,13 @@ std::string forecast(Rank& rank, Job job) {
          plan_line("training", survey.description) +
          plan_line(
              "global batch",
-             fmt::format("{}: up to {} per GPU, {} at a time",
+             fmt::format("{}: up to {} per rank, {} at a time",
                          format_count(result.global_batch_size, "example"), per_rank,
                          std::min(per_rank, result.fitted.batch.per_device_train_batch_size))) +
          sharding_line(model, result.fitted, gpus.count) +
-         plan_line("memory", fmt::format("about {} per GPU: {}", format_bytes(result.need.peak()),
+         plan_line("memory", fmt::format("about {} per rank: {}", format_bytes(result.need.peak()),
                                          describe_parts(result.need))) +
-         plan_line(
-             "", fmt::format("{} of its {} are left for that by CUDA, NCCL and fragmentation",
-                             format_bytes(result.devices.room), format_bytes(gpus.memory_bytes))) +
-         plan_line("time", describe_time(result));
+         plan_line("", describe_room(result)) + plan_line("time", describe_time(result));
 }
 
 }  // namespace lockstep

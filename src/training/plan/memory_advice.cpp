@@ -60,6 +60,8 @@ std::string memory_advice(MemoryUse use, const Job& job, const MemoryFacts& fact
     keys.emplace_back("a lower per_device_eval_batch_size, which does not change the results");
   } else if (use != MemoryUse::kGeneration) {
     if (facts.trains) advise_on_state(keys, job, facts);
+    if (!facts.trains && facts.ranks > 1 && job.hardware.shard_model != true)
+      keys.emplace_back("shard_model: true");
     if (use != MemoryUse::kModel)
       keys.emplace_back(job.text.block_size ? "a lower block_size" : "a lower max_length");
   }

@@ -44,6 +44,9 @@ struct MemoryNeed {
   }
 };
 
+/// Of an example, while the data has not been read.
+std::int64_t assumed_length(const Job& job);
+
 /// `global_batch_size`, or what follows from the rank count.
 std::int64_t global_batch_size(const Job& job, int ranks);
 

@@ -29,6 +29,8 @@ struct SavedModel {
   std::vector<TensorInfo> tensors;
   /// Of that file, if it is the best model. It stays with the weights in any form.
   std::string checksum;
+  /// Whether the weights were put together from another form, and so hash to something else.
+  bool reassembled = false;
 };
 
 /// `publish_model`, in that form. Of shards, the index is removed first and written last.
