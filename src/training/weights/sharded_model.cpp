@@ -145,8 +145,13 @@ class ShardedModel final : public ShardedStore {
     collect();
     const Stage* left = entered_ > 0 ? &stages_[entered_ - 1] : nullptr;
     ++entered_;
+    const bool reduces = left != nullptr && left->gradient_buffer != Stage::kNone;
+    if (reduces && plan_->target.on_cpu) {
+      start_reduction(*left);
+      collect();  // The next stage writes to the same buffer.
+    }
     start_gather();
-    if (left != nullptr && left->gradient_buffer != Stage::kNone) start_reduction(*left);
+    if (reduces && !plan_->target.on_cpu) start_reduction(*left);
     rank_->world().beat();
   }
 

@@ -26,7 +26,9 @@ class StageList {
     if (reads != Reads::kNothing) choose_weight_buffer(stage);
     // A classifier's last block runs backward right after it ran forward.
     if (stages_.empty() || stages_.back().unit != stage.unit) stages_.push_back(stage);
-    if (backward && trained) stages_.back().gradient_buffer = gradient_stages_++ % 2;
+    // A CPU reduces on the cores that compute, so a second buffer would gain little there.
+    const int buffers = layout_->target.on_cpu ? 1 : 2;
+    if (backward && trained) stages_.back().gradient_buffer = gradient_stages_++ % buffers;
   }
 
   [[nodiscard]] std::vector<Stage> take() && { return std::move(stages_); }

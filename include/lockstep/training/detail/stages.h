@@ -8,7 +8,8 @@ namespace lockstep {
 
 /// With shard_model, a pass is a fixed sequence of stages, each the use of one unit. So a rank that
 /// has no batch can still join every collective. Two buffers for weights and two for gradients take
-/// turns: one is in use while the other is being all-gathered or reduce-scattered.
+/// turns: one is in use while the other is being all-gathered or reduce-scattered. CPUs have one
+/// for gradients.
 struct Stage {
   static constexpr int kNone = -1;
 
