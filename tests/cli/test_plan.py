@@ -60,6 +60,17 @@ def test_it_lowers_the_micro_batch_first_and_keeps_the_global_batch(tmp_path):
     assert plan(keys | settings, "2xH100")["settings"] == {}
 
 
+def test_across_nodes_it_checkpoints_to_gather_the_model_less_often(tmp_path):
+    keys = config_only(tmp_path, LLAMA_70B) | {"per_device_train_batch_size": 4}
+    chosen, other = (
+        plan(keys, "128xH100"),
+        plan(keys | {"gradient_checkpointing": False}, "128xH100"),
+    )
+    assert chosen["settings"] == {"gradient_checkpointing": True, "shard_model": True}
+    assert other["fits"]
+    assert chosen["seconds_per_step"] < other["seconds_per_step"]
+
+
 @pytest.mark.parametrize("key", ["shard_model", "gradient_checkpointing", "auto_find_batch_size"])
 def test_an_explicit_false_stands(key, tmp_path):
     keys = config_only(tmp_path, LLAMA_70B) | {key: False}

@@ -141,6 +141,9 @@ Job fit_job(const Architecture& model, const Job& job, const DataSize& data,
   std::int64_t least = INT64_MAX;
   for (Job variant : variants_of(job, devices.ranks)) {
     const MemoryModel memory(model, variant, devices.ranks, devices.on_cpu);
+    // Every pass gathers a sharded model. Between nodes, that costs more than checkpointing does.
+    const bool lowers = variant.hardware.shard_model != true || devices.ranks <= kGpusPerNode ||
+                        !may_checkpoint(variant);
     do {
       // Evaluation's batch is lowered on its own.
       const std::int64_t peak =
@@ -149,7 +152,7 @@ Job fit_job(const Architecture& model, const Job& job, const DataSize& data,
               .peak();
       if (peak <= devices.room) return variant;
       if (peak < least) std::tie(least, smallest) = std::pair(peak, variant);
-    } while (lower_micro_batch(variant, divide_up(global, devices.ranks)));
+    } while (lowers && lower_micro_batch(variant, divide_up(global, devices.ranks)));
   }
   return devices.on_cpu ? job : smallest;
 }

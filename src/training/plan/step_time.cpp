@@ -10,7 +10,6 @@
 namespace lockstep {
 namespace {
 
-constexpr int kGpusPerNode = 8;
 /// In bytes per second, from one node to the next.
 constexpr double kAssumedNetworkRate = 100e9;
 

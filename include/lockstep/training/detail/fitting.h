@@ -7,6 +7,9 @@
 
 namespace lockstep {
 
+/// What a plan assumes.
+inline constexpr int kGpusPerNode = 8;
+
 /// The ranks that a job runs on.
 struct Devices {
   int ranks = 1;
