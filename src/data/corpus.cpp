@@ -36,13 +36,13 @@ bool chooses_once(const Layout& layout, const DataSettings& settings) {
 
 /// For the keys that are set, the training files first. No file is read in full yet.
 std::vector<StoreSpec> make_store_specs(const DataSettings& settings, const Layout& layout,
-                                        const Tokenizer& tokenizer, std::int64_t model_limit) {
+                                        const Tokenizer& tokenizer, const CorpusOptions& options) {
   std::vector<StoreSpec> specs;
   for (const auto& [key, patterns] : {std::pair("train_file", &settings.train_file),
                                       std::pair("validation_file", &settings.validation_file),
                                       std::pair("test_file", &settings.test_file)}) {
     if (patterns->empty()) continue;
-    specs.push_back(make_store_spec(key, *patterns, layout, settings, tokenizer, model_limit));
+    specs.push_back(make_store_spec(key, *patterns, layout, settings, tokenizer, options));
   }
   return specs;
 }
@@ -50,7 +50,7 @@ std::vector<StoreSpec> make_store_specs(const DataSettings& settings, const Layo
 /// The columns that the job trains on. None if its files are not here to tell.
 Names columns_of_job(const DataSettings& settings, const Layout& layout, const Tokenizer& tokenizer,
                      const CorpusOptions& options) try {
-  for (const StoreSpec& spec : make_store_specs(settings, layout, tokenizer, options.model_limit)) {
+  for (const StoreSpec& spec : make_store_specs(settings, layout, tokenizer, options)) {
     if (Names columns = first_columns(spec, options.heartbeat); !columns.empty()) return columns;
   }
   return {};
@@ -126,10 +126,10 @@ void add_datasets(Corpus& corpus, const Source& source, const CorpusSettings& se
 
 Corpus load_corpus(const CorpusSettings& settings, const Layout& layout, const Tokenizer& tokenizer,
                    const CorpusOptions& options) {
-  Corpus corpus;
+  Corpus corpus{.layout = layout.name};
   std::vector<Source> sources;
   Names chosen;
-  for (StoreSpec& spec : make_store_specs(settings.data, layout, tokenizer, options.model_limit)) {
+  for (StoreSpec& spec : make_store_specs(settings.data, layout, tokenizer, options)) {
     if (chooses_once(layout, settings.data)) spec.chosen_columns = chosen;
     auto [store, reused] = obtain_store(spec, tokenizer, options);
     if (chosen.empty()) chosen = store->summary().columns;
@@ -147,7 +147,7 @@ InputFile load_input_file(const fs::path& input_file, const DataSettings& settin
                           const Layout& layout, const Tokenizer& tokenizer,
                           const CorpusOptions& options) {
   Source source{make_store_spec("input_file", {input_file.string()}, layout, settings, tokenizer,
-                                options.model_limit)};
+                                options)};
   if (chooses_once(layout, settings)) {
     source.spec.chosen_columns = columns_of_job(settings, layout, tokenizer, options);
   }

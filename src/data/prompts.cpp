@@ -2,7 +2,9 @@
 
 #include <spdlog/spdlog.h>
 
+#include "formats/first_record.h"
 #include "formats/record_reader.h"
+#include "records/fields.h"
 #include "io/file_list.h"
 #include "io/input_error.h"
 #include "io/line_reader.h"
@@ -38,6 +40,63 @@ void read_prompt_lines(const TextFile& file, const RecordSink& sink) {
   }
 }
 
+using RowSink = std::function<void(const fs::path&, Record)>;
+
+void read_input_rows(const fs::path& input_file, const DataSettings& settings, const Layout& layout,
+                     const Heartbeat& heartbeat, const RowSink& on_row) {
+  ColumnRequest request(layout, settings.column_names, settings.rules);
+  for (const fs::path& path : expand_paths("input_file", {input_file.string()}, settings.rules)) {
+    const RecordSink sink = [&](Record record) {
+      if (is_blank(record.cells[0])) fail_at(path, record.line, "the prompt is empty");
+      on_row(path, std::move(record));
+    };
+    Notes notes;
+    const TextFile file = identify_text(path, settings.encoding, heartbeat, notes);
+    const FileFormat format = format_of(path);
+    if (format == FileFormat::kText) {
+      read_prompt_lines(file, sink);
+    } else if (format == FileFormat::kCsv || format == FileFormat::kTsv) {
+      read_table(file, request, sink, notes);
+    } else {
+      read_json(file, request, sink, notes);
+    }
+    for (const std::string& note : notes) spdlog::warn("{}: {}", path.string(), note);
+  }
+}
+
+/// The layout of `input_file`, if the column that it would be read by holds messages.
+std::optional<Layout> chat_prompt_layout(const Job& job) {
+  const auto with = [](const std::string& key, const std::string& name) {
+    return Layout{.columns = {{key, name}},
+                  .keeps_every_row = true,
+                  .optional_columns = chat_columns(),
+                  .takes_nested = true};
+  };
+  if (!job.chat.messages_column.empty()) return with("messages_column", job.chat.messages_column);
+  const TextFile file = detect_encoding_from_head(
+      expand_paths("input_file", {job.input_file.string()}, job.data.rules).at(0));
+  if (format_of(file.path) == FileFormat::kText) return std::nullopt;
+  const std::string& given = job.text.prompt_column;
+  for (const std::string& name :
+       given.empty() ? Names{"prompt", "messages", "conversations", "conversation"} : Names{given}) {
+    const Layout layout = with("prompt_column", name);
+    if (const std::optional<Record> record = first_record(file, layout, job.data))
+      return (record->nested & 1U) != 0 ? std::optional(layout) : std::nullopt;
+  }
+  return std::nullopt;
+}
+
+Chat chat_up_to_last_question(const Record& record) {
+  Names names = chat_columns();
+  names.insert(names.begin(), "messages");
+  const Fields fields(record, names);
+  Chat chat = fields.chat(fields.messages("messages", nullptr));
+  while (!chat.messages.empty() && role_of(chat.messages.back()) == "assistant")
+    chat.messages.pop_back();
+  if (chat.messages.empty()) throw InputError("the chat has no turn to answer");
+  return chat;
+}
+
 }  // namespace
 }  // namespace lockstep::data
 
@@ -46,30 +105,28 @@ namespace lockstep {
 std::vector<std::string> read_prompts(const fs::path& input_file, const DataSettings& settings,
                                       const std::string& prompt_column,
                                       const Heartbeat& heartbeat) {
-  using data::FileFormat;
-  const data::Layout layout = data::prompt_layout(prompt_column);
-  data::ColumnRequest request(layout, settings.column_names, settings.rules);
   std::vector<std::string> prompts;
-  for (const fs::path& path :
-       data::expand_paths("input_file", {input_file.string()}, settings.rules)) {
-    const data::RecordSink sink = [&](data::Record record) {
-      if (data::is_blank(record.cells[0])) data::fail_at(path, record.line, "the prompt is empty");
-      prompts.push_back(std::move(record.cells[0]));
-    };
-    data::Notes notes;
-    const data::TextFile file = data::identify_text(path, settings.encoding, heartbeat, notes);
-    const FileFormat format = data::format_of(path);
-    if (format == FileFormat::kText) {
-      data::read_prompt_lines(file, sink);
-    } else if (format == FileFormat::kCsv || format == FileFormat::kTsv) {
-      data::read_table(file, request, sink, notes);
-    } else {
-      data::read_json(file, request, sink, notes);
-    }
-    for (const std::string& note : notes) spdlog::warn("{}: {}", path.string(), note);
-  }
+  data::read_input_rows(input_file, settings, data::prompt_layout(prompt_column), heartbeat,
+                        [&](const fs::path& /*file*/, data::Record record) {
+                          prompts.push_back(std::move(record.cells[0]));
+                        });
   if (prompts.empty()) throw InputError("input_file: {} has no prompts", input_file.string());
   return prompts;
+}
+
+std::vector<Chat> read_chat_prompts(const Job& job, const Heartbeat& heartbeat) {
+  const std::optional<data::Layout> layout = data::chat_prompt_layout(job);
+  std::vector<Chat> chats;
+  if (!layout) return chats;
+  data::read_input_rows(job.input_file, job.data, *layout, heartbeat,
+                        [&](const fs::path& file, const data::Record& record) {
+                          try {
+                            chats.push_back(data::chat_up_to_last_question(record));
+                          } catch (const InputError& error) {
+                            data::fail_at(file, record.line, "{}", error.what());
+                          }
+                        });
+  return chats;
 }
 
 }  // namespace lockstep

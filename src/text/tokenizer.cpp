@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "files/chat_templates.h"
 #include "files/definition.h"
 #include "files/qwen2_steps.h"
 #include "lockstep/base/error.h"
@@ -18,6 +19,10 @@ namespace {
 std::string key_of(TokenRole role) {
   if (role == TokenRole::kBos) return "bos_token";
   return role == TokenRole::kEos ? "eos_token" : "pad_token";
+}
+
+AddedTokenInfo info_of(const text::AddedToken& token) {
+  return {token.id, token.content, token.special, !token.normalized && !token.single_word};
 }
 
 }  // namespace
@@ -171,6 +176,33 @@ void Tokenizer::fit_to_model_type(std::string_view model_type) {
     parts_ = std::make_unique<Parts>(std::move(parts_->definition));
   }
 }
+
+std::map<std::string, std::string> Tokenizer::chat_templates() const {
+  return text::named_templates(parts_->definition.chat_template);
+}
+
+void Tokenizer::set_chat_templates(const std::map<std::string, std::string>& templates) {
+  parts_->definition.chat_template = text::template_spec(templates, "chat_template");
+}
+
+const std::map<std::string, std::string>& Tokenizer::named_tokens() const {
+  return parts_->definition.named_tokens;
+}
+
+std::optional<AddedTokenInfo> Tokenizer::added_token(TokenId id) const {
+  const auto& tokens = parts_->definition.added_tokens.by_id();
+  const auto found = tokens.find(id);
+  return found != tokens.end() ? std::optional(info_of(found->second)) : std::nullopt;
+}
+
+std::vector<AddedTokenInfo> Tokenizer::added_tokens_in(std::string_view text) const {
+  std::vector<AddedTokenInfo> found;
+  parts_->splitter.find_added_tokens(
+      text, [&](const text::AddedToken& token) { found.push_back(info_of(token)); });
+  return found;
+}
+
+const std::string& Tokenizer::spelling(TokenId id) const { return parts_->definition.text_of(id); }
 
 bool Tokenizer::passes_type_ids() const { return parts_->definition.passes_type_ids; }
 

@@ -12,6 +12,8 @@
 
 namespace lockstep {
 
+class ChatTemplate;
+
 /// What the model and the process contribute to reading the data.
 struct CorpusOptions {
   /// The most tokens that the model takes in one sequence.
@@ -23,6 +25,8 @@ struct CorpusOptions {
   std::filesystem::path cache_dir;
   int threads = 1;
   Heartbeat heartbeat = no_heartbeat;
+  /// Set if the records go through it.
+  std::shared_ptr<const ChatTemplate> chat_template;
 };
 
 /// What was read for one key, such as `train_file`.
@@ -49,6 +53,8 @@ struct Corpus {
   bool reused_cache = false;
   /// By key, like `fingerprints`.
   std::map<std::string, FilesRead> read;
+  /// What the records are taken for, such as "chats".
+  std::string layout;
 };
 
 /// Tokenizes the job's files, or maps the stores of an earlier run, and applies the split and the

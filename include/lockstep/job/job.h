@@ -52,6 +52,7 @@ struct ModelSettings {
   std::vector<std::string> additional_special_tokens;
   std::string token;  // For the Hub. It is never printed or saved.
   bool trust_remote_code = false;
+  std::string chat_template;
 };
 
 struct LoraSettings {
@@ -97,6 +98,22 @@ struct PairSettings {
   std::optional<std::int64_t> num_labels;  // Unset: an existing cross-encoder's, else 1.
   std::optional<PairLoss> loss;
   std::string group_column;
+};
+
+struct ChatSettings {
+  std::string messages_column;
+  std::string chat_template_kwargs;  // A JSON object.
+  bool assistant_only_loss = true;
+  std::optional<bool> chat;
+};
+
+enum class PreferenceLoss { kSigmoid, kHinge, kIpo };
+
+struct PreferenceSettings {
+  std::string chosen_column;
+  std::string rejected_column;
+  double beta = 0.1;
+  std::optional<PreferenceLoss> loss;  // Shares the key `loss` with PairSettings.
 };
 
 struct BatchSettings {
@@ -193,7 +210,7 @@ struct GenerationSettings {
   double top_p = 1;
 };
 
-/// For `train plan`.
+/// For `train plan` and `train preview`.
 struct PlanSettings {
   std::string gpus;
   bool as_json = false;
@@ -216,6 +233,8 @@ struct Job {
   std::filesystem::path input_file;  // For `train score`, `generate` and `tokenize`.
   std::string other_task;  // The name of a task that has no TaskKind. If set, it replaces `task`.
   PlanSettings plan;
+  ChatSettings chat;
+  PreferenceSettings preferences;
 };
 
 }  // namespace lockstep

@@ -37,6 +37,16 @@ struct JoinedEncoding {
   std::int32_t first_size = 0;
 };
 
+/// A token that is matched in the text before the rest is split.
+struct AddedTokenInfo {
+  TokenId id = 0;
+  /// Valid until the tokenizer changes.
+  std::string_view content;
+  bool special = false;
+  /// Whether it is matched whatever surrounds it, so that encoding can start again from it.
+  bool restarts = false;
+};
+
 /// A Hugging Face tokenizer. Text is UTF-8. Const members may run on many threads at once.
 class Tokenizer {
  public:
@@ -101,6 +111,18 @@ class Tokenizer {
   /// Takes on the steps that `AutoTokenizer` imposes beside a model of this type, whatever the
   /// tokenizer's files say. Only `qwen2` has any. Call it after adding tokens.
   void fit_to_model_type(std::string_view model_type);
+
+  /// By name. The usual one is `default`.
+  [[nodiscard]] std::map<std::string, std::string> chat_templates() const;
+  void set_chat_templates(const std::map<std::string, std::string>& templates);
+  /// From a key such as `bos_token` to that token's text.
+  [[nodiscard]] const std::map<std::string, std::string>& named_tokens() const;
+  /// Empty for a token of the vocabulary alone.
+  [[nodiscard]] std::optional<AddedTokenInfo> added_token(TokenId id) const;
+  /// Those that are written in the text, in no particular order.
+  [[nodiscard]] std::vector<AddedTokenInfo> added_tokens_in(std::string_view text) const;
+  /// As the vocabulary spells it.
+  [[nodiscard]] const std::string& spelling(TokenId id) const;
 
  private:
   struct Parts;

@@ -104,6 +104,12 @@ FoundColumns ColumnRequest::find(const Names& names, Guess guess) const {
   return found;
 }
 
+FoundColumns ColumnRequest::find_optional(const Names& names) const {
+  FoundColumns found;
+  for (const std::string& name : layout_->optional_columns) found.push_back(find_column(names, name));
+  return found;
+}
+
 std::optional<Positions> ColumnRequest::match(const Names& names, Guess guess) const {
   Positions positions;
   for (const auto& position : find(names, guess)) {

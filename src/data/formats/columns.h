@@ -48,6 +48,9 @@ class ColumnRequest {
   /// The number of cells in a record.
   [[nodiscard]] std::size_t size() const { return layout_->columns.size(); }
   [[nodiscard]] bool keeps_every_row() const { return layout_->keeps_every_row; }
+  [[nodiscard]] bool takes_nested() const { return layout_->takes_nested; }
+  /// Where each of the layout's optional columns is among `names`.
+  [[nodiscard]] FoundColumns find_optional(const Names& names) const;
   [[nodiscard]] DataRules rules() const { return rules_; }
   /// The key that names the first column.
   [[nodiscard]] const std::string& key() const { return layout_->columns[0].key; }

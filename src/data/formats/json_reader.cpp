@@ -35,7 +35,7 @@ class RecordParser {
     const Positions positions = root.is_object() ? match_object(root) : match_by_position(root);
     Record record{.line = line};
     for (const std::size_t position : positions) {
-      record.cells.push_back(cell(values_[position]));
+      add_cell(record, values_[position]);
       if (const auto word = python.replaced.find(position); word != python.replaced.end()) {
         fail_at(
             path_, line_,
@@ -43,6 +43,15 @@ class RecordParser {
             "null for a missing value",
             word->second,
             root.is_object() ? " in the column " + excerpt(matched_[record.cells.size() - 1]) : "");
+      }
+    }
+    if (!root.is_object()) optional_ = request_->find_optional(last_names_ = {});
+    for (const auto& position : optional_) {
+      // pandas writes NaN for a value that a row lacks.
+      if (position && !python.replaced.contains(*position)) {
+        add_cell(record, values_[*position]);
+      } else {
+        record.cells.emplace_back();
       }
     }
     return record;
@@ -79,7 +88,7 @@ class RecordParser {
       return value.at_pointer(pointer).error() == simdjson::SUCCESS;
     };
     if (has("/0/role") || has("/0/from")) {
-      return "write each conversation as one text, or as a prompt and a response";
+      return "for chats, name this column in messages_column";
     }
     if (value.is_array()) return "join the list into one text, or give each item its own record";
     if (has("/0"))
@@ -94,6 +103,7 @@ class RecordParser {
       names.emplace_back(key);
       add_value(value);
     }
+    if (names != last_names_) optional_ = request_->find_optional(last_names_ = names);
     if (matched_.empty()) {
       const auto positions = request_->match(names, Guess::kYes);
       if (!positions) fail_at(path_, line_, "{}", request_->explain(names));
@@ -140,11 +150,16 @@ class RecordParser {
     if (std::string_view text; value.get(text) == simdjson::SUCCESS) return std::string(text);
     if (value.is_null()) return {};
     std::string json = simdjson::minify(value);
-    if (value.is_array() || value.is_object()) {
+    if ((value.is_array() || value.is_object()) && !request_->takes_nested()) {
       fail_at(path_, line_, "a text or a number is needed in place of {}; {}", excerpt(json),
               advice_on(value));
     }
     return json;
+  }
+
+  void add_cell(Record& record, dom::element value) const {
+    if (value.is_array() || value.is_object()) record.nested |= 1U << record.cells.size();
+    record.cells.push_back(cell(value));
   }
 
   fs::path path_;
@@ -152,7 +167,8 @@ class RecordParser {
   Notes* notes_;
   dom::parser parser_;
   std::vector<dom::element> values_;
-  Names matched_;
+  Names matched_, last_names_;
+  FoundColumns optional_;
   std::int64_t line_ = 0;
 };
 
@@ -170,7 +186,9 @@ Names decode_keys(const Names& written) {
 bool wraps_records(const JsonOutline& outline, const ColumnRequest& request) {
   if (outline.lists.empty()) return false;
   if (request.rules() == DataRules::kVersion1) return true;  // It took any list for the records.
-  return !request.match(decode_keys(outline.scalars), Guess::kNo);
+  Names own = outline.scalars;
+  if (request.takes_nested()) own.insert(own.end(), outline.lists.begin(), outline.lists.end());
+  return !request.match(decode_keys(own), Guess::kNo);
 }
 
 }  // namespace

@@ -108,6 +108,8 @@ void read_table(const TextFile& file, ColumnRequest& request, const RecordSink& 
                             ? header_from_row(file.path, row, request, notes)
                             : header_from_job(file.path, row, request, notes);
   const Names header_cells = header.in_file ? row.cells : Names();
+  const FoundColumns optional =
+      request.find_optional(request.column_names().empty() ? header_cells : request.column_names());
   if (header.in_file && !rows.next(row)) return;
   bool repeated = false;
   do {
@@ -121,6 +123,8 @@ void read_table(const TextFile& file, ColumnRequest& request, const RecordSink& 
     check_width(file.path, row, header, dialect.separator);
     Record record{.line = row.line, .decimal_commas = dialect.separator == ';'};
     for (const std::size_t position : header.positions) record.cells.push_back(row.cells[position]);
+    for (const auto& position : optional)
+      record.cells.push_back(position.value_or(SIZE_MAX) < row.cells.size() ? row.cells[*position] : "");
     sink(std::move(record));
   } while (rows.next(row));
 }

@@ -22,7 +22,7 @@ constexpr std::size_t kBatchBytes = std::size_t{1} << 17U;
 constexpr std::size_t kLookaheadBytes = std::size_t{1} << 12U;
 constexpr std::size_t kMaxLabelNames = 10'000;
 
-struct Skips {
+struct Tally {
   std::int64_t first_line = 0;
   std::int64_t count = 0;
 };
@@ -51,10 +51,10 @@ class StoreBuilder {
   StoreSummary finish() {
     if (!text_.empty()) submit_text(text_);
     pipeline_.drain();
-    for (const auto& [where, skips] : skips_) {
+    for (const auto& [where, tally] : noted_) {
       summary_.notes.emplace_back(
-          where.first, fmt::format("{} record(s), the first on line {}, are skipped because {}",
-                                   skips.count, skips.first_line, where.second));
+          where.first, fmt::format("{} record(s), the first on line {}, {}",
+                                   tally.count, tally.first_line, where.second));
     }
     summary_.columns = request_.chosen();
     return std::move(summary_);
@@ -132,8 +132,8 @@ class StoreBuilder {
     if (const auto start = spec_.block_start()) start_blocks(batch.rows.tokens, *start);
     writer_.append(std::move(batch.rows));
     summary_.skipped += batch.skipped;
-    for (const auto& [file, line, reason] : batch.skips_to_report) {
-      ++skips_.try_emplace({file, reason}, Skips{.first_line = line}).first->second.count;
+    for (const auto& [file, line, note] : batch.noted) {
+      ++noted_.try_emplace({file, note}, Tally{.first_line = line}).first->second.count;
     }
   }
 
@@ -166,7 +166,7 @@ class StoreBuilder {
   ColumnRequest request_;
   StoreSummary summary_;
   std::map<std::string, std::size_t> label_indices_;
-  std::map<std::pair<std::uint32_t, std::string>, Skips> skips_;  // By file and reason.
+  std::map<std::pair<std::uint32_t, std::string>, Tally> noted_;  // By file and note.
   std::int64_t stream_length_ = 0;
   std::string text_;        // Of a stream: read, but not yet submitted.
   BatchPipeline pipeline_;  // Last, so that its workers stop first.

@@ -48,7 +48,7 @@ Reading reading_of(const fs::path& path, const StoreSpec& spec) {
 
 StoreSpec make_store_spec(const std::string& key, const std::vector<std::string>& patterns,
                           const Layout& layout, const DataSettings& settings,
-                          const Tokenizer& tokenizer, std::int64_t model_limit) {
+                          const Tokenizer& tokenizer, const CorpusOptions& options) {
   StoreSpec spec{.key = key,
                  .encoding = settings.encoding,
                  .column_names = settings.column_names,
@@ -65,9 +65,10 @@ StoreSpec make_store_spec(const std::string& key, const std::vector<std::string>
     }
   }
   constexpr std::int64_t kLongest = std::numeric_limits<std::int32_t>::max();
+  const std::int64_t model_limit = options.model_limit;
   spec.encoder =
       layout.make_encoder({&tokenizer, model_limit > 0 ? std::min(model_limit, kLongest) : kLongest,
-                           spec.is_stream(), settings.rules});
+                           spec.is_stream(), settings.rules, options.chat_template});
   return spec;
 }
 

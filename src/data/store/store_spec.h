@@ -6,6 +6,7 @@
 
 #include "lockstep/base/files.h"
 #include "lockstep/data/corpus.h"
+#include "lockstep/data/corpus.h"
 #include "lockstep/data/detail/layout.h"
 
 namespace lockstep::data {
@@ -42,7 +43,7 @@ struct StoreSpec {
 /// Finds the files and makes the layout's encoder.
 StoreSpec make_store_spec(const std::string& key, const std::vector<std::string>& patterns,
                           const Layout& layout, const DataSettings& settings,
-                          const Tokenizer& tokenizer, std::int64_t model_limit);
+                          const Tokenizer& tokenizer, const CorpusOptions& options);
 
 void hash_files(StoreSpec& spec, const Heartbeat& heartbeat);
 

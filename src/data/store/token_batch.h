@@ -10,11 +10,12 @@
 
 namespace lockstep::data {
 
-/// A skipped record that deserves a warning.
-struct SkippedRecord {
+/// A record that deserves a warning.
+struct NotedRecord {
   std::uint32_t file = 0;
   std::int64_t line = 0;
-  std::string reason;
+  /// Completes "N records".
+  std::string note;
 };
 
 /// The tokens of a piece of text, or of some records.
@@ -23,7 +24,7 @@ struct TokenBatch {
   /// For each entry, its label when that is not a number.
   std::vector<std::string> label_names;
   std::int64_t skipped = 0;
-  std::vector<SkippedRecord> skips_to_report;
+  std::vector<NotedRecord> noted;
 };
 
 /// Encodes records of the spec's file number `file`. Safe to call from many threads.

@@ -78,6 +78,7 @@ bool asks_for_default(const Setting& setting, const Field& field) {
 /// The values for the field, or nullopt if the setting asks for the default.
 std::optional<Words> words_for(const Setting& setting, const Field& field,
                                const Environment& environment) {
+  if (field.content == Content::kJson && !setting.json.empty()) return Words{setting.json};
   // Tools that save Trainer's arguments may write an empty mapping as `[]`.
   if (field.content == Content::kMapping && setting.shape == Shape::kList && setting.words.empty())
     return std::nullopt;

@@ -19,6 +19,8 @@ struct Setting {
   Shape shape = Shape::kScalar;
   /// "job.yaml:7: ", or nothing for a flag. Messages start with it.
   std::string origin;
+  /// A nested mapping, with its values' types.
+  std::string json;
 
   [[nodiscard]] bool is_flag() const { return origin.empty(); }
   /// The key as messages name it: "job.yaml:7: seed" or "--seed".

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cctype>
 
+#include <nlohmann/json.hpp>
+
 #include "job_text.h"
 #include "lockstep/base/error.h"
 #include "lockstep/base/files.h"
@@ -58,6 +60,35 @@ std::optional<Mapping> entries_of(const YAML::Node& node) {
   return entries;
 }
 
+/// Plain scalars get the types that PyYAML gives them.
+nlohmann::ordered_json json_of(const YAML::Node& node, std::size_t& room) {
+  using Json = nlohmann::ordered_json;
+  // Aliases can make a small file huge, or endless.
+  if (room == 0) throw YAML::ParserException(node.Mark(), "the mapping is too large");
+  --room;
+  if (node.IsNull()) return nullptr;
+  if (node.IsScalar()) {
+    if (node.Tag() != "?") return node.Scalar();
+    if (bool flag = false; node.Scalar().size() > 1 && YAML::convert<bool>::decode(node, flag))
+      return flag;
+    const Json number = Json::parse(node.Scalar(), nullptr, /*allow_exceptions=*/false);
+    return number.is_number() ? number : Json(node.Scalar());
+  }
+  Json json = node.IsMap() ? Json::object() : Json::array();
+  for (const auto& entry : node) {
+    if (node.IsMap()) json[entry.first.Scalar()] = json_of(entry.second, room);
+    if (!node.IsMap()) json.push_back(json_of(entry, room));
+  }
+  return json;
+}
+
+std::optional<std::string> mapping_as_json(const YAML::Node& node) try {
+  std::size_t room = 2000;
+  return node.IsMap() ? std::optional(json_of(node, room).dump()) : std::nullopt;
+} catch (const std::exception&) {
+  return std::nullopt;
+}
+
 Setting setting_of(const fs::path& path, const YAML::Node& key, const YAML::Node& value) {
   Setting setting{.name = key.Scalar(), .origin = origin_of(path, key.Mark())};
   if (value.IsScalar()) {
@@ -68,6 +99,7 @@ Setting setting_of(const fs::path& path, const YAML::Node& key, const YAML::Node
   } else if (value.size() > 0) {
     setting.shape = Setting::Shape::kNested;
     if (const auto entries = entries_of(value)) setting.words = {yaml_mapping(*entries)};
+    setting.json = mapping_as_json(value).value_or("");
   }
   return setting;
 }
@@ -147,6 +179,13 @@ std::optional<Mapping> parse_yaml_mapping(const std::string& text) {
   } catch (const YAML::Exception&) {
     return std::nullopt;
   }
+}
+
+std::optional<std::string> yaml_mapping_as_json(const std::string& text) try {
+  const std::vector<YAML::Node> documents = load_documents(text);
+  return documents.size() == 1 ? mapping_as_json(documents.front()) : std::nullopt;
+} catch (const YAML::Exception&) {
+  return std::nullopt;
 }
 
 std::string yaml_mapping(const Mapping& entries) {

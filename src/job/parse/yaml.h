@@ -29,5 +29,7 @@ using Mapping = std::map<std::string, std::string>;
 /// Reads `{a: 1, b: x}`, which covers JSON objects too. Empty for any other text.
 std::optional<Mapping> parse_yaml_mapping(const std::string& text);
 std::string yaml_mapping(const Mapping& entries);
+/// Empty unless the text is one mapping.
+std::optional<std::string> yaml_mapping_as_json(const std::string& text);
 
 }  // namespace lockstep

@@ -21,6 +21,10 @@ bool selects_tokenizer(std::string_view key) {
                          "cache_dir", "encoding", "ddp_timeout"});
 }
 
+bool steers_template(std::string_view key) {
+  return is_one_of(key, {"chat", "chat_template", "chat_template_kwargs", "messages_column"});
+}
+
 bool selects_devices(std::string_view key) {
   return is_one_of(key, {"devices", "threads", "bf16", "fp16", "tf32", "ddp_timeout"});
 }
@@ -40,12 +44,13 @@ bool reads_held_out_data(std::string_view key) {
   return is_one_of(key, {"train_file", "validation_file", "test_file",
                          "validation_split_percentage", "shuffle_split", "max_eval_samples", "seed",
                          "text_column", "line_by_line", "block_size", "prompt_column",
-                         "response_column", "label_range", "loss"});
+                         "response_column", "label_range", "loss", "assistant_only_loss",
+                         "chosen_column", "rejected_column", "beta"});
 }
 
 bool steers_generation(std::string_view key) {
   return is_one_of(key, {"prompt", "input_file", "prompt_column", "max_new_tokens", "do_sample",
-                         "temperature", "top_k", "top_p", "seed"});
+                         "temperature", "top_k", "top_p", "seed", "per_device_eval_batch_size"});
 }
 // clang-format on
 
@@ -53,6 +58,7 @@ std::string_view inputs_of(Command command) {
   switch (command) {
     case Command::kTrain:
     case Command::kPlan:
+    case Command::kPreview:
       return "train_file and sample_prompts";
     case Command::kEval:
       return "validation_file and test_file";
@@ -73,7 +79,7 @@ bool is_training_input(std::string_view key) {
 
 std::string_view command_name(Command command) {
   constexpr auto kNames = std::to_array<std::string_view>(
-      {"train", "eval", "score", "generate", "tokenize", "doctor", "help", "version", "plan"});
+      {"train", "eval", "score", "generate", "tokenize", "doctor", "help", "version", "plan", "preview"});
   return kNames.at(static_cast<std::size_t>(command));
 }
 
@@ -83,12 +89,14 @@ bool reads_key(Command command, std::string_view key) {
       return !is_one_of(key, {"input_file", "prompt", "gpus", "as_json"});
     case Command::kPlan:
       return !is_one_of(key, {"input_file", "prompt"});
+    case Command::kPreview:
+      return !is_one_of(key, {"input_file", "prompt", "gpus"});
     case Command::kEval:
-      return runs_a_model(key) || reads_pairs(key) || reads_held_out_data(key);
+      return runs_a_model(key) || reads_pairs(key) || reads_held_out_data(key) || steers_template(key);
     case Command::kScore:
       return runs_a_model(key) || reads_pairs(key) || key == "input_file";
     case Command::kGenerate:
-      return runs_a_model(key) || steers_generation(key);
+      return runs_a_model(key) || steers_generation(key) || steers_template(key);
     case Command::kTokenize:
       return selects_tokenizer(key) || is_one_of(key, {"input_file", "max_length"});
     case Command::kDoctor:
@@ -111,7 +119,9 @@ std::string check_ignored_flags(const CommandLine& invocation) {
                             return reads_key(Command::kTrain, key) && !is_training_input(key);
                           });
   for (const std::string& key : ignored) {
-    if (key == "gpus" || key == "as_json")
+    if (key == "as_json")
+      throw InputError("--as_json is for `train plan` and `train preview`, not for {}", name);
+    if (key == "gpus")
       throw InputError("--{} is for `train plan`; {} runs on the ranks that you start", key, name);
     if (!reads_key(Command::kTrain, key) || (is_training_input(key) && !reuses_job))
       throw InputError("--{} would not be read: {} takes {}", key, name, inputs_of(command));

@@ -188,6 +188,33 @@ Field mapping(std::map<std::string, std::string>& member) {
   return {Content::kMapping, "a mapping, such as {min_lr: 1e-6}", set, get};
 }
 
+Field json_object(std::string& member) {
+  const auto set = [&member](const Words& words) {
+    const auto json = means_unset(words.front()) ? "{}" : yaml_mapping_as_json(words.front());
+    member = json == "{}" ? "" : json.value_or("");
+    return json.has_value();
+  };
+  const auto get = [&member] { return member.empty() ? Words() : Words{member}; };
+  return {Content::kJson, "a mapping, such as {enable_thinking: false}", set, get};
+}
+
+Field loss(std::optional<PairLoss>& pairs, std::optional<PreferenceLoss>& preferences) {
+  std::vector<Spellings> options = {{"bce"}, {"mse"}, {"cross_entropy"}};
+  const std::size_t pair_losses = options.size();
+  options.insert(options.end(), {{"sigmoid"}, {"hinge"}, {"ipo"}});
+  const auto set = [&, pair_losses](std::size_t index) {
+    pairs.reset();
+    preferences.reset();
+    if (index < pair_losses) pairs = static_cast<PairLoss>(index);
+    if (index >= pair_losses) preferences = static_cast<PreferenceLoss>(index - pair_losses);
+  };
+  const auto get = [&, pair_losses]() -> std::optional<std::size_t> {
+    if (preferences) return pair_losses + static_cast<std::size_t>(*preferences);
+    return pairs ? std::optional(static_cast<std::size_t>(*pairs)) : std::nullopt;
+  };
+  return choice(std::move(options), set, get);
+}
+
 Field interval(std::vector<double>& member) {
   const auto set = [&member](const Words& words) {
     if (words.size() != 2) return false;

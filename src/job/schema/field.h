@@ -23,6 +23,7 @@ enum class Content {
   kToken,    // Brackets belong to it, as in `[SEP]`.
   kProse,    // Commas and quotes belong to it too.
   kMapping,  // One word, such as `{a: 1}`; a job file may nest it.
+  kJson,     // The same, but its values keep their types and may nest.
   kSecret,   // No message may quote it.
 };
 
@@ -62,6 +63,10 @@ Field list(Words& member, Content content = Content::kName);
 /// Reads as unset, so that nothing can print or save it.
 Field secret(std::string& member);
 Field mapping(std::map<std::string, std::string>& member);
+/// A YAML mapping of any values, kept as JSON.
+Field json_object(std::string& member);
+/// Sets the one whose losses have that name.
+Field loss(std::optional<PairLoss>& pairs, std::optional<PreferenceLoss>& preferences);
 Field interval(std::vector<double>& member);
 Field devices(Words& member);
 /// Bytes, or transformers' `5GB` and `500MiB`.

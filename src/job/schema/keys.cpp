@@ -150,7 +150,35 @@ std::vector<Key> text_keys(TextSettings& s) {
   };
 }
 
-std::vector<Key> pair_keys(PairSettings& s) {
+std::vector<Key> chat_keys(ChatSettings& s, std::string& chat_template) {
+  return {
+    {"messages_column", text(s.messages_column), kResult,
+     "The column with a chat's messages.", "`messages` or `conversations`"},
+    {"chat_template", text(chat_template, kPath), kResult,
+     "A Jinja file, or a folder or Hub name whose template to take. It is saved with the model.",
+     "the tokenizer's", {"chat_template_path"}},
+    {"chat_template_kwargs", json_object(s.chat_template_kwargs), kResult,
+     "Variables for the template, such as `{enable_thinking: false}`."},
+    {"assistant_only_loss", toggle(s.assistant_only_loss), kResult,
+     "Train a chat's assistant turns as they are served. If false, train its whole text."},
+    {"chat", toggle(s.chat), kResult,
+     "Put plain prompts and responses through the template, as one turn each.",
+     "true for Alpaca's columns if there is a template"},
+  };
+}
+
+std::vector<Key> preference_keys(PreferenceSettings& s) {
+  return {
+    {"chosen_column", text(s.chosen_column), kResult, "The column with the better answer.",
+     "`chosen`"},
+    {"rejected_column", text(s.rejected_column), kResult, "The column with the worse answer.",
+     "`rejected`"},
+    {"beta", number(s.beta, kPositive), kResult,
+     "DPO's beta. A higher one keeps the model closer to the one that it started as."},
+  };
+}
+
+std::vector<Key> pair_keys(PairSettings& s, PreferenceSettings& preferences) {
   return {
     {"pair_columns", list(s.pair_columns), kResult, "The two columns with the texts."},
     {"label_column", text(s.label_column), kResult, "The column with the score or class."},
@@ -158,8 +186,9 @@ std::vector<Key> pair_keys(PairSettings& s) {
      "The lowest and highest label, which are rescaled to 0 and 1."},
     {"num_labels", whole(s.num_labels, kPositive), kResult,
      "1 for a score, else the number of classes.", "an existing cross-encoder's, else 1"},
-    {"loss", choice<PairLoss>(s.loss, {{"bce"}, {"mse"}, {"cross_entropy"}}), kResult,
-     "The cross-encoder's loss function.", "`bce` for one label, else `cross_entropy`"},
+    {"loss", loss(s.loss, preferences.loss), kResult,
+     "The loss function. `sigmoid`, `hinge` and `ipo` are for `task: dpo`.",
+     "`bce` for one label, else `cross_entropy`; `sigmoid` for DPO", {"loss_type"}},
     {"group_column", text(s.group_column), kResult,
      "The column that groups pairs by query, for ranking metrics. The validation split keeps each "
      "group together."},
@@ -357,7 +386,7 @@ std::vector<Key> inference_keys(std::filesystem::path& input_file, GenerationSet
 std::vector<Key> plan_keys(PlanSettings& s) {
   return {
     {"gpus", gpus(s.gpus), kOneRun, "The GPUs that `train plan` plans for.", "this machine's"},
-    {"as_json", toggle(s.as_json), kOneRun, "Make `train plan` print one JSON object."},
+    {"as_json", toggle(s.as_json), kOneRun, "Make `train plan` and `train preview` print JSON."},
   };
 }
 
@@ -371,7 +400,9 @@ std::vector<KeyGroup> key_groups(Job& job, TaskList tasks) {
       {"LoRA", lora_keys(job.lora)},
       {"Data", data_keys(job.data)},
       {"Text", text_keys(job.text)},
-      {"Pairs", pair_keys(job.pairs)},
+      {"Chats", chat_keys(job.chat, job.model.chat_template)},
+      {"Preferences", preference_keys(job.preferences)},
+      {"Pairs", pair_keys(job.pairs, job.preferences)},
       {"Batch", batch_keys(job.batch)},
       {"Schedule", schedule_keys(job.schedule)},
       {"Optimizer", optimizer_keys(job.optimizer)},

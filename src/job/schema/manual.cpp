@@ -24,6 +24,9 @@ constexpr auto kUsages = std::to_array<Usage>({
     {Command::kPlan,
      R"(  train plan job.yaml [--gpus 8xH100] [--as_json]  estimate the memory and time on those GPUs
 )"},
+    {Command::kPreview,
+     R"(  train preview job.yaml [--as_json]               show the first examples as the model sees them
+)"},
     {Command::kEval, R"(  train eval [job.yaml] --model_name_or_path M --validation_file F
                                                    print metrics as one JSON object
 )"},

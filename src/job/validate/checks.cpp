@@ -13,8 +13,11 @@ void require(bool condition, std::string_view message) {
 
 void check_columns(const Job& job, Command command) {
   const TextSettings& text = job.text;
+  const bool answers_otherwise = command == Command::kGenerate || task_name(job) == "dpo";
+  require(job.chat.messages_column.empty() || (text.text_column.empty() && text.response_column.empty()),
+          "set only one of messages_column, text_column and prompt_column with response_column");
   require(
-      text.prompt_column.empty() == text.response_column.empty() || command == Command::kGenerate,
+      text.prompt_column.empty() == text.response_column.empty() || answers_otherwise,
       "prompt_column and response_column go together; set both, or text_column alone");
   if (!text.response_column.empty() && !text.prompt_column.empty()) {
     require(text.text_column.empty(), "set either text_column or prompt_column, not both");
@@ -48,6 +51,9 @@ void check_contradictions(const Job& job, Command command) {
           "gradient_accumulation_steps");
   require(job.hardware.shard_model != true || job.optimizer.shard_optimizer,
           "shard_model shards the optimizer state too; remove `shard_optimizer: false`");
+  require(!job.preferences.loss || task_name(job) == "dpo" || command == Command::kGenerate,
+          "the losses sigmoid, hinge and ipo are for `task: dpo`");
+  require(!job.pairs.loss || task_name(job) != "dpo", "loss: DPO's are sigmoid, hinge and ipo");
   check_columns(job, command);
   check_labels(job.pairs);
 }
@@ -134,6 +140,9 @@ void check_job(const Invocation& invocation, TaskList tasks) {
     case Command::kTrain:
       check_training(job, tasks);
       break;
+    case Command::kPreview:
+      require(!job.data.train_file.empty(), "`train preview` needs train_file");
+      [[fallthrough]];
     case Command::kPlan:
       check_training_model(job.model);
       check_lora(job);

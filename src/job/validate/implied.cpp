@@ -24,7 +24,8 @@ void derive_model(Invocation& invocation) {
     return;
   }
   drop(invocation, "model_type", model.model_type, "model_name_or_path");
-  if (invocation.command == Command::kTrain || invocation.command == Command::kPlan) return;
+  const Command command = invocation.command;
+  if (command == Command::kTrain || command == Command::kPlan || command == Command::kPreview) return;
   const std::string& output_dir = invocation.job.output.output_dir;
   if (std::error_code missing;
       !output_dir.empty() &&
@@ -39,8 +40,10 @@ void derive_model(Invocation& invocation) {
   drop(invocation, "config_overrides", model.config_overrides, "model_name_or_path");
 }
 
-void derive_schedule(Invocation& invocation) {
+void derive_schedule(Invocation& invocation, const TaskRules& task) {
   ScheduleSettings& schedule = invocation.job.schedule;
+  if (const auto rate = task.learning_rate; rate && !invocation.given.contains("learning_rate"))
+    schedule.learning_rate = *rate;
   if (schedule.max_steps.value_or(1) <= 0) {
     schedule.max_steps.reset();
     invocation.given.erase("max_steps");
@@ -146,7 +149,7 @@ void derive_implied_keys(CommandLine& invocation, TaskList tasks) {
   invocation.job.lora.alpha_given = invocation.given.contains("lora_alpha");
   invocation.job.lora.dropout_given = invocation.given.contains("lora_dropout");
   invocation.job.hardware.checkpointing_given = invocation.given.contains("gradient_checkpointing");
-  derive_schedule(invocation);
+  derive_schedule(invocation, *std::ranges::find(tasks, task_name(invocation.job), &TaskRules::name));
   derive_intervals(invocation);
   derive_sampling(invocation);
   derive_generation_input(invocation);

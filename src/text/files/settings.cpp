@@ -9,6 +9,7 @@
 #include <set>
 
 #include "../unicode/unicode.h"
+#include "chat_templates.h"
 #include "file_limits.h"
 #include "lockstep/base/files.h"
 #include "model_files.h"
@@ -54,26 +55,6 @@ constexpr auto kFamilies = std::to_array<FamilyName>({
 
 Spec read_if_present(const fs::path& path) {
   return fs::exists(path) ? Spec::parse(read_text(path, kMaxSettingsBytes), path.string()) : Spec();
-}
-
-/// Reads the chat template files, which override `chat_template` in `tokenizer_config.json`, and
-/// returns them in that key's format.
-Spec read_chat_template(const fs::path& folder, const Spec& config) {
-  std::map<std::string, fs::path> files;
-  if (const fs::path file = folder / "chat_template.jinja"; fs::exists(file))
-    files["default"] = file;
-  if (const fs::path more = folder / "additional_chat_templates"; fs::is_directory(more)) {
-    for (const fs::path& file : fs::directory_iterator(more)) {
-      if (file.extension() == ".jinja" && is_utf8(file.stem().string())) files[file.stem()] = file;
-    }
-  }
-  if (files.empty()) return config["chat_template"];
-  nlohmann::json list;
-  for (const auto& [name, file] : files) {
-    list.push_back({{"name", name}, {"template", read_text(file, kMaxSettingsBytes)}});
-  }
-  const bool is_plain = files.size() == 1 && files.contains("default");
-  return {is_plain ? list[0]["template"] : list, folder.string()};
 }
 
 /// What AutoTokenizer chooses a class by. Each is empty if no file gives it.

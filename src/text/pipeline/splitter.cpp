@@ -95,6 +95,13 @@ void Splitter::split(std::string_view text, const OnWord& on_word,
   raw_tokens_.split(text, normalize, pass_token);
 }
 
+void Splitter::find_added_tokens(std::string_view text, const OnAddedToken& on_token) const {
+  const OnWord ignore = [](std::string_view /*rest*/) {};
+  raw_tokens_.split(
+      text, [&](std::string_view part) { normalized_tokens_.split(part, ignore, on_token); },
+      on_token);
+}
+
 // Tests a split by pre-tokenizing the text around it with and without the split. No supported step
 // looks further than the next word or added token, so this works for any pipeline.
 bool Splitter::is_safe_split(std::string_view text, std::size_t cut, std::size_t gap) const {

@@ -20,6 +20,8 @@ class Splitter {
   /// Throws InputError when `text` is not UTF-8.
   void split(std::string_view text, const OnWord& on_word, const OnAddedToken& on_token) const;
 
+  /// Without normalizing or splitting the rest.
+  void find_added_tokens(std::string_view text, const OnAddedToken& on_token) const;
   /// See Tokenizer::next_safe_cut.
   [[nodiscard]] std::size_t next_safe_cut(std::string_view text, std::size_t from,
                                           std::size_t* gap) const;

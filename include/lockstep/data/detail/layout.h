@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,10 @@
 
 // How a task's records become examples. The file readers, the token store and the split are the
 // same for every layout.
+
+namespace lockstep {
+class ChatTemplate;
+}
 
 namespace lockstep::data {
 
@@ -33,11 +38,13 @@ using FoundColumns = std::vector<std::optional<std::size_t>>;
 enum class Guess { kNo, kYes };
 
 struct Record {
-  /// In the order of the layout's columns. A JSON null is an empty cell.
+  /// In the order of the layout's columns, then its optional ones. A JSON null is an empty cell.
   std::vector<std::string> cells;
   std::int64_t line = 0;
   /// The file is separated by semicolons, so a comma in a number is a decimal comma.
   bool decimal_commas = false;
+  /// Bit i is set if cell i is the JSON of a list or an object.
+  std::uint32_t nested = 0;
 };
 
 /// As `Sequence`, but with the label as the file has it: a number, or else a name.
@@ -56,6 +63,8 @@ struct EncodedExample {
   bool truncated = false;
   /// Set where a skip deserves a warning. It completes "records are skipped because".
   std::string skip_reason;
+  /// Other warnings. Each completes "N records".
+  std::set<std::string> doubts;
 };
 
 struct Encoder {
@@ -81,6 +90,8 @@ struct EncoderContext {
   /// The files are running text, which is tokenized without `encode`.
   bool is_stream = false;
   DataRules rules = kNewestDataRules;
+  /// Set if the records go through it.
+  std::shared_ptr<const ChatTemplate> chat_template;
 };
 
 /// How a `.txt` file is read.
@@ -121,6 +132,10 @@ struct Layout {
   /// Optional. The cause, if a file whose columns are unclear is of a kind that no key makes
   /// readable. Otherwise empty.
   std::function<std::string(const Names& names)> explain_unsuitable;
+  /// Columns that a record may lack, which leaves their cells empty.
+  Names optional_columns;
+  /// Whether cells may be lists and objects.
+  bool takes_nested = false;
 };
 
 /// The job's `max_length`, or else the model's limit. Throws InputError if it is out of range.

@@ -6,6 +6,7 @@
 
 #include "lockstep/base/heartbeat.h"
 #include "lockstep/job/job.h"
+#include "lockstep/text/detail/chat_template.h"
 
 namespace lockstep {
 
@@ -16,5 +17,8 @@ std::vector<std::string> read_prompts(const std::filesystem::path& input_file,
                                       const DataSettings& settings,
                                       const std::string& prompt_column,
                                       const Heartbeat& heartbeat = no_heartbeat);
+
+/// For each row, its messages up to the last user's turn. Empty if the file holds no chats.
+std::vector<Chat> read_chat_prompts(const Job& job, const Heartbeat& heartbeat = no_heartbeat);
 
 }  // namespace lockstep

@@ -33,6 +33,8 @@ struct TaskRules {
   std::vector<MetricRule> metrics;
   /// Which of `score` and `generate` it supports.
   std::vector<Command> commands;
+  /// The default of that key, if it is not Trainer's.
+  std::optional<double> learning_rate;
 };
 
 using TaskList = std::span<const TaskRules>;

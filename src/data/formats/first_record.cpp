@@ -1,0 +1,31 @@
+#include "first_record.h"
+
+#include "../io/file_list.h"
+#include "lockstep/base/error.h"
+#include "record_reader.h"
+
+namespace lockstep::data {
+
+std::optional<Record> first_record(const TextFile& file, const Layout& layout,
+                                   const DataSettings& settings) {
+  struct Found : std::exception {};
+  std::optional<Record> first;
+  const RecordSink keep = [&](Record record) {
+    first = std::move(record);
+    throw Found();
+  };
+  ColumnRequest request(layout, settings.column_names, settings.rules);
+  const FileFormat format = format_of(file.path);
+  const bool is_json = format == FileFormat::kJson || format == FileFormat::kJsonLines;
+  try {
+    Notes notes;
+    (is_json ? read_json : read_table)(file, request, keep, notes);
+  } catch (const Found&) {
+    return first;
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+  return std::nullopt;
+}
+
+}  // namespace lockstep::data
