@@ -15,6 +15,7 @@ int run_train(Rank& rank, Job job, Stopwatch since_start);
 int run_eval(Rank& rank, Invocation invocation);
 int run_score(Rank& rank, Job job);
 int run_generate(Rank& rank, Job job);
+int run_preview(Rank& rank, Job job);
 int run_tokenize(World& world, const Job& job, const Environment& environment);
 int run_doctor(Rank& rank, Accelerator& accelerator);
 

@@ -4,6 +4,7 @@
 #include "lockstep/base/error.h"
 #include "lockstep/tasks/detail/registry.h"
 #include "lockstep/training/detail/memory_advice.h"
+#include "lockstep/training/detail/reference.h"
 #include "lockstep/training/evaluation.h"
 
 namespace lockstep {
@@ -18,6 +19,7 @@ int run_eval(Rank& rank, Invocation invocation) {
   load_data(workload, rank, job);
   if (!workload.corpus.validation && !workload.corpus.test)
     throw InputError("there is nothing to evaluate: set validation_file");
+  label_with_starting_model(rank, workload, job);
   load_model(workload, rank, job);
 
   const EvaluationOptions options{job.batch.per_device_eval_batch_size, /*on_all_ranks=*/true};

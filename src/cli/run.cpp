@@ -75,6 +75,8 @@ int run_on(Rank& rank, Accelerator& accelerator, const Invocation& invocation,
       return run_score(rank, invocation.job);
     case Command::kGenerate:
       return run_generate(rank, invocation.job);
+    case Command::kPreview:
+      return run_preview(rank, invocation.job);
     case Command::kPlan:
       print_result(rank.world(), forecast(rank, invocation.job, accelerator.inventory()));
       return kExitDone;
@@ -101,10 +103,9 @@ int run_in_world(const CommandLine& invocation, const std::string& parse_error,
     for (const std::string& note : invocation.notes) spdlog::info(note);
     if (invocation.command == Command::kTokenize)
       return run_tokenize(world, invocation.job, environment);
-    // A plan opens no GPU.
-    const bool plans = invocation.command == Command::kPlan;
+    const bool opens_no_gpu = invocation.command == Command::kPlan || invocation.command == Command::kPreview;
     rank.emplace(world, accelerator,
-                 plans ? HardwareSettings{.devices = {"cpu"}} : invocation.job.hardware,
+                 opens_no_gpu ? HardwareSettings{.devices = {"cpu"}} : invocation.job.hardware,
                  environment);
     return run_on(*rank, accelerator, invocation, since_start);
   } catch (const std::exception& error) {

@@ -11,6 +11,7 @@
 #include "lockstep/training/detail/earlier_run.h"
 #include "lockstep/training/detail/fitting.h"
 #include "lockstep/training/detail/memory_advice.h"
+#include "lockstep/training/detail/reference.h"
 #include "lockstep/training/trainer.h"
 
 namespace lockstep {
@@ -60,8 +61,7 @@ std::optional<Plan> plan_from(const RunFolder* folder, Rank& rank, const Job& jo
 void check_evaluation_keys(const Job& job, const Workload& workload) {
   choose_metric(job, workload);
   for (const std::string& prompt : job.evaluation.sample_prompts) {
-    encode_prompt(prompt, generation_options(job), workload.source.tokenizer,
-                  workload.source.architecture);
+    encode_user_prompt(prompt, generation_options(job), workload.source);
   }
 }
 
@@ -98,6 +98,7 @@ int carry_out(const Plan& plan, Rank& rank, const Job& job, Workload& workload, 
   Identity identity = identity_of(job, workload);
   identity.global_batch_size = plan.global_batch_size;
   StopWatcher stop(job.output.max_minutes, rank.environment(), since_start);
+  label_with_reference(rank, workload, job, plan.resume_from);
   const MemoryFacts facts = memory_facts(rank, workload);
   std::optional<Trainer> trainer;
   with_memory_advice(MemoryUse::kModel, job, facts,

@@ -91,9 +91,11 @@ Chat chat_up_to_last_question(const Record& record) {
   names.insert(names.begin(), "messages");
   const Fields fields(record, names);
   Chat chat = fields.chat(fields.messages("messages", nullptr));
-  while (!chat.messages.empty() && role_of(chat.messages.back()) == "assistant")
+  // A tool's result that ends the chat waits for an answer too.
+  if (!chat.messages.empty() && role_of(chat.messages.back()) == "tool") return chat;
+  while (!chat.messages.empty() && role_of(chat.messages.back()) != "user")
     chat.messages.pop_back();
-  if (chat.messages.empty()) throw InputError("the chat has no turn to answer");
+  if (chat.messages.empty()) throw InputError("the chat has no user's turn to answer");
   return chat;
 }
 

@@ -100,6 +100,15 @@ fs::path ModelFolders::tokenizer() const {
   return fetch(base_, Part::kTokenizer);
 }
 
+fs::path ModelFolders::chat_template() const {
+  const std::string& name = settings_->chat_template;
+  if (name.find("{%") != std::string::npos || name.find("{{") != std::string::npos)
+    throw InputError("chat_template: save the template in a file, and give its path");
+  if (fs::exists(name)) return name;
+  if (name.ends_with(".jinja")) throw InputError("chat_template: there is no file {}", name);
+  return fetch(named(name, "chat_template"), Part::kTokenizer);
+}
+
 bool ModelFolders::has_tokenizer() const {
   if (!settings_->tokenizer_name.empty()) return true;
   return !base_.name.empty() && holds_tokenizer(tokenizer());

@@ -20,6 +20,8 @@ class ModelFolders {
   [[nodiscard]] fs::path weights() const;
   [[nodiscard]] fs::path tokenizer() const;
   [[nodiscard]] bool has_tokenizer() const;
+  /// The file or folder of the key `chat_template`.
+  [[nodiscard]] fs::path chat_template() const;
   /// Null where the job names none.
   [[nodiscard]] std::shared_ptr<const StoredAdapter> adapter() const;
   /// The folder with the config that was saved along with the adapter; empty if there is none.

@@ -17,7 +17,10 @@ std::vector<Linear> make_projections(Parameters& parameters, const Architecture&
 }
 
 /// Appends the new rows to the cache and returns all of them.
-at::Tensor extend(const at::Tensor& cached, const at::Tensor& rows, std::int64_t length) {
+at::Tensor extend(const KeyValueCache& cache, const at::Tensor& cached, const at::Tensor& rows) {
+  if (cache.new_slots.defined())
+    return cached.index_copy_(0, cache.new_slots, rows).index_select(0, cache.seen_slots);
+  const std::int64_t length = cache.seen.longest;
   cached.narrow(0, length - rows.size(0), rows.size(0)).copy_(rows);
   return cached.narrow(0, 0, length);
 }
@@ -135,8 +138,8 @@ at::Tensor SelfAttention::forward(const at::Tensor& x, Pass& pass) const {
   AttentionProblem attention = attention_problem(qkv, pass);
   if (const KeyValueCache* cache = pass.cache) {
     attention.keys = &cache->seen;
-    attention.k = extend(cache->entries[layer_][0], attention.k, cache->seen.longest);
-    attention.v = extend(cache->entries[layer_][1], attention.v, cache->seen.longest);
+    attention.k = extend(*cache, cache->entries[layer_][0], attention.k);
+    attention.v = extend(*cache, cache->entries[layer_][1], attention.v);
   }
   const AttentionResult result = pass.ops->attention.forward(attention);
   keep_list(pass, projected);

@@ -8,6 +8,7 @@
 #include "lockstep/models/detail/adapter.h"
 #include "lockstep/models/detail/outline.h"
 #include "lockstep/models/loading.h"
+#include "lockstep/text/detail/chat_template.h"
 #include "model_folders.h"
 
 namespace lockstep {
@@ -28,6 +29,25 @@ constexpr std::array kRoles = {
 Tokenizer load_tokenizer(const ModelSettings& settings, const ModelFolders& folders) {
   return settings.tokenizer_name == "bytes" ? Tokenizer::bytes()
                                             : Tokenizer::load(folders.tokenizer());
+}
+
+/// Takes the template's special tokens along, where it comes with a tokenizer. Returns the new ones.
+std::set<TokenId> adopt_chat_template(Tokenizer& tokenizer, const fs::path& place) {
+  const std::map<std::string, std::string> templates = read_chat_templates(place);
+  if (templates.empty()) throw InputError("chat_template: {} has none", place.string());
+  tokenizer.set_chat_templates(templates);
+  std::set<TokenId> added;
+  if (!fs::exists(place / "tokenizer.json")) return added;
+  const std::int64_t known = tokenizer.size();
+  const Tokenizer donor = Tokenizer::load(place);
+  for (const auto& [name, source] : templates) {
+    for (const AddedTokenInfo& token : donor.added_tokens_in(source)) {
+      if (!token.special) continue;
+      if (const TokenId id = tokenizer.add_special_token(std::string(token.content)); id >= known)
+        added.insert(id);
+    }
+  }
+  return added;
 }
 
 /// Returns the tokens that are new, or new in their role.
@@ -164,6 +184,8 @@ ModelSource open_source(const ModelSettings& settings, const DataSettings& data,
       .adapter = folders.adapter(),
       .rules = data.rules};
   source.new_tokens = add_job_tokens(source.tokenizer, settings);
+  if (!settings.chat_template.empty())
+    source.new_tokens.merge(adopt_chat_template(source.tokenizer, folders.chat_template()));
   if (data.rules != DataRules::kVersion1)
     source.tokenizer.fit_to_model_type(source.config.text("model_type"));
 

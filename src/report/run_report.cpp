@@ -76,7 +76,10 @@ void add_plots(Html& html, const RunReport& report, const Curves& curves) {
   const std::string selecting = std::string(kEval) + report.metric;
   add({.title = "Validation " + report.metric, .selects_best = true}, {selecting});
   for (const auto& [key, curve] : curves) {
-    if (key.starts_with(kEval) && key != selecting && key != "eval_loss")
+    // A task's figures, such as DPO's rewards, are logged in training too.
+    if (!key.starts_with(kEval) && key.find('/') != std::string::npos)
+      add({.title = key}, {key, std::string(kEval) + key});
+    if (key.starts_with(kEval) && key != selecting && key != "eval_loss" && !curves.contains(key.substr(kEval.size())))
       add({.title = "Validation " + key.substr(kEval.size())}, {key});
   }
   add({.title = "Learning rate", .from_zero = true}, {"learning_rate"});

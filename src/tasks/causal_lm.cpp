@@ -3,9 +3,9 @@
 #include <cmath>
 #include <numeric>
 
-#include "lockstep/data/detail/layouts.h"
 #include "lockstep/tasks/detail/collate.h"
 #include "lockstep/tasks/detail/registry.h"
+#include "template_choice.h"
 
 namespace lockstep {
 
@@ -13,10 +13,11 @@ TaskEntry causal_lm_task() {
   return {
       .rules = rules_of(TaskKind::kCausalLm),
       .head = HeadKind::kToken,
-      .layout =
-          [](const Job& job) { return data::text_layout(job.text, !job.model.bos_token.empty()); },
-      .make = [](const Job& /*job*/, ModelSource& source, Purpose /*purpose*/)
-          -> std::unique_ptr<Task> { return std::make_unique<CausalLm>(source); }};
+      .layout = [](const Job& job) { return data::find_language_layout(job).layout; },
+      .make = [](const Job& job, ModelSource& source, Purpose purpose) -> std::unique_ptr<Task> {
+        choose_template(data::find_language_layout(job), job, source, purpose);
+        return std::make_unique<CausalLm>(source);
+      }};
 }
 
 Batch CausalLm::collate(std::span<const KeyedExample> examples, const Model& model) const {

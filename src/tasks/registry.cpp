@@ -9,9 +9,10 @@ namespace lockstep {
 // Each is defined in the task's own file.
 TaskEntry causal_lm_task();
 TaskEntry cross_encoder_task();
+TaskEntry dpo_task();
 
 std::vector<TaskEntry>& task_registry() {
-  static std::vector<TaskEntry> entries = {causal_lm_task(), cross_encoder_task()};
+  static std::vector<TaskEntry> entries = {causal_lm_task(), cross_encoder_task(), dpo_task()};
   return entries;
 }
 

@@ -48,6 +48,8 @@ struct Batch {
   std::vector<RotaryAngles> more_angles;
   /// Set by the task: example i is the sequences from example_offsets[i] to example_offsets[i + 1].
   std::vector<std::int32_t> example_offsets;
+  /// Set by the task: whatever else its loss needs.
+  std::vector<at::Tensor> task_inputs;
 
   [[nodiscard]] const RotaryAngles& angles_of(std::size_t table) const {
     return table == 0 ? angles : more_angles.at(table - 1);

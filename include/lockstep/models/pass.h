@@ -11,12 +11,15 @@
 
 namespace lockstep {
 
-/// The KV cache of one sequence, for generation.
+/// The KV cache, for generation.
 struct KeyValueCache {
   /// [layers, 2, capacity, key heads, head size]
   at::Tensor entries;
-  /// One sequence: the cached tokens and the batch's.
+  /// For each of the batch's sequences, its cached tokens and its new ones.
   Sequences seen;
+  /// Where the batch's rows go, and where those of `seen` are. One sequence that starts at the
+  /// first slot needs neither.
+  at::Tensor new_slots, seen_slots;
 };
 
 /// The state of one batch's forward and backward pass.

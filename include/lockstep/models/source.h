@@ -15,6 +15,7 @@
 
 namespace lockstep {
 
+class ChatTemplate;
 struct StoredAdapter;
 
 /// The model that a job names, with the job's tokens and dropout applied.
@@ -39,6 +40,8 @@ struct ModelSource {
   /// and EOS.
   std::set<TokenId> new_tokens;
   DataRules rules = kNewestDataRules;
+  /// Set if the job's texts go through the tokenizer's chat template.
+  std::shared_ptr<ChatTemplate> chat;
 
   [[nodiscard]] bool vocabulary_grew() const { return architecture.vocabulary > stored_vocabulary; }
   /// The tokens that end a text: the tokenizer's, and any more that a chat model names.

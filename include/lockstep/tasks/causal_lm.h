@@ -7,10 +7,10 @@ namespace lockstep {
 /// Predicts each target token from those before it.
 class CausalLm final : public Task {
  public:
-  explicit CausalLm(const ModelSource& source) : model_limit_(source.architecture.max_length()) {}
+  explicit CausalLm(const ModelSource& source) : model_limit_(source.architecture.max_length()), chat_(source.chat) {}
 
   [[nodiscard]] CorpusOptions corpus_options() const override {
-    return {.model_limit = model_limit_};
+    return {.model_limit = model_limit_, .chat_template = chat_};
   }
   void annotate(ModelSource& /*source*/, const Corpus& /*corpus*/) const override {}
   [[nodiscard]] Batch collate(std::span<const KeyedExample> examples,
@@ -25,6 +25,7 @@ class CausalLm final : public Task {
 
  private:
   std::int64_t model_limit_;
+  std::shared_ptr<const ChatTemplate> chat_;
 };
 
 }  // namespace lockstep

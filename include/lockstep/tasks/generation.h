@@ -11,6 +11,8 @@
 
 namespace lockstep {
 
+struct Chat;
+
 /// Picks a token by temperature, then top-k, then top-p. `uniform` lies in [0, 1).
 TokenId choose_token(std::span<const float> logits, const GenerationSettings& settings,
                      double uniform);
@@ -34,6 +36,20 @@ inline std::vector<TokenId> encode_prompt(const std::string& prompt, const Job& 
                                           const Tokenizer& tokenizer, const Architecture& model) {
   return encode_prompt(prompt, generation_options(job), tokenizer, model);
 }
+
+/// The tokens that a server would give the model for the chat's next turn. The source must use its
+/// template. Throws InputError if they leave no room to generate.
+std::vector<TokenId> encode_chat_prompt(const Chat& chat, const ModelSource& source);
+
+/// As a user's turn if the source uses its chat template, and otherwise as `encode_prompt`.
+std::vector<TokenId> encode_user_prompt(const std::string& prompt, const GenerationOptions& options,
+                                        const ModelSource& source);
+
+/// `generate` for prompts that share each pass. Prompt i is sampled with `options.seed` plus i.
+std::vector<std::string> generate_batch(const Model& model, const Ops& ops,
+                                        const ModelSource& source, const GenerationOptions& options,
+                                        std::span<const std::vector<TokenId>> prompts,
+                                        const Heartbeat& heartbeat);
 
 /// Continues the prompt until an end token, `max_new_tokens` or the model's last position.
 std::string generate(const Model& model, const Ops& ops, const ModelSource& source,

@@ -46,6 +46,10 @@ class Task {
   [[nodiscard]] virtual std::vector<std::string> metric_names() const = 0;
   /// The JSON line that `train score` prints for one example's part of the predictions.
   [[nodiscard]] virtual std::string score_line(std::span<const float> prediction) const;
+
+  /// What is logged besides the loss. If there is any, `train` returns a vector: the sum of the
+  /// losses, then the sum of each of these. They share the loss's divisor.
+  [[nodiscard]] virtual std::vector<std::string> training_figures() const { return {}; }
 };
 
 /// Training may give a model a new head; inference may not.

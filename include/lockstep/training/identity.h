@@ -20,6 +20,8 @@ struct Identity {
   DataRules data_rules = kNewestDataRules;
   /// The training examples, or 0 where that is not known. It is not stored.
   std::int64_t examples = 0;
+  /// The day that the run's chat template prints, if it prints one. It is not compared.
+  std::string template_date;
 };
 
 void to_json(nlohmann::json& json, const Identity& identity);

@@ -34,6 +34,8 @@ struct Progress {
   std::vector<double> scheduler_metrics;
   /// The next step's rate, where the run was just extended.
   std::optional<double> carried_learning_rate;
+  /// As `unlogged_loss`, for each of the task's figures.
+  std::map<std::string, double> unlogged_figures;
 
   [[nodiscard]] bool evaluated_now() const { return latest && latest->step == step; }
   [[nodiscard]] bool best_is_now() const { return best && best->step == step; }

@@ -38,6 +38,8 @@ struct StepOutcome {
   /// The loss or a gradient was not finite, so nothing was updated.
   bool skipped = false;
   PhaseSeconds seconds{};
+  /// The task's `training_figures`, by name.
+  std::vector<std::pair<std::string, double>> figures;
 };
 
 /// Runs optimizer steps without ever reading from the device.
@@ -60,7 +62,7 @@ class Stepper {
   [[nodiscard]] std::vector<StateTensor> state() const;
 
  private:
-  /// Returns this rank's sum of losses.
+  /// Returns this rank's sums: of the losses, then of each of the task's figures.
   at::Tensor compute_gradients(PreparedStep& step);
   /// NaN if it runs out of memory, which sets `failure`.
   at::Tensor compute_gradients(PreparedStep& step, std::exception_ptr& failure);
@@ -79,6 +81,7 @@ class Stepper {
   LossScaler scaler_;
   std::unique_ptr<Optimizer> optimizer_;
   std::function<at::Tensor()> own_squared_norm_;
+  std::vector<std::string> figure_names_;
 };
 
 }  // namespace lockstep

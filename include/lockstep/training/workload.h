@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "lockstep/optim/state_tensor.h"
 #include "lockstep/tasks/task.h"
 #include "lockstep/training/detail/held_weights.h"
 #include "lockstep/training/rank.h"
@@ -20,6 +21,8 @@ struct Workload {
   Purpose purpose = Purpose::kTraining;
   /// How the model's weights are held.
   std::shared_ptr<HeldWeights> weights = std::make_shared<HeldWeights>();
+  /// What a checkpoint keeps for the task, beside the optimizer's state.
+  std::vector<StateTensor> task_state;
 };
 
 /// Throws InputError, naming `what`, where a rank's fingerprint is not rank 0's.

@@ -20,7 +20,7 @@ bool names_the_same_files(const std::string& key, const Identity& stored, const 
   if (stored.data.contains(key) && job.data.contains(key))
     return stored.data.at(key) == job.data.at(key);
   std::error_code missing;
-  return (key == "model_name_or_path" || key == "config_name" || key == "tokenizer_name") &&
+  return (key == "model_name_or_path" || key == "config_name" || key == "tokenizer_name" || key == "chat_template") &&
          std::filesystem::equivalent(stored.keys.at(key), job.keys.at(key), missing);
 }
 
@@ -31,12 +31,14 @@ void to_json(nlohmann::json& json, const Identity& identity) {
           {"data", identity.data},
           {"global_batch_size", identity.global_batch_size},
           {"data_rules", identity.data_rules}};
+  if (!identity.template_date.empty()) json["template_date"] = identity.template_date;
 }
 
 void from_json(const nlohmann::json& json, Identity& identity) {
   json.at("keys").get_to(identity.keys);
   json.at("data").get_to(identity.data);
   json.at("global_batch_size").get_to(identity.global_batch_size);
+  identity.template_date = json.value("template_date", "");
   identity.data_rules = json.value("data_rules", DataRules::kVersion1);
   if (identity.data_rules > kNewestDataRules) {
     throw InputError(

@@ -48,6 +48,7 @@ void to_json(nlohmann::json& json, const Progress& progress) {
   json = {{"latest", write_evaluated(progress.latest)}, {"best", write_evaluated(progress.best)}};
   for_each_number(progress, [&](const char* name, auto value) { json[name] = value; });
   if (!progress.scheduler_metrics.empty()) json["scheduler_metrics"] = progress.scheduler_metrics;
+  if (!progress.unlogged_figures.empty()) json["unlogged_figures"] = progress.unlogged_figures;
   if (progress.carried_learning_rate)
     json["carried_learning_rate"] = *progress.carried_learning_rate;
 }
@@ -59,6 +60,7 @@ void from_json(const nlohmann::json& json, Progress& progress) {
   progress.scheduler_metrics.clear();
   for (const auto& metric : json.value("scheduler_metrics", nlohmann::json()))
     progress.scheduler_metrics.push_back(read_metric(metric));
+  progress.unlogged_figures = json.value("unlogged_figures", std::map<std::string, double>());
   progress.carried_learning_rate.reset();
   if (json.contains("carried_learning_rate"))
     progress.carried_learning_rate = json["carried_learning_rate"];

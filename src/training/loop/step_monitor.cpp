@@ -49,6 +49,8 @@ void StepMonitor::read_oldest() {
   progress_->tokens_seen += step.tokens;
   if (std::isfinite(outcome.loss)) {
     progress_->unlogged_loss += outcome.loss;
+    for (const auto& [name, value] : outcome.figures)
+      progress_->unlogged_figures[name] += std::isfinite(value) ? value : 0;
     ++progress_->unlogged_steps;
   }
   if (number == 1 || number == schedule_->steps() ||
@@ -86,6 +88,7 @@ void StepMonitor::log_row(const QueuedStep& step, const StepOutcome& outcome) {
   const double sum = std::exchange(progress_->unlogged_loss, 0);
   const auto steps = static_cast<double>(std::exchange(progress_->unlogged_steps, 0));
   const double loss = steps > 0 ? sum / steps : NAN;
+  auto task_sums = std::exchange(progress_->unlogged_figures, {});
   const RankPace pace = std::exchange(since_row_, {});
   const double own_flops = std::exchange(own_flops_since_row_, 0);
   if (log_ == nullptr) return;
@@ -102,14 +105,20 @@ void StepMonitor::log_row(const QueuedStep& step, const StepOutcome& outcome) {
                      {"tokens_seen", tokens_seen},
                      {"tokens_per_second", speed}};
   if (rank_->dtype() == at::kHalf) figures.emplace_back("loss_scale", outcome.loss_scale);
+  std::string brief;
+  for (const auto& [name, value] : outcome.figures) {
+    figures.emplace_back(name, steps > 0 ? task_sums[name] / steps : NAN);
+    if (name == "rewards/margins" || name == "rewards/accuracies")
+      brief += fmt::format("  {} {:.3f}", name.substr(name.find('/') + 1), figures.back().second);
+  }
   std::string utilization;
   if (const auto rates = rank_->gpu() != nullptr ? peak_rates(*rank_->gpu()) : std::nullopt) {
     const double mfu = own_flops / pace.seconds / rates->of(rank_->settings());
     figures.emplace_back("mfu", mfu);
     utilization = fmt::format("  {:.1f}% MFU", 100 * mfu);
   }
-  spdlog::info("step {}/{}  epoch {:.2f}  loss {:.4f}  lr {:.2e}  {} tokens/s{}  {}  {} left",
-               number, schedule_->steps(), epoch, loss, step.learning_rate,
+  spdlog::info("step {}/{}  epoch {:.2f}  loss {:.4f}{}  lr {:.2e}  {} tokens/s{}  {}  {} left",
+               number, schedule_->steps(), epoch, loss, brief, step.learning_rate,
                format_count(std::llround(speed)), utilization,
                format_bytes(rank_->own_peak_memory_bytes()), format_duration(tokens_left / speed));
   if (profiles_) add_profile(figures);

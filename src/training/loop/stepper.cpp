@@ -1,6 +1,6 @@
 #include "lockstep/training/stepper.h"
 
-#include <ATen/ops/stack.h>
+#include <ATen/ops/cat.h>
 #include <ATen/record_function.h>
 
 #include "lockstep/base/hash.h"
@@ -71,6 +71,7 @@ Stepper::Stepper(Rank& rank, Workload& workload, const Job& job, const Distribut
       scaler_(job.hardware.fp16, rank.device()) {
   workload.model->parameters.allocate_gradients();
   workload.weights->allocate_gradients();
+  figure_names_ = workload.task->training_figures();
   optimizer_ = optimizer_for(rank, workload, job, sharding_);
   own_squared_norm_ =
       workload.ops.fused_in_use().squared_norm(workload.ops, reducer_.own_gradients());
@@ -97,7 +98,7 @@ at::Tensor Stepper::compute_gradients(PreparedStep& step) {
   const at::Tensor gradient_scale = scaler_.scale().div(step.share.targets);
   const std::uint64_t rank_key =
       mix(mix(mix(job_->schedule.seed, kFusedDropoutStream), step.index), rank_->world().rank());
-  at::Tensor loss = gradient_scale.new_zeros({});
+  at::Tensor loss = gradient_scale.new_zeros({1 + std::ssize(figure_names_)});
   model.parameters.forget_gradients();
   workload_->weights->forget_gradients();
   WaitTimer timer(*workload_->weights, step.clock);
@@ -126,7 +127,7 @@ at::Tensor Stepper::compute_gradients(PreparedStep& step, std::exception_ptr& fa
   } catch (const std::exception& error) {
     if (!is_out_of_memory(error)) throw;
     failure = std::current_exception();
-    return workload_->model->parameters.values().new_full({}, NAN);
+    return workload_->model->parameters.values().new_full({1 + std::ssize(figure_names_)}, NAN);
   }
 }
 
@@ -162,18 +163,18 @@ QueuedStep Stepper::update(PreparedStep step, const at::Tensor& own_loss, double
 
   RECORD_USER_SCOPE("lockstep::optimizer");
   step.clock.enter(kOptimizer);
-  const at::Tensor totals = at::stack({own_loss, own_squared_norm_()});
+  const at::Tensor totals = at::cat({own_squared_norm_().view(1), own_loss});
   step.clock.enter(kWait);
   rank_->collectives().all_reduce(totals);
   rank_->collectives().join();
 
   step.clock.enter(kOptimizer);
-  const at::Tensor loss = totals[0].div(step.share.targets);
-  const at::Tensor norm = totals[1].sqrt().div(scaler_.scale());
+  const at::Tensor means = totals.slice(0, 1).div(step.share.targets);
+  const at::Tensor norm = totals[0].sqrt().div(scaler_.scale());
   const at::Tensor skip = totals.isfinite().all().logical_not().to(at::kFloat);
   const at::Tensor divisor =
       clipping_divisor(norm, job_->optimizer.max_grad_norm).mul(scaler_.scale());
-  const at::Tensor status = at::stack({loss, norm, scaler_.scale(), skip});
+  const at::Tensor status = at::cat({norm.view(1), scaler_.scale().view(1), skip.view(1), means});
 
   optimizer_->step({step.index, learning_rate, divisor, skip});
   scaler_.update(skip);
@@ -205,7 +206,9 @@ StepOutcome Stepper::read(const QueuedStep& step) const {
     return step.clock.reached();
   });
   const float* status = step.status.const_data_ptr<float>();
-  StepOutcome outcome{status[0], status[1], status[2], status[3] != 0};
+  StepOutcome outcome{status[3], status[0], status[1], status[2] != 0};
+  for (const std::string& name : figure_names_)
+    outcome.figures.emplace_back(name, status[4 + outcome.figures.size()]);
   step.clock.add_to(outcome.seconds);
   return outcome;
 }

@@ -31,6 +31,12 @@ SaveSettings save_settings(const Workload& workload, const Job& job, const Plan&
           saved_form(job)};
 }
 
+std::vector<StateTensor> state_to_save(const Stepper& stepper, const Workload& workload) {
+  std::vector<StateTensor> state = stepper.state();
+  state.insert(state.end(), workload.task_state.begin(), workload.task_state.end());
+  return state;
+}
+
 }  // namespace
 
 Trainer::Trainer(Rank& rank, Workload& workload, const Job& job, Plan plan,
@@ -45,7 +51,7 @@ Trainer::Trainer(Rank& rank, Workload& workload, const Job& job, Plan plan,
       stepper_(rank, workload, *job_, sampler_),
       log_(restore_and_open(identity, folder)),
       monitor_(rank, stepper_, plan_.schedule, job.output, progress_, log_ ? &*log_ : nullptr),
-      saver_(rank.world(), workload, stepper_.state(),
+      saver_(rank.world(), workload, state_to_save(stepper_, workload),
              save_settings(workload, job, plan_, identity,
                            folder != nullptr ? folder->claim() : nullptr),
              folder != nullptr && folder->resumes_own_checkpoint() ? folder->resume_from()
@@ -263,7 +269,8 @@ void Trainer::log_samples() {
       const std::string text =
           generate(*workload_->model, workload_->ops, workload_->source, generation_options(*job_),
                    prompt, rank_->world().heartbeat());
-      spdlog::info("Sample: {:?} continues with {:?}", prompt, text);
+      spdlog::info("Sample: {:?} {} {:?}", prompt,
+ workload_->source.chat ? "is answered with" : "continues with", text);
       log_->add_sample(progress_.step, prompt, text);
     } catch (const std::exception& error) {
       // The checkpoint that is due matters more than a sample.

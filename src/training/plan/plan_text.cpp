@@ -9,6 +9,7 @@
 #include "lockstep/report/format.h"
 #include "lockstep/training/detail/utilization.h"
 #include "lockstep/training/plan.h"
+#include "lockstep/text/detail/chat_template.h"
 #include "resources.h"
 
 namespace lockstep {
@@ -48,6 +49,15 @@ std::string files_line(const Corpus& corpus, const std::string& key) {
                                                    : fmt::format(", column{} {:?}",
                                                                  columns.size() > 1 ? "s" : "",
                                                                  fmt::join(columns, ", "))));
+}
+
+std::string layout_line(const Workload& workload) {
+  const ChatTemplate* chat = workload.source.chat.get();
+  if (chat == nullptr) return plan_line("layout", workload.corpus.layout);
+  const std::string date = chat->date();
+  return plan_line("layout", fmt::format("{}, through the chat template{}; a turn ends with {:?}",
+                                         workload.corpus.layout,
+                                         date.empty() ? "" : " as on " + date, chat->ends().answer));
 }
 
 std::string data_lines(const Corpus& corpus) {
@@ -162,6 +172,7 @@ std::string describe_plan(const Plan& plan, const Rank& rank, const Job& job,
   text += plan_line("precision", rank.precision());
   text += tensor_core_line(rank);
   text += model_lines(job, workload.source, workload.model->parameters);
+  text += layout_line(workload);
   text += data_lines(workload.corpus);
   if (job.data.rules != kNewestDataRules)
     text += plan_line(

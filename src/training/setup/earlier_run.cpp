@@ -11,6 +11,7 @@
 #include "lockstep/job/command_line.h"
 #include "lockstep/models/lora.h"
 #include "lockstep/tasks/detail/registry.h"
+#include "lockstep/text/detail/chat_template.h"
 
 namespace lockstep {
 namespace {
@@ -32,6 +33,7 @@ Identity with_choices_of(const Identity& stored, Identity job, OpenPrecision ope
   // Release 0.1.0 held frozen weights in fp32, and left the key unset.
   if (open.frozen_dtype && stored.keys.at("frozen_dtype").empty()) job.keys["frozen_dtype"] = "";
   job.data_rules = stored.data_rules;
+  job.template_date = stored.template_date;
   if (job.data_rules == DataRules::kVersion1) job.keys["do_eval"] = "false";
   if (job.data.empty()) {  // Not read yet, and it may only have moved.
     for (const char* key : kDataKeys) job.keys[key] = stored.keys.at(key);
@@ -127,6 +129,19 @@ bool goes_on_under_first_rules(const Rank& rank, Job job) {
   }
 }
 
+/// A template that prints the date has to give the same tokens on every rank, and on a later day.
+void keep_earlier_date(World& world, const Job& job, OpenPrecision open, ChatTemplate& chat) {
+  std::string date = chat.date();
+  if (date.empty()) return;
+  if (world.is_root()) {
+    const Identity unread{result_keys(job), {}, job.batch.global_batch_size.value_or(0)};
+    const std::string earlier = find_on_root(job, unread, open, world.heartbeat()).template_date;
+    if (!earlier.empty()) date = earlier;
+  }
+  world.broadcast(date);
+  chat.set_date(date);
+}
+
 void keep_earlier_precision(Rank& rank, Job& job, const Identity& identity, OpenPrecision open) {
   constexpr std::uint32_t kOtherBf16 = 1;
   constexpr std::uint32_t kOtherFrozenDtype = 2;
@@ -154,6 +169,7 @@ void keep_earlier_precision(Rank& rank, Job& job, const Identity& identity, Open
 
 Identity identity_of(const Job& job, const Workload& workload) {
   Identity identity = identity_with(job, workload.corpus);
+  if (workload.source.chat) identity.template_date = workload.source.chat->date();
   if (!workload.frozen_checksum.empty())
     identity.data["the frozen model"] = workload.frozen_checksum;
   return identity;
@@ -176,6 +192,7 @@ Workload open_run(Rank& rank, Job& job) {
   const OpenPrecision open(job);
   choose_precision(rank, job);
   apply_lora(workload.source, job);
+  if (workload.source.chat) keep_earlier_date(rank.world(), job, open, *workload.source.chat);
   load_data(workload, rank, job);
   keep_earlier_precision(rank, job, identity_of(job, workload), open);
   if (auto& lora = workload.source.architecture.lora)

@@ -22,6 +22,9 @@ struct TaskEntry {
   std::unique_ptr<Task> (*make)(const Job& job, ModelSource& source, Purpose purpose) = nullptr;
   /// Whether the saved model is also scored on `max_train_score_samples` training examples.
   bool scores_training_data = false;
+  /// Whether each sequence's label is what `predict` gives for it with the model that training
+  /// starts from. All its examples must have two sequences.
+  bool needs_reference = false;
 };
 
 /// A program may append tasks of its own, before it calls anything else.

@@ -1,0 +1,27 @@
+#include "template_choice.h"
+
+#include <spdlog/spdlog.h>
+
+#include "lockstep/models/detail/chat_setup.h"
+
+namespace lockstep {
+
+void choose_template(const data::FoundLayout& found, const Job& job, ModelSource& source,
+                     Purpose purpose) {
+  const DataSettings& data = job.data;
+  if (data.train_file.empty() && data.validation_file.empty() && data.test_file.empty()) return;
+  const bool has_one = !source.tokenizer.chat_templates().empty();
+  if (found.template_use == data::TemplateUse::kYes ||
+      (found.template_use == data::TemplateUse::kIfThereIsOne && has_one)) {
+    use_chat_template(source, job, purpose == Purpose::kTraining,
+                      job.chat.chat == true ? "chat is set" : "the data holds chats");
+  } else if (found.has_prompts) {
+    hint_at_chat_template(source, job);
+  } else if (job.chat.chat == true) {
+    spdlog::warn(
+        "chat is ignored: the data has no prompts and responses. prompt_column and response_column "
+        "name them");
+  }
+}
+
+}  // namespace lockstep
