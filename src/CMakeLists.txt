@@ -54,7 +54,8 @@ lockstep_layer(base
   USES fmt::fmt spdlog::spdlog nlohmann_json::nlohmann_json Threads::Threads
   PRIVATE PkgConfig::xxhash PkgConfig::icu $<$<BOOL:${ICONV_LIBRARY}>:${ICONV_LIBRARY}>)
 lockstep_layer(job USES lockstep_base PRIVATE yaml-cpp::yaml-cpp Boost::program_options)
-lockstep_layer(text USES lockstep_base PRIVATE PkgConfig::pcre2 PkgConfig::utf8proc simdjson::simdjson)
+lockstep_layer(text
+  USES lockstep_base PRIVATE PkgConfig::icu PkgConfig::pcre2 PkgConfig::utf8proc simdjson::simdjson)
 lockstep_layer(data
   USES lockstep_job lockstep_text
   PRIVATE simdjson::simdjson ZLIB::ZLIB PkgConfig::utf8proc)
