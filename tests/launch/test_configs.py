@@ -1,12 +1,14 @@
 """Every job in configs/ is accepted, given small substitutes for its model and files."""
 
 import csv
+import json
 import re
 import shlex
 import subprocess
 
 import pytest
 
+from support.chat_cases import CHATML, chat_rows, preference_rows
 from support.programs import BUILD, ROOT
 from support.runs import train
 from support.tiny import pair_rows, text_rows, tiny_job, write_jsonl
@@ -17,6 +19,8 @@ PLANS = {
     "records": r"training +36 examples.*validation +4 examples.*global batch 4 examples",
     "blocks": r"truncated to 512 tokens.*global batch 1 example",
     "answers": r"training +38 examples.*global batch 4 examples",
+    "chat": r"layout +chats, through the chat template.*training +41 examples",
+    "dpo": r"layout +preferences, through the chat template.*learning rate 5e-06",
     "pairs": r"test +40 examples.*steps +12 .*highest spearman",
 }
 
@@ -42,6 +46,13 @@ def workplace(tmp_path_factory):
         (folder / name).parent.mkdir()
         (folder / name).symlink_to(folder / model)
 
+    (folder / "gpt" / "chat_template.jinja").write_text(CHATML)
+    (folder / "runs").mkdir()
+    (folder / "runs" / "chat").symlink_to(folder / "gpt")
+    (folder / "sharegpt-identity.json").write_text(json.dumps(chat_rows()))
+    rows = [{"instruction": row.pop("prompt"), **row} for row in preference_rows()]
+    (folder / "alpaca-preferences.json").write_text(json.dumps(rows))
+
     texts = [row["text"] for row in text_rows(200, 1)]
     write_csv(folder / "descriptions.csv", [("title", "description"), *enumerate(texts[:40])])
     (folder / "chatlog.txt").write_text("\n".join(texts))
@@ -55,6 +66,8 @@ def workplace(tmp_path_factory):
 
 def plan(folder, *arguments):
     command = [BUILD / "train", *arguments, "--dry_run", "--devices=cpu"]
+    if "chat.yaml" in str(arguments[0]):  # Its own output_dir holds the next job's model here.
+        command.append("--output_dir=runs/new")
     return subprocess.check_output(command, cwd=folder, text=True, timeout=120)
 
 
