@@ -43,5 +43,6 @@ endfunction()
 
 fuzzer(data data job text)
 fuzzer(job job)
+fuzzer(template text)
 fuzzer(tokenizer text)
 fuzzer(weights hub)

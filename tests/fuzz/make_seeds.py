@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import re
+import runpy
 import struct
 import sys
 import zipfile
@@ -141,6 +142,12 @@ def tokenizer_seeds() -> list[bytes]:
     return [seed(TEXT, files) for files in folders]
 
 
+def template_seeds() -> list[bytes]:
+    cases = runpy.run_path(str(ROOT / "tests" / "text" / "template_cases.py"))
+    variables = json.dumps(cases["VARIABLES"])
+    return [f"{source}\n==>\n{variables}".encode() for source in cases["TEMPLATES"]]
+
+
 def safetensors_seeds() -> list[bytes]:
     save = safetensors.torch.save
     dtypes = (torch.float64, torch.float32, torch.float16, torch.bfloat16, torch.int8)
@@ -185,6 +192,7 @@ def main() -> None:
         "json": ("data", json_seeds()),
         "job": ("job", job_seeds()),
         "tokenizer": ("text", tokenizer_seeds()),
+        "template": ("text/jinja", template_seeds()),
         "safetensors": ("hub", safetensors_seeds()),
         "torch_file": ("hub", torch_file_seeds()),
     }

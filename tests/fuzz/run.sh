@@ -7,7 +7,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/../../launch/common.sh"
 
 # A target is a program and the seeds that lead it to one group of parsers.
 declare -A programs=([table]=data [json]=data [job]=job [tokenizer]=tokenizer
-  [safetensors]=weights [torch_file]=weights)
+  [template]=template [safetensors]=weights [torch_file]=weights)
 seconds=${1:-600}
 targets=("${@:2}")
 ((${#targets[@]} > 0)) || targets=("${!programs[@]}")
