@@ -32,6 +32,7 @@ def test_every_trainer_argument_is_accepted_at_its_default(tmp_path):
     ours = saved_job()
     different = {key for key in ours if job[key] != ours[key]}
     assert different == {
+        "auto_find_batch_size",
         "ddp_timeout",
         "eval_strategy",
         "load_best_model_at_end",
