@@ -103,6 +103,7 @@ void Parameters::place_together(const std::vector<Parameter*>& matrices) {
 std::vector<WeightUnit> Parameters::set_apart(const std::function<bool(const Parameter&)>& selected,
                                               int shards, bool keep_operands) {
   std::vector<Parameter*> trained;
+  trained.reserve(trained_.size());
   for (Parameter& parameter : trained_) trained.push_back(&parameter);
   std::vector<Parameter*> frozen;
   for (Parameter& parameter : frozen_) {

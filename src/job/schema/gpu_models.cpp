@@ -39,11 +39,13 @@ std::optional<GpuRequest> parse_gpu_request(std::string_view text) {
   std::smatch parts;
   if (text.starts_with('-') || !std::regex_match(plain, parts, form)) return std::nullopt;
   const int count = parts[1].matched ? std::stoi(parts[1]) : 1;
+  constexpr std::int64_t kMib = std::int64_t{1024} * 1024;
   // Vendors say GB and mean GiB.
-  if (parts[2].matched) return GpuRequest{count, parts[2].str() + "GB", std::stoll(parts[2]) << 30};
+  if (parts[2].matched)
+    return GpuRequest{count, parts[2].str() + "GB", std::stoll(parts[2]) * 1024 * kMib};
   for (const GpuModel& model : kGpuModels) {
     if (letters_and_digits(model.name) == parts[3].str())
-      return GpuRequest{count, std::string(model.name), model.memory_mib << 20, &model};
+      return GpuRequest{count, std::string(model.name), model.memory_mib * kMib, &model};
   }
   return std::nullopt;
 }

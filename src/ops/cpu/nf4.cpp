@@ -44,10 +44,10 @@ constexpr std::array<float, Nf4Scales::kLevels> kLevels = {-1.0F,
 /// the one below it.
 std::vector<float> scale_levels() {
   std::vector<float> levels = {0, 1};
-  for (int decade = 0; decade < 7; ++decade) {
-    const at::Tensor edges = at::linspace(0.1, 1, (1 << decade) + 1, at::kFloat);
+  for (int decade = 0, count = 1; decade < 7; ++decade, count *= 2) {
+    const at::Tensor edges = at::linspace(0.1, 1, count + 1, at::kFloat);
     const float* edge = edges.const_data_ptr<float>();
-    for (int i = 0; i < 1 << decade; ++i) {
+    for (int i = 0; i < count; ++i) {
       const float level =
           (edge[i] + edge[i + 1]) / 2 * static_cast<float>(std::pow(10, decade - 6));
       levels.insert(levels.end(), {level, -level});

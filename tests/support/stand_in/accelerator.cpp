@@ -14,7 +14,8 @@ class StandIn final : public Accelerator {
     const Environment environment = Environment::of_this_process();
     const std::string name = environment.get("STAND_IN_GPU").value_or("Stand-in");
     const int capability = std::stoi(environment.get("STAND_IN_SM").value_or("80"));
-    const std::int64_t bytes = std::stoll(environment.get("STAND_IN_MB").value_or("1024")) << 20;
+    const std::int64_t bytes =
+        std::stoll(environment.get("STAND_IN_MB").value_or("1024")) * 1024 * 1024;
     Inventory inventory;
     for (int i = 0; i < 3; ++i) {
       inventory.gpus.push_back({i, fmt::format("GPU-{0}{0}{0}{0}", i), name, bytes, capability});
