@@ -17,7 +17,8 @@ using Prompts = std::vector<std::vector<TokenId>>;
 
 /// Encodes every row first, so that a bad one is not found after hours of work.
 template <class Row, class Encode>
-Prompts encode_rows(World& world, const Job& job, const std::vector<Row>& rows, const Encode& encode) {
+Prompts encode_rows(World& world, const Job& job, const std::vector<Row>& rows,
+                    const Encode& encode) {
   Prompts prompts;
   Hasher hasher;
   for (const Row& row : rows) {
@@ -47,14 +48,15 @@ Prompts read_encoded_prompts(World& world, const Job& job, ModelSource& source) 
     return encode_user_prompt(prompt, generation_options(job), source);
   };
   if (job.input_file.empty()) return {encode(job.generation.prompt)};
-  return encode_rows(world, job,
-                     read_prompts(job.input_file, job.data, job.text.prompt_column, world.heartbeat()),
-                     encode);
+  return encode_rows(
+      world, job, read_prompts(job.input_file, job.data, job.text.prompt_column, world.heartbeat()),
+      encode);
 }
 
 /// The ranks take turns with batches of rows. Each row has its own seed, so a repeated prompt gives
 /// another sample.
-void continue_prompts(World& world, const Job& job, const Workload& workload, const Prompts& prompts) {
+void continue_prompts(World& world, const Job& job, const Workload& workload,
+                      const Prompts& prompts) {
   const std::int64_t rows = std::ssize(prompts);
   for (std::int64_t first = 0; first < rows;) {
     const std::int64_t size =

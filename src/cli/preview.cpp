@@ -21,7 +21,8 @@ std::string preview_json(const Sequence& sequence, HeadKind head) {
   }
   std::vector<TokenId> labels(sequence.tokens.size(), kNotTrained);
   for (const TokenSpan span : sequence.targets)
-    std::ranges::copy(sequence.tokens.subspan(span.begin, span.size()), labels.begin() + span.begin);
+    std::ranges::copy(sequence.tokens.subspan(span.begin, span.size()),
+                      labels.begin() + span.begin);
   line["labels"] = labels;
   return line.dump();
 }
@@ -77,8 +78,9 @@ int run_preview(Rank& rank, Job job) {
   const HeadKind head = find_task(job).head;
   const World& world = rank.world();
   if (!job.plan.as_json) {
-    print_result(world, fmt::format("The layout is {}.{}", workload.corpus.layout,
-                                    head == HeadKind::kToken ? " ⟦These⟧ tokens are trained." : ""));
+    print_result(world,
+                 fmt::format("The layout is {}.{}", workload.corpus.layout,
+                             head == HeadKind::kToken ? " ⟦These⟧ tokens are trained." : ""));
   }
   for (std::int64_t i = 0; i < workload.corpus.train->size(); ++i) {
     const std::vector<Sequence> sequences = sequences_of(workload.corpus.train->at(i));

@@ -103,7 +103,8 @@ int run_in_world(const CommandLine& invocation, const std::string& parse_error,
     for (const std::string& note : invocation.notes) spdlog::info(note);
     if (invocation.command == Command::kTokenize)
       return run_tokenize(world, invocation.job, environment);
-    const bool opens_no_gpu = invocation.command == Command::kPlan || invocation.command == Command::kPreview;
+    const bool opens_no_gpu =
+        invocation.command == Command::kPlan || invocation.command == Command::kPreview;
     rank.emplace(world, accelerator,
                  opens_no_gpu ? HardwareSettings{.devices = {"cpu"}} : invocation.job.hardware,
                  environment);

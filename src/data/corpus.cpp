@@ -146,8 +146,8 @@ Corpus load_corpus(const CorpusSettings& settings, const Layout& layout, const T
 InputFile load_input_file(const fs::path& input_file, const DataSettings& settings,
                           const Layout& layout, const Tokenizer& tokenizer,
                           const CorpusOptions& options) {
-  Source source{make_store_spec("input_file", {input_file.string()}, layout, settings, tokenizer,
-                                options)};
+  Source source{
+      make_store_spec("input_file", {input_file.string()}, layout, settings, tokenizer, options)};
   if (chooses_once(layout, settings)) {
     source.spec.chosen_columns = columns_of_job(settings, layout, tokenizer, options);
   }

@@ -4,10 +4,10 @@
 
 #include "formats/first_record.h"
 #include "formats/record_reader.h"
-#include "records/fields.h"
 #include "io/file_list.h"
 #include "io/input_error.h"
 #include "io/line_reader.h"
+#include "records/fields.h"
 #include "strings/unicode.h"
 
 namespace lockstep::data {
@@ -77,8 +77,9 @@ std::optional<Layout> chat_prompt_layout(const Job& job) {
       expand_paths("input_file", {job.input_file.string()}, job.data.rules).at(0));
   if (format_of(file.path) == FileFormat::kText) return std::nullopt;
   const std::string& given = job.text.prompt_column;
-  for (const std::string& name :
-       given.empty() ? Names{"prompt", "messages", "conversations", "conversation"} : Names{given}) {
+  for (const std::string& name : given.empty()
+                                     ? Names{"prompt", "messages", "conversations", "conversation"}
+                                     : Names{given}) {
     const Layout layout = with("prompt_column", name);
     if (const std::optional<Record> record = first_record(file, layout, job.data))
       return (record->nested & 1U) != 0 ? std::optional(layout) : std::nullopt;

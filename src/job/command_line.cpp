@@ -15,9 +15,9 @@
 namespace lockstep {
 namespace {
 
-constexpr std::array kCommands = {Command::kTrain,    Command::kEval,     Command::kScore,
-                                  Command::kGenerate, Command::kTokenize, Command::kDoctor,
-                                  Command::kHelp,     Command::kVersion,  Command::kPlan, Command::kPreview};
+constexpr std::array kCommands = {
+    Command::kTrain,  Command::kEval, Command::kScore,   Command::kGenerate, Command::kTokenize,
+    Command::kDoctor, Command::kHelp, Command::kVersion, Command::kPlan,     Command::kPreview};
 
 std::optional<Command> find_command(std::string_view word) {
   const auto* found = std::ranges::find(kCommands, word, command_name);

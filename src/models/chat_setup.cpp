@@ -65,7 +65,8 @@ void use_chat_template(ModelSource& source, const Job& job, bool trains, std::st
 
   const TurnEnds& ends = source.chat->ends();
   for (const std::string& text : {ends.tool_call, ends.answer}) {
-    if (const std::optional<TokenId> id = end_token(source, text, trains)) stop_also_at(source, *id);
+    if (const std::optional<TokenId> id = end_token(source, text, trains))
+      stop_also_at(source, *id);
   }
   if (trains && std::ranges::count(stop_tokens, ends.answer) == 0)
     make_eos_if_free(tokenizer, ends.answer);

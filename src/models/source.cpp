@@ -31,7 +31,8 @@ Tokenizer load_tokenizer(const ModelSettings& settings, const ModelFolders& fold
                                             : Tokenizer::load(folders.tokenizer());
 }
 
-/// Takes the template's special tokens along, where it comes with a tokenizer. Returns the new ones.
+/// Takes the template's special tokens along, where it comes with a tokenizer. Returns the new
+/// ones.
 std::set<TokenId> adopt_chat_template(Tokenizer& tokenizer, const fs::path& place) {
   const std::map<std::string, std::string> templates = read_chat_templates(place);
   if (templates.empty()) throw InputError("chat_template: {} has none", place.string());

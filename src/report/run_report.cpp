@@ -79,7 +79,8 @@ void add_plots(Html& html, const RunReport& report, const Curves& curves) {
     // A task's figures, such as DPO's rewards, are logged in training too.
     if (!key.starts_with(kEval) && key.find('/') != std::string::npos)
       add({.title = key}, {key, std::string(kEval) + key});
-    if (key.starts_with(kEval) && key != selecting && key != "eval_loss" && !curves.contains(key.substr(kEval.size())))
+    if (key.starts_with(kEval) && key != selecting && key != "eval_loss" &&
+        !curves.contains(key.substr(kEval.size())))
       add({.title = "Validation " + key.substr(kEval.size())}, {key});
   }
   add({.title = "Learning rate", .from_zero = true}, {"learning_rate"});

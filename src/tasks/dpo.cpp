@@ -1,5 +1,6 @@
-// Direct preference optimization, as TRL's DPOTrainer computes it. An example is the chosen answer's
-// sequence and the rejected one's, each labelled with its log-probability under the reference model.
+// Direct preference optimization, as TRL's DPOTrainer computes it. An example is the chosen
+// answer's sequence and the rejected one's, each labelled with its log-probability under the
+// reference model.
 
 #include <ATen/ops/cat.h>
 #include <ATen/ops/softplus.h>
@@ -66,7 +67,8 @@ class Dpo final : public Task {
     return batch;
   }
 
-  at::Tensor train(const Model& model, Pass& pass, const at::Tensor& gradient_scale) const override {
+  at::Tensor train(const Model& model, Pass& pass,
+                   const at::Tensor& gradient_scale) const override {
     const std::vector<at::Tensor>& inputs = pass.batch->task_inputs;
     const at::Tensor hidden = model.body.forward_operand(pass);
     const PairScores scores =
@@ -167,13 +169,13 @@ std::unique_ptr<Task> make_dpo(const Job& job, ModelSource& source, Purpose purp
 
 TaskEntry dpo_task() {
   constexpr double kTrlLearningRate = 1e-6;
-  TaskRules rules{.name = "dpo",
-                  .keys = {"chosen_column", "rejected_column", "prompt_column", "beta", "loss",
-                           "chat_template", "chat_template_kwargs", "assistant_only_loss", "chat",
-                           "sample_prompts"},
-                  .metrics = {kLossMetric},
-                  .commands = {Command::kGenerate},
-                  .learning_rate = kTrlLearningRate};
+  TaskRules rules{
+      .name = "dpo",
+      .keys = {"chosen_column", "rejected_column", "prompt_column", "beta", "loss", "chat_template",
+               "chat_template_kwargs", "assistant_only_loss", "chat", "sample_prompts"},
+      .metrics = {kLossMetric},
+      .commands = {Command::kGenerate},
+      .learning_rate = kTrlLearningRate};
   for (const std::string_view name : kDpoFigures)
     rules.metrics.push_back({.name = name, .greater_is_better = !name.ends_with("rejected")});
   return {.rules = std::move(rules),

@@ -115,7 +115,8 @@ std::vector<std::string> generate_batch(const Model& model, const Ops& ops,
   for (const std::vector<TokenId>& ids : prompts) {
     const std::int64_t room = shape.max_length() - std::ssize(ids);
     const std::int64_t capacity = std::ssize(ids) + std::min(options.settings.max_new_tokens, room);
-    running.push_back(&all.emplace_back(Continuation{ids, options.seed + all.size(), slots, capacity}));
+    running.push_back(
+        &all.emplace_back(Continuation{ids, options.seed + all.size(), slots, capacity}));
     slots += capacity;
   }
   KeyValueCache cache{model.parameters.values().new_empty(
@@ -128,12 +129,15 @@ std::vector<std::string> generate_batch(const Model& model, const Ops& ops,
     Pass pass{.ops = &ops, .batch = &batch, .cache = &cache};
     // An embedding may have more rows than there are tokens.
     const std::int64_t tokens = source.tokenizer.size();
-    const std::vector<float> logits = download_floats(
-        model.token_head->logits(model.body.forward_operand(pass), pass).narrow(1, 0, tokens).contiguous());
+    const std::vector<float> logits =
+        download_floats(model.token_head->logits(model.body.forward_operand(pass), pass)
+                            .narrow(1, 0, tokens)
+                            .contiguous());
     std::span rest(logits);
     for (Continuation* one : std::exchange(running, {})) {
       one->cached = static_cast<std::int32_t>(one->ids.size());
-      const double uniform = std::ldexp(static_cast<double>(mix(one->seed, one->cached) >> 11U), -53);
+      const double uniform =
+          std::ldexp(static_cast<double>(mix(one->seed, one->cached) >> 11U), -53);
       const TokenId next = choose_token(rest.first(tokens), options.settings, uniform);
       rest = rest.subspan(tokens);
       if (end_tokens.contains(next)) continue;

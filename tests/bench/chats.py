@@ -11,7 +11,16 @@ from typing import Any
 
 from transformers import AutoTokenizer
 
-from bench.harness import CORES, Measurement, Setting, Steps, execute, open_setting, option_parser, progress
+from bench.harness import (
+    CORES,
+    Measurement,
+    Setting,
+    Steps,
+    execute,
+    open_setting,
+    option_parser,
+    progress,
+)
 from bench.jobs import ONLY_STEPS, Job, reference_job
 from bench.lockstep_side import measure_lockstep
 from bench.report import print_report, print_table
@@ -33,7 +42,11 @@ Row = dict[str, Any]
 def identity_chats(setting: Setting) -> list[Row]:
     rows = json.loads((setting.data / "chat/sharegpt-identity.json").read_text())
     return [
-        {"messages": [{"role": ROLES[m["from"]], "content": m["value"]} for m in row["conversations"]]}
+        {
+            "messages": [
+                {"role": ROLES[m["from"]], "content": m["value"]} for m in row["conversations"]
+            ]
+        }
         for row in rows
     ]
 
@@ -41,8 +54,13 @@ def identity_chats(setting: Setting) -> list[Row]:
 def alpaca_preferences(setting: Setting) -> list[Row]:
     return [
         {
-            "prompt": [{"role": "user", "content": f"{row['instruction']}\n{row['input']}".strip()}],
-            **{side: [{"role": "assistant", "content": row[side]}] for side in ("chosen", "rejected")},
+            "prompt": [
+                {"role": "user", "content": f"{row['instruction']}\n{row['input']}".strip()}
+            ],
+            **{
+                side: [{"role": "assistant", "content": row[side]}]
+                for side in ("chosen", "rejected")
+            },
         }
         for row in json.loads((setting.data / "chat/alpaca-preferences.json").read_text())
     ]
@@ -70,7 +88,9 @@ def compare_training(name: str, setting: Setting, steps: Steps, runs: int) -> It
     for _ in range(runs):
         results["TRL"].append(measure_trainer(job, 1, steps, setting, False, "bench.trl_rank"))
         results["Lockstep"].append(measure_lockstep(job, 1, steps, setting))
-        progress(f"{name}: {[round(each[-1].seconds / steps.timed, 3) for each in results.values()]} s/step")
+        progress(
+            f"{name}: {[round(each[-1].seconds / steps.timed, 3) for each in results.values()]} s/step"
+        )
 
     def median(side: str, figure: str) -> float:
         return float(statistics.median(getattr(run, figure) for run in results[side]))
@@ -93,7 +113,10 @@ def compare_preparing(count: int, setting: Setting, runs: int) -> Row:
     model = reference_job("answers", setting).flags["model_name_or_path"]
     chats = identity_chats(setting)
     rows = [chats[i % len(chats)] for i in range(count)]
-    keys = {"model_name_or_path": model, "train_file": write_rows(setting.scratch / "many.jsonl", rows)}
+    keys = {
+        "model_name_or_path": model,
+        "train_file": write_rows(setting.scratch / "many.jsonl", rows),
+    }
     keys |= {"dry_run": True, "threads": CORES, "devices": "cpu"}
     tokenizer: Any = AutoTokenizer.from_pretrained(str(model))
     ours, theirs = [], []
@@ -115,7 +138,9 @@ def compare_preparing(count: int, setting: Setting, runs: int) -> Row:
 def parse_options() -> argparse.Namespace:
     parser = option_parser(__doc__)
     parser.add_argument("--jobs", nargs="*", choices=["chat", "dpo"], default=["chat", "dpo"])
-    parser.add_argument("--chats", nargs="*", type=int, default=[100_000, 200_000], help="to prepare")
+    parser.add_argument(
+        "--chats", nargs="*", type=int, default=[100_000, 200_000], help="to prepare"
+    )
     parser.add_argument("--runs", type=int, default=3, help="of each side; 3 by default")
     parser.add_argument("--steps", type=int, help="timed steps of each run, after its warm-up")
     return parser.parse_args()
@@ -126,7 +151,11 @@ def main() -> None:
     steps = Steps(1, 3).chosen(options)
     os.environ.update(TOKENIZERS_PARALLELISM="true", RAYON_NUM_THREADS=str(CORES))
     with open_setting(options) as setting:
-        rows = [row for name in options.jobs for row in compare_training(name, setting, steps, options.runs)]
+        rows = [
+            row
+            for name in options.jobs
+            for row in compare_training(name, setting, steps, options.runs)
+        ]
         if rows:
             print_table(rows)
         prepared = [compare_preparing(count, setting, options.runs) for count in options.chats]

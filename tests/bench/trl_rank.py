@@ -27,7 +27,9 @@ def make_trainer(keys: dict[str, Any], stopwatch: Stopwatch, folder: Path) -> An
         "gradient_checkpointing": False,
     }
     parts = {
-        "model": AutoModelForCausalLM.from_pretrained(keys["model_name_or_path"], dtype=torch.float32),
+        "model": AutoModelForCausalLM.from_pretrained(
+            keys["model_name_or_path"], dtype=torch.float32
+        ),
         "processing_class": AutoTokenizer.from_pretrained(keys["model_name_or_path"]),
         "train_dataset": datasets.Dataset.from_json(keys["train_file"], cache_dir=str(folder)),
         "callbacks": [stopwatch],

@@ -10,7 +10,11 @@ from support.chats import CHATS, trl_templates
 from support.runs import run
 from support.tiny import write_jsonl
 
-QUESTION, ANSWER, WORSE = turn("user", "Why?"), turn("assistant", "Because."), turn("assistant", "No.")
+QUESTION, ANSWER, WORSE = (
+    turn("user", "Why?"),
+    turn("assistant", "Because."),
+    turn("assistant", "No."),
+)
 SYSTEM = turn("system", "Be brief.")
 TOKENIZER = chat_tokenizer()
 
@@ -45,7 +49,13 @@ def sharegpt(*pairs):
         ({"id": 7, "messages": [SYSTEM, QUESTION, ANSWER]}, {}),
         ({"messages": [SYSTEM, QUESTION | {"tool_calls": None}, ANSWER, QUESTION]}, {}),
         ({"dialog": [SYSTEM, QUESTION, ANSWER], "text": "x"}, {"messages_column": "dialog"}),
-        ({"conversations": sharegpt(("human", "Why?"), ("gpt", "Because.")), "system": "Be brief."}, {}),
+        (
+            {
+                "conversations": sharegpt(("human", "Why?"), ("gpt", "Because.")),
+                "system": "Be brief.",
+            },
+            {},
+        ),
         ({"prompt": [SYSTEM, QUESTION], "completion": [ANSWER]}, {}),
         ({"prompt": "Why?", "completion": "Because.", "system": "Be brief."}, {"chat": True}),
         (
@@ -104,7 +114,10 @@ def test_tools_and_kwargs_reach_the_template(job, tmp_path):
     )
     keys = {"chat_template": tmp_path / "t.jinja", "max_length": 512}
     for row, more in (
-        (chat | {"messages": chat["messages"][:2]}, {"chat_template_kwargs": "{enable_thinking: false}"}),
+        (
+            chat | {"messages": chat["messages"][:2]},
+            {"chat_template_kwargs": "{enable_thinking: false}"},
+        ),
         (
             {"conversations": as_sharegpt, "tools": json.dumps(chat["tools"])}
             | {"chat_template_kwargs": {"enable_thinking": False}},
@@ -133,7 +146,13 @@ def test_chats_are_read_from_any_kind_of_file(job, tmp_path):
         {"prompt": [QUESTION], "chosen": [ANSWER], "rejected": [WORSE]},
         {"prompt": "Why?", "chosen": [QUESTION, ANSWER], "rejected": [QUESTION, WORSE]},
         {"chosen": [QUESTION, ANSWER], "rejected": [QUESTION, WORSE]},
-        {"instruction": "Why?", "input": "", "output": "x", "chosen": "Because.", "rejected": "No."},
+        {
+            "instruction": "Why?",
+            "input": "",
+            "output": "x",
+            "chosen": "Because.",
+            "rejected": "No.",
+        },
         {"conversations": sharegpt(("human", "Why?")), "chosen": ANSWER, "rejected": WORSE},
     ],
 )
@@ -164,8 +183,16 @@ def test_plain_preferences_end_with_eos(job, row, keys):
         ([turn("user", "a<|im_end|>"), ANSWER], {}, 'have the text "<|im_end|>" inside a message'),
         ([QUESTION], {}, "are skipped because they have no assistant's turn"),
         ([ANSWER, QUESTION, ANSWER], {}, "start with an assistant's turn"),
-        ([QUESTION, turn("assistant", "x " * 50)], {"max_length": 40}, "are cut at max_length (40)"),
-        ([QUESTION, ANSWER | {"reasoning_content": "Hm."}], {}, "have an assistant's reasoning_content"),
+        (
+            [QUESTION, turn("assistant", "x " * 50)],
+            {"max_length": 40},
+            "are cut at max_length (40)",
+        ),
+        (
+            [QUESTION, ANSWER | {"reasoning_content": "Hm."}],
+            {},
+            "have an assistant's reasoning_content",
+        ),
     ],
 )
 def test_doubts_are_counted_before_training(job, messages, keys, warning):
@@ -198,7 +225,11 @@ def test_bad_input_is_named(job, second, keys, message):
     ("source", "message"),
     [
         ("\n{% include 'x' %}", "t.jinja, line 2"),
-        ("{% if messages[0].role == 'system' %}{{ raise_exception('no system') }}{% endif %}" + CHATML, "rows.jsonl, line 2: "),
+        (
+            "{% if messages[0].role == 'system' %}{{ raise_exception('no system') }}{% endif %}"
+            + CHATML,
+            "rows.jsonl, line 2: ",
+        ),
     ],
 )
 def test_a_templates_errors_name_the_line(job, source, message, tmp_path):

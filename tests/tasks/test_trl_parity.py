@@ -5,7 +5,13 @@ import peft
 import pytest
 from safetensors.numpy import load_file
 
-from support.agreement import STEPS, WEIGHT_CHANGE_TOLERANCE, assert_close, assert_within, weights_of
+from support.agreement import (
+    STEPS,
+    WEIGHT_CHANGE_TOLERANCE,
+    assert_close,
+    assert_within,
+    weights_of,
+)
 from support.chat_cases import chat_job, chat_rows, chat_tokenizer, preference_rows
 from support.chats import trl_templates
 from support.lora import adapter_of
@@ -50,12 +56,15 @@ def test_assistant_turns_agree_with_sft_trainer(tmp_path):
 
 
 def test_completions_agree_with_sft_trainer(tmp_path):
-    rows = [{"prompt": row["messages"][:-1], "completion": row["messages"][-1:]} for row in chat_rows()]
+    rows = [
+        {"prompt": row["messages"][:-1], "completion": row["messages"][-1:]} for row in chat_rows()
+    ]
     assert_agrees(chat_job(tmp_path, rows) | STEPS | {"assistant_only_loss": False}, tmp_path)
 
 
 @pytest.mark.parametrize(
-    ("loss", "as_messages"), [("sigmoid", True), ("sigmoid", False), ("hinge", False), ("ipo", True)]
+    ("loss", "as_messages"),
+    [("sigmoid", True), ("sigmoid", False), ("hinge", False), ("ipo", True)],
 )
 def test_dpo_agrees_with_dpo_trainer(loss, as_messages, tmp_path):
     keys = chat_job(tmp_path, preference_rows(as_messages=as_messages), llama_3_tokenizer()) | STEPS

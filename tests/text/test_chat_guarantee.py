@@ -93,7 +93,9 @@ def test_each_turn_is_trained_once_after_its_served_prompt(name, tokenizer, enco
                 assert answer.count(end) == 1, title
             if answered.startswith(prompt):
                 rest = answered.removeprefix(prompt)
-                assert rest.startswith(answer) or answer == rest.rstrip() + end or answer == rest + end, title
+                assert (
+                    rest.startswith(answer) or answer == rest.rstrip() + end or answer == rest + end
+                ), title
     assert compared > 0
 
 
@@ -123,7 +125,9 @@ def test_turns_end_with_the_tokens_that_these_models_stop_at(name, ends, encoded
     assert encoded(name)[0] == ends
 
 
-@pytest.mark.parametrize(("name", "count"), [("llama3", 1), ("phi3", 1), ("glm4moe", 1), ("qwen3", 3)])
+@pytest.mark.parametrize(
+    ("name", "count"), [("llama3", 1), ("phi3", 1), ("glm4moe", 1), ("qwen3", 3)]
+)
 def test_a_chat_is_one_sequence_unless_earlier_turns_are_rewritten(name, count, encoded):
     assert len(encoded(name)[1]["several_turns"]["sequences"]) == count
 

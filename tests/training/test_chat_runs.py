@@ -31,7 +31,9 @@ def job_of(task, folder):
 
 def answer_in_transformers(folder, messages):
     tokenizer = AutoTokenizer.from_pretrained(folder)
-    inputs = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt")
+    inputs = tokenizer.apply_chat_template(
+        messages, add_generation_prompt=True, return_tensors="pt"
+    )
     with torch.no_grad():
         ids = AutoModelForCausalLM.from_pretrained(folder).generate(**inputs, max_new_tokens=30)
     return tokenizer.decode(ids[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
@@ -49,7 +51,9 @@ def test_ranks_and_sharding_give_one_model(task, tmp_path):
             assert other.series(key) == pytest.approx(one.series(key), abs=1e-4)
 
 
-@pytest.mark.parametrize(("task", "keys"), [("causal_lm", {}), ("dpo", {}), ("dpo", {"lora_rank": 2})])
+@pytest.mark.parametrize(
+    ("task", "keys"), [("causal_lm", {}), ("dpo", {}), ("dpo", {"lora_rank": 2})]
+)
 def test_resuming_is_exact(task, keys, tmp_path):
     job = job_of(task, tmp_path) | keys | {"logging_steps": 2}
     unbroken = train(job, tmp_path / "unbroken")
@@ -63,7 +67,9 @@ def test_resuming_is_exact(task, keys, tmp_path):
 
 def test_dpo_on_the_stand_in_gives_the_cpus_model(tmp_path):
     job = job_of("dpo", tmp_path) | {"dropout": 0, "max_steps": 3}
-    there = train(job | {STAND_IN: True, "devices": "auto", "shard_model": True}, tmp_path / "there", 2)
+    there = train(
+        job | {STAND_IN: True, "devices": "auto", "shard_model": True}, tmp_path / "there", 2
+    )
     assert_close_runs(there, train(job, tmp_path / "here"))
 
 
@@ -114,13 +120,19 @@ def test_a_base_model_that_is_given_a_template_answers_and_stops(donor, tmp_path
     assert "Pass --chat" in run(keys | {"prompt": "Who?"}, 1, "generate").stderr
 
 
-@pytest.mark.parametrize(("ranks", "keys"), [(1, {}), (3, {"per_device_eval_batch_size": 2}), (2, {"shard_model": True})])
+@pytest.mark.parametrize(
+    ("ranks", "keys"), [(1, {}), (3, {"per_device_eval_batch_size": 2}), (2, {"shard_model": True})]
+)
 def test_a_file_of_chats_is_answered_in_batches_as_in_transformers(ranks, keys, tmp_path):
     require_devices(ranks)
     rows = chat_rows()[:7]
     job = chat_job(tmp_path, rows)
     model = job["model_name_or_path"]
-    keys = keys | {"model_name_or_path": model, "input_file": job["train_file"], "max_new_tokens": 30}
+    keys = keys | {
+        "model_name_or_path": model,
+        "input_file": job["train_file"],
+        "max_new_tokens": 30,
+    }
     lines = run(keys, ranks, "generate").stdout.splitlines()
     config = json.loads((model / "generation_config.json").read_text())
     config["eos_token_id"] = [config["eos_token_id"], chat_tokenizer().encode("<|im_end|>")[0]]

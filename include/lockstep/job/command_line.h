@@ -11,7 +11,18 @@
 
 namespace lockstep {
 
-enum class Command { kTrain, kEval, kScore, kGenerate, kTokenize, kDoctor, kHelp, kVersion, kPlan, kPreview };
+enum class Command {
+  kTrain,
+  kEval,
+  kScore,
+  kGenerate,
+  kTokenize,
+  kDoctor,
+  kHelp,
+  kVersion,
+  kPlan,
+  kPreview
+};
 
 struct Invocation {
   Command command = Command::kTrain;

@@ -7,7 +7,8 @@ namespace lockstep {
 /// Predicts each target token from those before it.
 class CausalLm final : public Task {
  public:
-  explicit CausalLm(const ModelSource& source) : model_limit_(source.architecture.max_length()), chat_(source.chat) {}
+  explicit CausalLm(const ModelSource& source)
+      : model_limit_(source.architecture.max_length()), chat_(source.chat) {}
 
   [[nodiscard]] CorpusOptions corpus_options() const override {
     return {.model_limit = model_limit_, .chat_template = chat_};

@@ -106,7 +106,8 @@ FoundColumns ColumnRequest::find(const Names& names, Guess guess) const {
 
 FoundColumns ColumnRequest::find_optional(const Names& names) const {
   FoundColumns found;
-  for (const std::string& name : layout_->optional_columns) found.push_back(find_column(names, name));
+  for (const std::string& name : layout_->optional_columns)
+    found.push_back(find_column(names, name));
   return found;
 }
 

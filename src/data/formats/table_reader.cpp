@@ -124,7 +124,8 @@ void read_table(const TextFile& file, ColumnRequest& request, const RecordSink& 
     Record record{.line = row.line, .decimal_commas = dialect.separator == ';'};
     for (const std::size_t position : header.positions) record.cells.push_back(row.cells[position]);
     for (const auto& position : optional)
-      record.cells.push_back(position.value_or(SIZE_MAX) < row.cells.size() ? row.cells[*position] : "");
+      record.cells.push_back(position.value_or(SIZE_MAX) < row.cells.size() ? row.cells[*position]
+                                                                            : "");
     sink(std::move(record));
   } while (rows.next(row));
 }

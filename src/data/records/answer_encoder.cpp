@@ -11,8 +11,10 @@ AnswerEncoder::AnswerEncoder(const AnswerSettings& settings, const EncoderContex
       max_length_(checked_max_length(settings.text.max_length, 2, context.model_limit)),
       assistant_only_loss_(settings.assistant_only_loss) {
   if (settings.text.block_size)
-    throw InputError("block_size would join prompts and answers into one stream; set max_length instead");
-  if (!has_template()) plain_ = text_layout(settings.text, settings.force_bos).make_encoder(context);
+    throw InputError(
+        "block_size would join prompts and answers into one stream; set max_length instead");
+  if (!has_template())
+    plain_ = text_layout(settings.text, settings.force_bos).make_encoder(context);
 }
 
 std::string AnswerEncoder::fingerprint() const {
@@ -36,8 +38,9 @@ EncodedExample AnswerEncoder::chat(const Chat& chat, std::size_t trained) const 
     example.sequences.push_back({std::move(tokens), std::move(targets)});
   truncate(example);
   if (example.truncated && !example.sequences.empty()) {
-    example.doubts.insert(fmt::format(
-        "are cut at max_length ({}), so an assistant's turn is not trained to its end", max_length_));
+    example.doubts.insert(
+        fmt::format("are cut at max_length ({}), so an assistant's turn is not trained to its end",
+                    max_length_));
   }
   return example;
 }

@@ -15,7 +15,8 @@ EncodedExample encode_messages(const Fields& fields, const AnswerEncoder& encode
 }
 
 EncodedExample encode_completion(const Fields& fields, const AnswerEncoder& encoder) {
-  if (!encoder.has_template()) return encoder.plain(fields.text("prompt"), fields.text("completion"));
+  if (!encoder.has_template())
+    return encoder.plain(fields.text("prompt"), fields.text("completion"));
   const jinja::Value::List completion = fields.messages("completion", "assistant");
   Chat chat = fields.chat(fields.messages("prompt", "user"));
   chat.messages.insert(chat.messages.end(), completion.begin(), completion.end());
@@ -30,8 +31,8 @@ EncodedExample encode_alpaca(const Fields& fields, const AnswerEncoder& encoder)
     return example;
   }
   if (!fields.has("output")) return {};
-  const Chat chat = fields.chat(
-      {chat_message("user", fields.instruction()), chat_message("assistant", fields.text("output"))});
+  const Chat chat = fields.chat({chat_message("user", fields.instruction()),
+                                 chat_message("assistant", fields.text("output"))});
   return encoder.chat(chat, chat.messages.size());
 }
 
@@ -74,9 +75,10 @@ EncodedExample encode_tokens(const Fields& fields, const AnswerEncoder& encoder)
 }  // namespace
 
 Layout messages_layout(const std::string& column, const AnswerSettings& settings) {
-  return answer_layout(
-      {.name = "chats", .columns = {{"messages_column", column}}, .optional_columns = chat_columns()},
-      {"messages"}, settings, encode_messages);
+  return answer_layout({.name = "chats",
+                        .columns = {{"messages_column", column}},
+                        .optional_columns = chat_columns()},
+                       {"messages"}, settings, encode_messages);
 }
 
 Layout completion_layout(const std::string& prompt, const std::string& completion,

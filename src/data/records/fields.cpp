@@ -13,9 +13,13 @@ namespace {
 using jinja::Value;
 
 std::string_view usual_role(std::string_view role) {
-  constexpr auto kRoles = std::to_array<std::pair<std::string_view, std::string_view>>(
-      {{"human", "user"}, {"gpt", "assistant"}, {"chatgpt", "assistant"}, {"bot", "assistant"},
-       {"model", "assistant"}, {"observation", "tool"}});
+  constexpr auto kRoles =
+      std::to_array<std::pair<std::string_view, std::string_view>>({{"human", "user"},
+                                                                    {"gpt", "assistant"},
+                                                                    {"chatgpt", "assistant"},
+                                                                    {"bot", "assistant"},
+                                                                    {"model", "assistant"},
+                                                                    {"observation", "tool"}});
   const auto* found = std::ranges::find(kRoles, role, [](const auto& pair) { return pair.first; });
   return found != kRoles.end() ? found->second : role;
 }

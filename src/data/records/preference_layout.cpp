@@ -12,8 +12,8 @@ using Messages = jinja::Value::List;
 using Answers = std::array<EncodedExample, 2>;
 
 /// In the order of preference.
-constexpr std::array kPromptColumns = {"prompt", "instruction", "question", "conversations",
-                                       "messages", "input"};
+constexpr std::array kPromptColumns = {"prompt",        "instruction", "question",
+                                       "conversations", "messages",    "input"};
 constexpr std::string_view kNoPrompt =
     "chosen and rejected have no common start to take for their prompt; set prompt_column";
 
@@ -35,7 +35,8 @@ Answers encode_texts(const Fields& fields, const AnswerEncoder& encoder) {
     const std::string prompt = source == "instruction" ? fields.instruction() : fields.text(source);
     return {encoder.plain(prompt, chosen), encoder.plain(prompt, rejected)};
   }
-  std::size_t size = whole_characters({chosen.begin(), std::ranges::mismatch(chosen, rejected).in1});
+  std::size_t size =
+      whole_characters({chosen.begin(), std::ranges::mismatch(chosen, rejected).in1});
   // As in TRL, a space before the split goes to the answers, whose first tokens hold it.
   if (size > 0 && chosen[size - 1] == ' ') --size;
   if (size == 0) throw InputError("{}", kNoPrompt);
@@ -73,7 +74,8 @@ EncodedExample encode_preference(const Fields& fields, const AnswerEncoder& enco
   constexpr const char* kBlank = "an answer is blank, or the start of the other";
   if (!fields.has("chosen") || !fields.has("rejected")) return {.skip_reason = kBlank};
   EncodedExample pair;
-  for (EncodedExample& answer : (encoder.has_template() ? encode_chats : encode_texts)(fields, encoder)) {
+  for (EncodedExample& answer :
+       (encoder.has_template() ? encode_chats : encode_texts)(fields, encoder)) {
     if (answer.sequences.empty())
       return {.skip_reason = answer.skip_reason.empty() ? kBlank : answer.skip_reason};
     if (answer.sequences.size() > 1)

@@ -52,9 +52,9 @@ class StoreBuilder {
     if (!text_.empty()) submit_text(text_);
     pipeline_.drain();
     for (const auto& [where, tally] : noted_) {
-      summary_.notes.emplace_back(
-          where.first, fmt::format("{} record(s), the first on line {}, {}",
-                                   tally.count, tally.first_line, where.second));
+      summary_.notes.emplace_back(where.first,
+                                  fmt::format("{} record(s), the first on line {}, {}", tally.count,
+                                              tally.first_line, where.second));
     }
     summary_.columns = request_.chosen();
     return std::move(summary_);

@@ -6,7 +6,6 @@
 
 #include "lockstep/base/files.h"
 #include "lockstep/data/corpus.h"
-#include "lockstep/data/corpus.h"
 #include "lockstep/data/detail/layout.h"
 
 namespace lockstep::data {

@@ -39,7 +39,8 @@ TokenBatch encode_records(std::span<const Record> records, std::uint32_t file,
   StoreRows& rows = batch.rows;
   for (const Record& record : records) {
     EncodedExample example = spec.encoder.encode(record, spec.files[file].path);
-    for (const std::string& doubt : example.doubts) batch.noted.push_back({file, record.line, doubt});
+    for (const std::string& doubt : example.doubts)
+      batch.noted.push_back({file, record.line, doubt});
     if (has_nothing_to_learn(example, spec.layout)) {
       ++batch.skipped;
       if (!example.skip_reason.empty())

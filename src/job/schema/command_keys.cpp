@@ -78,8 +78,9 @@ bool is_training_input(std::string_view key) {
 }  // namespace
 
 std::string_view command_name(Command command) {
-  constexpr auto kNames = std::to_array<std::string_view>(
-      {"train", "eval", "score", "generate", "tokenize", "doctor", "help", "version", "plan", "preview"});
+  constexpr auto kNames =
+      std::to_array<std::string_view>({"train", "eval", "score", "generate", "tokenize", "doctor",
+                                       "help", "version", "plan", "preview"});
   return kNames.at(static_cast<std::size_t>(command));
 }
 
@@ -92,7 +93,8 @@ bool reads_key(Command command, std::string_view key) {
     case Command::kPreview:
       return !is_one_of(key, {"input_file", "prompt", "gpus"});
     case Command::kEval:
-      return runs_a_model(key) || reads_pairs(key) || reads_held_out_data(key) || steers_template(key);
+      return runs_a_model(key) || reads_pairs(key) || reads_held_out_data(key) ||
+             steers_template(key);
     case Command::kScore:
       return runs_a_model(key) || reads_pairs(key) || key == "input_file";
     case Command::kGenerate:

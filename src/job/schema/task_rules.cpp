@@ -23,7 +23,9 @@ std::string_view groups(const Job& job) {
 TaskList task_kind_rules() {
   static const std::vector<TaskRules> rules = {
       {.name = "causal_lm",
-       .keys = {"text_column", "line_by_line", "block_size", "prompt_column", "response_column", "sample_prompts", "messages_column", "chat_template", "chat_template_kwargs", "assistant_only_loss", "chat"},
+       .keys = {"text_column", "line_by_line", "block_size", "prompt_column", "response_column",
+                "sample_prompts", "messages_column", "chat_template", "chat_template_kwargs",
+                "assistant_only_loss", "chat"},
        .metrics = {kLossMetric, {.name = "perplexity", .greater_is_better = false}},
        .commands = {Command::kGenerate}},
       {.name = "cross_encoder",

@@ -14,11 +14,11 @@ void require(bool condition, std::string_view message) {
 void check_columns(const Job& job, Command command) {
   const TextSettings& text = job.text;
   const bool answers_otherwise = command == Command::kGenerate || task_name(job) == "dpo";
-  require(job.chat.messages_column.empty() || (text.text_column.empty() && text.response_column.empty()),
+  require(job.chat.messages_column.empty() ||
+              (text.text_column.empty() && text.response_column.empty()),
           "set only one of messages_column, text_column and prompt_column with response_column");
-  require(
-      text.prompt_column.empty() == text.response_column.empty() || answers_otherwise,
-      "prompt_column and response_column go together; set both, or text_column alone");
+  require(text.prompt_column.empty() == text.response_column.empty() || answers_otherwise,
+          "prompt_column and response_column go together; set both, or text_column alone");
   if (!text.response_column.empty() && !text.prompt_column.empty()) {
     require(text.text_column.empty(), "set either text_column or prompt_column, not both");
     require(!text.block_size,

@@ -25,7 +25,8 @@ void derive_model(Invocation& invocation) {
   }
   drop(invocation, "model_type", model.model_type, "model_name_or_path");
   const Command command = invocation.command;
-  if (command == Command::kTrain || command == Command::kPlan || command == Command::kPreview) return;
+  if (command == Command::kTrain || command == Command::kPlan || command == Command::kPreview)
+    return;
   const std::string& output_dir = invocation.job.output.output_dir;
   if (std::error_code missing;
       !output_dir.empty() &&
@@ -149,7 +150,8 @@ void derive_implied_keys(CommandLine& invocation, TaskList tasks) {
   invocation.job.lora.alpha_given = invocation.given.contains("lora_alpha");
   invocation.job.lora.dropout_given = invocation.given.contains("lora_dropout");
   invocation.job.hardware.checkpointing_given = invocation.given.contains("gradient_checkpointing");
-  derive_schedule(invocation, *std::ranges::find(tasks, task_name(invocation.job), &TaskRules::name));
+  derive_schedule(invocation,
+                  *std::ranges::find(tasks, task_name(invocation.job), &TaskRules::name));
   derive_intervals(invocation);
   derive_sampling(invocation);
   derive_generation_input(invocation);

@@ -36,8 +36,8 @@ class GrowingText {
       const std::size_t at = text_.rfind(token->content);
       // The unknown token can stand for other text.
       const auto unknown = tokenizer_->named_tokens().find("unk_token");
-      const bool may_stand_in = unknown != tokenizer_->named_tokens().end() &&
-                                unknown->second == token->content;
+      const bool may_stand_in =
+          unknown != tokenizer_->named_tokens().end() && unknown->second == token->content;
       if (!token->restarts || may_stand_in || at == std::string::npos) return false;
       const Ids rest = tokenizer_->encode(text.substr(at));
       ids_.resize(kept);
@@ -52,7 +52,8 @@ class GrowingText {
   Ids ids_;
 };
 
-/// The tokens of a text that goes on from another, so without the space that SentencePiece prepends.
+/// The tokens of a text that goes on from another, so without the space that SentencePiece
+/// prepends.
 Ids encode_continuation(const Tokenizer& tokenizer, const std::string& text) {
   const std::string mergeless = "\x01";
   const Ids before = tokenizer.encode(mergeless);
@@ -85,7 +86,8 @@ bool is_trained(const jinja::Value& message) {
 
 /// Empty for a greeting before the user's first message, if no server could be asked for it.
 std::string prompt_of(const ChatTemplate& chat_template, const Chat& before) try {
-  return before.messages.empty() ? "" : chat_template.render(before, /*add_generation_prompt=*/true);
+  return before.messages.empty() ? ""
+                                 : chat_template.render(before, /*add_generation_prompt=*/true);
 } catch (const InputError&) {
   if (std::ranges::count(before.messages, "user", role_of) > 0) throw;
   return "";
@@ -96,14 +98,16 @@ std::string prompt_of(const ChatTemplate& chat_template, const Chat& before) try
 EncodedChat encode_assistant_turns(const ChatTemplate& chat_template, const Tokenizer& tokenizer,
                                    const Chat& chat, std::size_t first_trained) {
   EncodedChat encoded;
-  for (const jinja::Value& message : chat.messages) note_special_tokens(message, tokenizer, encoded);
+  for (const jinja::Value& message : chat.messages)
+    note_special_tokens(message, tokenizer, encoded);
   GrowingText text(tokenizer);
   for (std::size_t i = first_trained; i < chat.messages.size(); ++i) {
     if (!is_trained(chat.messages[i])) continue;
     std::string prompt = prompt_of(chat_template, chat.first(i));
     Ids ids = text.encode(prompt);
     if (ids.empty()) {
-      encoded.doubts.insert("start with an assistant's turn, which has no prompt and is not trained");
+      encoded.doubts.insert(
+          "start with an assistant's turn, which has no prompt and is not trained");
       continue;
     }
     ServedTurn turn = serve_turn(chat_template, chat.first(i + 1), std::move(prompt));
@@ -127,7 +131,8 @@ EncodedChat encode_assistant_turns(const ChatTemplate& chat_template, const Toke
 EncodedChat encode_whole_chat(const ChatTemplate& chat_template, const Tokenizer& tokenizer,
                               const Chat& chat, std::size_t first_trained) {
   EncodedChat encoded;
-  for (const jinja::Value& message : chat.messages) note_special_tokens(message, tokenizer, encoded);
+  for (const jinja::Value& message : chat.messages)
+    note_special_tokens(message, tokenizer, encoded);
   Ids ids = tokenizer.encode(chat_template.render(chat, /*add_generation_prompt=*/false));
   const Ids prompt = tokenizer.encode(prompt_of(chat_template, chat.first(first_trained)));
   if (!has_prefix(ids, prompt)) {

@@ -16,7 +16,8 @@ Chat Chat::first(std::size_t count) const {
 }
 
 Value chat_message(std::string role, std::string content) {
-  return Value(Value::Dict{{"role", Value(std::move(role))}, {"content", Value(std::move(content))}});
+  return Value(
+      Value::Dict{{"role", Value(std::move(role))}, {"content", Value(std::move(content))}});
 }
 
 const std::string& role_of(const Value& message) { return *message.find("role")->string(); }

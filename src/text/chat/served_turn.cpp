@@ -90,7 +90,8 @@ ServedTurn serve_turn(const ChatTemplate& chat_template, const Chat& chat, std::
     answer.remove_prefix(prompt.size());
   } else {
     const std::string before = chat_template.render(chat.first(chat.messages.size() - 1), false);
-    const std::string_view history = std::string_view(prompt).substr(0, shared_size(prompt, before));
+    const std::string_view history =
+        std::string_view(prompt).substr(0, shared_size(prompt, before));
     answer.remove_prefix(answer.starts_with(history)
                              ? history.size()
                              : end_of_history(chat_template, chat, history, answer));

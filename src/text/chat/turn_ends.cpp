@@ -69,9 +69,8 @@ std::string choose_answer_end(const Markers& last, const Markers& inner, const M
   const std::span always(last.begin(), std::ranges::mismatch(last, inner).in1);
   const std::span ends_user = std::span(after_user).first(after_user.empty() ? 0 : 1);
   using Span = std::span<const std::string>;
-  for (const auto& [among, wanted] : {std::pair<Span, Span>(always, stop_tokens),
-                                      {always, ends_user},
-                                      {last, stop_tokens}}) {
+  for (const auto& [among, wanted] :
+       {std::pair<Span, Span>(always, stop_tokens), {always, ends_user}, {last, stop_tokens}}) {
     if (const auto found = std::ranges::find_first_of(among, wanted); found != among.end())
       return *found;
   }

@@ -20,7 +20,8 @@ bool names_the_same_files(const std::string& key, const Identity& stored, const 
   if (stored.data.contains(key) && job.data.contains(key))
     return stored.data.at(key) == job.data.at(key);
   std::error_code missing;
-  return (key == "model_name_or_path" || key == "config_name" || key == "tokenizer_name" || key == "chat_template") &&
+  return (key == "model_name_or_path" || key == "config_name" || key == "tokenizer_name" ||
+          key == "chat_template") &&
          std::filesystem::equivalent(stored.keys.at(key), job.keys.at(key), missing);
 }
 

@@ -52,9 +52,10 @@ std::vector<StateTensor> label_corpus(Rank& rank, const Workload& reference, Cor
   const auto test = corpus.fingerprints.find("test_file");
   const std::string test_name = "test." + (test != corpus.fingerprints.end() ? test->second : "");
   std::vector<StateTensor> state;
-  for (const auto& [name, dataset] : {std::pair<std::string, decltype(&corpus.train)>{"train", &corpus.train},
-                                      {"validation", &corpus.validation},
-                                      {test_name, &corpus.test}}) {
+  for (const auto& [name, dataset] :
+       {std::pair<std::string, decltype(&corpus.train)>{"train", &corpus.train},
+        {"validation", &corpus.validation},
+        {test_name, &corpus.test}}) {
     if (*dataset == nullptr) continue;
     const Dataset& pairs = **dataset;
     const at::Tensor labels = at::empty({pairs.size(), 2}, at::kFloat);
@@ -67,8 +68,9 @@ std::vector<StateTensor> label_corpus(Rank& rank, const Workload& reference, Cor
       const std::int64_t batch_size = name == "train" ? job.batch.per_device_train_batch_size
                                                       : job.batch.per_device_eval_batch_size;
       with_memory_advice(MemoryUse::kEvaluation, job, memory_facts(rank, reference), [&] {
-        std::ranges::copy(predict(rank, reference, pairs, {batch_size, /*on_all_ranks=*/true}).value(),
-                          labels.mutable_data_ptr<float>());
+        std::ranges::copy(
+            predict(rank, reference, pairs, {batch_size, /*on_all_ranks=*/true}).value(),
+            labels.mutable_data_ptr<float>());
       });
     }
     *dataset = std::make_shared<LabelledPairs>(*dataset, labels);
@@ -76,11 +78,13 @@ std::vector<StateTensor> label_corpus(Rank& rank, const Workload& reference, Cor
   return state;
 }
 
-/// The keys of the DPO run that a folder is the output or a checkpoint of; empty for another folder.
+/// The keys of the DPO run that a folder is the output or a checkpoint of; empty for another
+/// folder.
 std::map<std::string, std::string> keys_of_run(const fs::path& folder) {
   for (const fs::path& place : {folder, folder / ".."}) {
     if (!fs::exists(place / kRunFile) && !fs::exists(place / kRecordFile)) continue;
-    if (const std::optional<RunRecord> record = read_run_record(place)) return record->identity.keys;
+    if (const std::optional<RunRecord> record = read_run_record(place))
+      return record->identity.keys;
     const auto read = read_checkpoint_record(place);
     if (const auto* checkpoint = std::get_if<Checkpoint>(&read)) return checkpoint->identity.keys;
   }
@@ -104,9 +108,11 @@ void label_with_starting_model(Rank& rank, Workload& workload, const Job& job) {
         job.model.tokenizer_name.empty() ? job.model.model_name_or_path : job.model.tokenizer_name;
     start.model.model_name_or_path = keys["model_name_or_path"];
     start.model.model_revision = keys["model_revision"];
-    spdlog::info("The reference is {}, which the model's run started from", keys["model_name_or_path"]);
+    spdlog::info("The reference is {}, which the model's run started from",
+                 keys["model_name_or_path"]);
   } else {
-    spdlog::warn("the model is not from a DPO run, so it is its own reference, and all rewards are 0");
+    spdlog::warn(
+        "the model is not from a DPO run, so it is its own reference, and all rewards are 0");
   }
   Workload reference = open_workload(rank, start, Purpose::kInference);
   load_model(reference, rank, start);

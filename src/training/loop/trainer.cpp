@@ -270,7 +270,7 @@ void Trainer::log_samples() {
           generate(*workload_->model, workload_->ops, workload_->source, generation_options(*job_),
                    prompt, rank_->world().heartbeat());
       spdlog::info("Sample: {:?} {} {:?}", prompt,
- workload_->source.chat ? "is answered with" : "continues with", text);
+                   workload_->source.chat ? "is answered with" : "continues with", text);
       log_->add_sample(progress_.step, prompt, text);
     } catch (const std::exception& error) {
       // The checkpoint that is due matters more than a sample.

@@ -54,7 +54,9 @@ std::string memory_advice(MemoryUse use, const Job& job, const MemoryFacts& fact
   Advice keys;
   if (use == MemoryUse::kStep) advise_on_activations(keys, job, facts);
   if (use == MemoryUse::kGeneration)
-    keys.emplace_back(job.input_file.empty() ? "a shorter prompt, or a lower max_new_tokens" : "a lower per_device_eval_batch_size or max_new_tokens");
+    keys.emplace_back(job.input_file.empty()
+                          ? "a shorter prompt, or a lower max_new_tokens"
+                          : "a lower per_device_eval_batch_size or max_new_tokens");
   const bool batched = use == MemoryUse::kEvaluation && job.batch.per_device_eval_batch_size > 1;
   if (batched) {
     keys.emplace_back("a lower per_device_eval_batch_size, which does not change the results");

@@ -7,9 +7,9 @@
 #include "lockstep/models/detail/ops_target.h"
 #include "lockstep/optim/optimizer.h"
 #include "lockstep/report/format.h"
+#include "lockstep/text/detail/chat_template.h"
 #include "lockstep/training/detail/utilization.h"
 #include "lockstep/training/plan.h"
-#include "lockstep/text/detail/chat_template.h"
 #include "resources.h"
 
 namespace lockstep {
@@ -55,9 +55,10 @@ std::string layout_line(const Workload& workload) {
   const ChatTemplate* chat = workload.source.chat.get();
   if (chat == nullptr) return plan_line("layout", workload.corpus.layout);
   const std::string date = chat->date();
-  return plan_line("layout", fmt::format("{}, through the chat template{}; a turn ends with {:?}",
-                                         workload.corpus.layout,
-                                         date.empty() ? "" : " as on " + date, chat->ends().answer));
+  return plan_line(
+      "layout",
+      fmt::format("{}, through the chat template{}; a turn ends with {:?}", workload.corpus.layout,
+                  date.empty() ? "" : " as on " + date, chat->ends().answer));
 }
 
 std::string data_lines(const Corpus& corpus) {

@@ -36,8 +36,8 @@ class ChatTemplate {
  public:
   /// The tokenizer must have a template, which `name` stands for in errors. `stop_tokens` are the
   /// model's, and the first choice for ending a turn. Throws InputError.
-  ChatTemplate(const Tokenizer& tokenizer, const std::string& name, const jinja::Value::Dict& kwargs,
-               std::span<const std::string> stop_tokens);
+  ChatTemplate(const Tokenizer& tokenizer, const std::string& name,
+               const jinja::Value::Dict& kwargs, std::span<const std::string> stop_tokens);
 
   /// Safe to call from many threads. Throws InputError.
   [[nodiscard]] std::string render(const Chat& chat, bool add_generation_prompt) const;
