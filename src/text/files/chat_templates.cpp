@@ -1,5 +1,7 @@
 #include "chat_templates.h"
 
+#include <nlohmann/json.hpp>
+
 #include "../unicode/unicode.h"
 #include "file_limits.h"
 #include "lockstep/text/detail/chat_template.h"
