@@ -112,7 +112,7 @@ def test_tools_and_kwargs_reach_the_template(job, tmp_path):
     expected = TOKENIZER.apply_chat_template(
         chat["messages"][:2], chat["tools"], chat_template=source, tokenize=False
     )
-    keys = {"chat_template": tmp_path / "t.jinja", "max_length": 512}
+    keys = {"chat_template": tmp_path / "t.jinja", "max_length": 2048}
     for row, more in (
         (
             chat | {"messages": chat["messages"][:2]},

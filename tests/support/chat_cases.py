@@ -33,7 +33,12 @@ def chat_tokenizer(sources: Iterable[str] = (CHATML,), *, marked: bool = True) -
     """Byte-level BPE with a few merges, some of which span the end of a prompt."""
     sources = list(sources)
     core = tokenizers.Tokenizer(tokenizers.models.BPE())
-    core.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    steps = tokenizers.pre_tokenizers
+    # Line breaks stay together whatever follows them, as for Llama 3 and Qwen.
+    pieces = tokenizers.Regex(r"\s*[\r\n]+| ?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+|\s+")
+    core.pre_tokenizer = steps.Sequence(
+        [steps.Split(pieces, "isolated"), steps.ByteLevel(add_prefix_space=False, use_regex=False)]
+    )
     core.decoder = tokenizers.decoders.ByteLevel()
     trainer = tokenizers.trainers.BpeTrainer(
         vocab_size=330,
@@ -75,7 +80,7 @@ def preference_rows(*, as_messages: bool = False) -> list[Row]:
 
 def chat_job(folder: Path, rows: list[Row], tokenizer: Any = None) -> dict[str, Any]:
     tokenizer = chat_tokenizer() if tokenizer is None else tokenizer
-    save_small_model(folder / "model", "llama", tokenizer=tokenizer, max_position_embeddings=512)
+    save_small_model(folder / "model", "llama", tokenizer=tokenizer, max_position_embeddings=2048)
     return plain_keys(folder / "model", write_jsonl(folder / "train.jsonl", rows))
 
 

@@ -7,9 +7,12 @@ from functools import cache
 
 import jinja2
 import pytest
+import tokenizers
+import transformers
+from transformers.utils.chat_template_utils import render_jinja_template
 
 from support.chat_cases import chat_tokenizer
-from support.chats import CHATS, trl_templates
+from support.chats import CHATS, SPECIAL_TOKENS, trl_templates
 from support.programs import BUILD
 
 TEMPLATES = trl_templates()
@@ -18,7 +21,7 @@ TWINS = [name for name in ORIGINALS if f"{name}_training" in TEMPLATES]
 PLAIN = ["one_turn", "several_turns", "system", "scripts"]
 # With default settings, their generation prompt opens a think block that a plain answer lacks.
 # docs/chats.md names them.
-EXCEPTIONS = re.compile(r"deepseek_r1_distill|deepseekv3$")
+EXCEPTIONS = re.compile(r"(deepseek_r1_distill|deepseekv3|glm4_7|glm5|lfm2_2_5_v3|olmo3_think.*)$")
 
 
 @pytest.fixture(scope="module")
@@ -31,18 +34,18 @@ def encoded(tokenizer, tmp_path_factory):
     folder = tmp_path_factory.mktemp("tokenizer")
     tokenizer.save_pretrained(folder)
 
-    @cache
-    def encode(name):
-        request = {"tokenizer": str(folder), "templates": [TEMPLATES[name]]}
-        request["chats"] = [json.dumps(chat) for chat in CHATS.values()]
-        probe = subprocess.run(
-            [BUILD / "chat_probe"], input=json.dumps(request), text=True, capture_output=True
-        )
-        assert probe.returncode == 0, probe.stderr
-        answer = json.loads(probe.stdout)
-        return answer["ends"], dict(zip(CHATS, answer["chats"], strict=True))
+    return cache(lambda name: encode_chats(folder, TEMPLATES[name]))
 
-    return encode
+
+def encode_chats(folder, source):
+    request = {"tokenizer": str(folder), "templates": [source]}
+    request["chats"] = [json.dumps(chat) for chat in CHATS.values()]
+    probe = subprocess.run(
+        [BUILD / "chat_probe"], input=json.dumps(request), text=True, capture_output=True
+    )
+    assert probe.returncode == 0, probe.stderr
+    answer = json.loads(probe.stdout)
+    return answer["ends"], dict(zip(CHATS, answer["chats"], strict=True))
 
 
 def render(tokenizer, name, chat, count=None, **options):
@@ -117,6 +120,7 @@ def test_only_the_named_templates_cannot_keep_it_for_plain_answers(encoded):
         ("phi3", ["<|end|>"] * 2),
         ("mistral", ["</s>"] * 2),
         ("cohere2", ["<|END_OF_TURN_TOKEN|>"] * 2),
+        ("inkling", ["<|content_model_end_sampling|>"] * 2),
         ("gptoss", ["<|return|>", "<|call|>"]),
         ("glm4moe", ["<|user|>", "<|observation|>"]),
     ],
@@ -139,26 +143,56 @@ def test_reasoning_that_the_prompt_opens_is_trained(tokenizer, encoded):
     assert not results["think_blocks"]["doubts"]
 
 
+def test_a_sentencepiece_answer_gets_no_space_that_the_template_lacks(tmp_path):
+    """The prompt ends in a space, which would merge with the answer's first word."""
+    core = tokenizers.SentencePieceBPETokenizer()
+    core.train_from_iterator([str(CHATS), "[INST] [/INST]\n"] * 5, 400, show_progress=False)
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=core, **SPECIAL_TOKENS)
+    tokenizer.chat_template = (
+        "{% for m in messages %}{% if m.role == 'user' %}[INST] {{ m.content }} [/INST] "
+        "{% else %}{{ m.content + eos_token }}{% endif %}{% endfor %}"
+    )
+    tokenizer.save_pretrained(tmp_path)
+    messages = CHATS["several_turns"]["messages"]
+    turns = trained_turns(encode_chats(tmp_path, tokenizer.chat_template)[1]["several_turns"])
+    assert len(turns) == 3
+    for i, (context, target) in zip((1, 3, 5), turns, strict=True):
+        assert context == tokenizer.apply_chat_template(messages[:i], return_dict=False)
+        written = "".join(tokenizer.convert_ids_to_tokens(target)).replace("▁", " ")
+        assert written == messages[i]["content"] + tokenizer.eos_token
+
+
 @pytest.mark.parametrize("name", TWINS)
 def test_masks_agree_with_trls_tagged_twin(name, tokenizer, encoded):
-    """The twins may also train whitespace after the end token, and text of the generation prompt."""
+    """By characters. The twins' tags take in or leave out whitespace at the edges of an answer."""
     compared = 0
     for title, chat in CHATS.items():
         result = encoded(name)[1][title]
         if len(result.get("sequences", [])) != 1:
             continue
-        ids, spans = result["sequences"][0].values()
         try:
-            options = {"tokenize": True, "return_dict": True, "return_assistant_tokens_mask": True}
-            twin = render(tokenizer, f"{name}_training", chat, **options)
+            (twin,), (tagged,) = render_jinja_template(
+                [chat["messages"]],
+                chat.get("tools"),
+                chat_template=TEMPLATES[f"{name}_training"],
+                return_assistant_tokens_mask=True,
+                **SPECIAL_TOKENS | chat.get("kwargs", {}),
+            )
         except (jinja2.TemplateError, TypeError):
             continue
-        if twin["input_ids"][: len(ids)] != ids:
+        text = tokenizer.decode(result["sequences"][0]["ids"])
+        if not twin.startswith(text):
             continue
         compared += 1
-        ours = {i for begin, end in spans for i in range(begin, end)}
-        theirs = {i for i, mask in enumerate(twin["assistant_masks"][: len(ids)]) if mask}
-        assert tokenizer.decode([ids[i] for i in sorted(ours - theirs)]) == "", title
-        assert tokenizer.decode([ids[i] for i in sorted(theirs - ours)]).strip() == "", title
+        ours = [
+            (len(tokenizer.decode(context)), len(tokenizer.decode(context + target)))
+            for context, target in trained_turns(result)
+        ]
+        assert inked(text, ours) == inked(text, tagged), title
     if compared == 0:
         pytest.skip("the twin renders another text")
+
+
+def inked(text, spans):
+    places = (i for begin, end in spans for i in range(begin, min(end, len(text))))
+    return [i for i in places if not text[i].isspace()]

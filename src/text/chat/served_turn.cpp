@@ -67,6 +67,12 @@ std::string_view part_left_out(const jinja::Value& message, std::string_view ans
   return all ? "" : "tool_calls";
 }
 
+/// Whether it ends with a closing tag, such as that of an empty think block. Any answer can follow.
+bool ends_closed(std::string_view text) {
+  const std::string_view tag = text.substr(std::min(text.rfind('<'), text.size()));
+  return tag.starts_with("</") || (tag.ends_with("|>") && !tag.starts_with("<|"));
+}
+
 /// Cuts the text after its end-of-turn token, or adds that.
 std::string with_end(std::string_view answer, const TurnEnds& ends, bool calls_tool) {
   const std::string& own = calls_tool ? ends.tool_call : ends.answer;
@@ -117,7 +123,8 @@ ServedTurn serve_turn(const ChatTemplate& chat_template, const Chat& chat, std::
         "have an assistant's {} that the chat template leaves out or rewrites; only what it "
         "writes is trained",
         key);
-  } else if (!trim_both(unmatched).empty()) {
+  } else if (const std::string_view rest = trim_both(unmatched);
+             !rest.empty() && !ends_closed(rest)) {
     constexpr std::size_t kMostShown = 60;
     turn.doubt = fmt::format(
         "have an answer that does not follow from the template's generation prompt, which ends "

@@ -66,14 +66,17 @@ class TurnProbe {
 std::string choose_answer_end(const Markers& last, const Markers& inner, const Markers& after_user,
                               std::span<const std::string> stop_tokens) {
   // Phi-3, for one, adds an EOS to the whole chat.
-  const std::span always(last.begin(), std::ranges::mismatch(last, inner).in1);
-  const std::span ends_user = std::span(after_user).first(after_user.empty() ? 0 : 1);
-  using Span = std::span<const std::string>;
-  for (const auto& [among, wanted] :
-       {std::pair<Span, Span>(always, stop_tokens), {always, ends_user}, {last, stop_tokens}}) {
-    if (const auto found = std::ranges::find_first_of(among, wanted); found != among.end())
-      return *found;
-  }
+  std::span always(last.begin(), std::ranges::mismatch(last, inner).in1);
+  if (const auto stop = std::ranges::find_first_of(always, stop_tokens); stop != always.end())
+    return *stop;
+  // Some templates go on to open the next turn, with the markers that follow the user's end.
+  const std::span openers = std::span(after_user).subspan(after_user.empty() ? 0 : 1);
+  while (always.size() > 1 && std::ranges::count(openers, always.back()) > 0)
+    always = always.first(always.size() - 1);
+  if (!always.empty() && !after_user.empty() && always.back() == after_user.front())
+    return always.back();
+  if (const auto stop = std::ranges::find_first_of(last, stop_tokens); stop != last.end())
+    return *stop;
   return always.empty() ? last.back() : always.back();
 }
 
