@@ -88,9 +88,8 @@ def compare_training(name: str, setting: Setting, steps: Steps, runs: int) -> It
     for _ in range(runs):
         results["TRL"].append(measure_trainer(job, 1, steps, setting, False, "bench.trl_rank"))
         results["Lockstep"].append(measure_lockstep(job, 1, steps, setting))
-        progress(
-            f"{name}: {[round(each[-1].seconds / steps.timed, 3) for each in results.values()]} s/step"
-        )
+        latest = [round(each[-1].seconds / steps.timed, 3) for each in results.values()]
+        progress(f"{name}: {latest} s/step")
 
     def median(side: str, figure: str) -> float:
         return float(statistics.median(getattr(run, figure) for run in results[side]))

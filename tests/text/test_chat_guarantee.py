@@ -188,11 +188,15 @@ def test_masks_agree_with_trls_tagged_twin(name, tokenizer, encoded):
             (len(tokenizer.decode(context)), len(tokenizer.decode(context + target)))
             for context, target in trained_turns(result)
         ]
-        assert inked(text, ours) == inked(text, tagged), title
+        ours, theirs = inked(text, ours), inked(text, tagged)
+        assert theirs <= ours, title
+        # After a tool's result this template serves no turn marker, so the model has to write it.
+        unserved = "<|turn>model" if (name, title) == ("diffusion_gemma", "tool_call") else ""
+        assert "".join(text[i] for i in sorted(ours - theirs)) == unserved, title
     if compared == 0:
         pytest.skip("the twin renders another text")
 
 
 def inked(text, spans):
     places = (i for begin, end in spans for i in range(begin, min(end, len(text))))
-    return [i for i in places if not text[i].isspace()]
+    return {i for i in places if not text[i].isspace()}
