@@ -98,7 +98,7 @@ int carry_out(const Plan& plan, Rank& rank, const Job& job, Workload& workload, 
   Identity identity = identity_of(job, workload);
   identity.global_batch_size = plan.global_batch_size;
   StopWatcher stop(job.output.max_minutes, rank.environment(), since_start);
-  label_with_reference(rank, workload, job, plan.resume_from);
+  label_with_reference(rank, workload, job, plan);
   const MemoryFacts facts = memory_facts(rank, workload);
   std::optional<Trainer> trainer;
   with_memory_advice(MemoryUse::kModel, job, facts,

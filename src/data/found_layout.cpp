@@ -5,6 +5,7 @@
 #include "lockstep/base/error.h"
 #include "lockstep/data/detail/layouts.h"
 #include "records/chat_layouts.h"
+#include "records/fields.h"
 
 namespace lockstep::data {
 namespace {
@@ -17,14 +18,21 @@ class FirstFile {
   std::optional<Record> read(const Layout& layout) try {
     if (!file_) file_ = open();
     if (!file_) return std::nullopt;
-    if (auto record = first_record(*file_, layout, *settings_)) return record;
-    // Telling the encoding for certain reads the whole file, so that comes last.
-    if (std::exchange(is_identified_, true)) return std::nullopt;
-    Notes notes;
-    file_ = identify_text(file_->path, settings_->encoding, no_heartbeat, notes);
-    return first_record(*file_, layout, *settings_);
+    std::optional<Record> record = first_record(*file_, layout, *settings_);
+    has_matched_ = has_matched_ || record.has_value();
+    return record;
   } catch (const InputError&) {
     return std::nullopt;
+  }
+
+  /// Telling the encoding for certain reads the whole file, so it is only for when nothing matched.
+  bool retry_with_certain_encoding() try {
+    if (has_matched_ || !file_) return false;
+    Notes notes;
+    file_ = identify_text(file_->path, settings_->encoding, no_heartbeat, notes);
+    return true;
+  } catch (const InputError&) {
+    return false;
   }
 
  private:
@@ -42,15 +50,20 @@ class FirstFile {
 
   const DataSettings* settings_;
   std::optional<TextFile> file_;
-  bool is_identified_ = false;
+  bool has_matched_ = false;
 };
 
 AnswerSettings answer_settings(const Job& job) {
   return {job.text, !job.model.bos_token.empty(), job.chat.assistant_only_loss};
 }
 
-bool holds_messages(const std::optional<Record>& record, const Layout& layout) {
+bool is_nested(const std::optional<Record>& record, const Layout& layout) {
   return record && (record->nested & ((1U << layout.columns.size()) - 1)) != 0;
+}
+
+bool holds_messages(const Record& record, const Layout& layout) {
+  return is_nested(record, layout) ||
+         std::ranges::any_of(std::span(record.cells).first(layout.columns.size()), is_json_of_chat);
 }
 
 /// For prompts and answers that are texts, unless they are messages.
@@ -59,9 +72,7 @@ TemplateUse use_for_answers(const Job& job, bool are_messages, TemplateUse other
   return job.chat.chat == false ? TemplateUse::kNo : otherwise;
 }
 
-}  // namespace
-
-FoundLayout find_language_layout(const Job& job) {
+FoundLayout language_layout_of(FirstFile& file, const Job& job) {
   const AnswerSettings settings = answer_settings(job);
   const TextSettings& text = job.text;
   FoundLayout plain{text_layout(text, settings.force_bos), TemplateUse::kNo,
@@ -70,39 +81,54 @@ FoundLayout find_language_layout(const Job& job) {
     return {messages_layout(job.chat.messages_column, settings), TemplateUse::kYes, true};
   if (!text.text_column.empty() || job.data.rules == DataRules::kVersion1) return plain;
 
-  FirstFile file(job.data);
   if (!text.prompt_column.empty()) {
     Layout layout = completion_layout(text.prompt_column, text.response_column, settings);
-    if (job.chat.chat != true && !holds_messages(file.read(layout), layout)) return plain;
+    if (job.chat.chat != true && !is_nested(file.read(layout), layout)) return plain;
     return {std::move(layout), TemplateUse::kYes, true};
   }
-  // What release 0.1.0 took for text stays text.
-  if (job.chat.chat != true && file.read(plain.layout)) return plain;
+  // What release 0.1.0 took for text stays text, unless it is the JSON of a chat.
+  if (job.chat.chat != true) {
+    const std::optional<Record> record = file.read(plain.layout);
+    if (record && (job.chat.chat == false || !is_json_of_chat(record->cells.at(0)))) return plain;
+  }
   for (const char* column : {"messages", "conversations", "conversation"}) {
     if (Layout layout = messages_layout(column, settings); file.read(layout))
       return {std::move(layout), TemplateUse::kYes, true};
   }
   if (Layout layout = completion_layout("prompt", "completion", settings);
       const auto record = file.read(layout))
-    return {layout, use_for_answers(job, holds_messages(record, layout), TemplateUse::kNo), true};
+    return {layout, use_for_answers(job, holds_messages(*record, layout), TemplateUse::kNo), true};
   if (Layout layout = alpaca_layout(settings); file.read(layout))
     return {std::move(layout), use_for_answers(job, false, TemplateUse::kIfThereIsOne), true};
   if (Layout layout = token_layout(settings); file.read(layout)) return {std::move(layout)};
   return plain;
 }
 
-FoundLayout find_preference_layout(const Job& job) {
+FoundLayout preference_layout_of(FirstFile& file, const Job& job) {
   Layout layout = preference_layout(job.preferences, answer_settings(job));
-  const std::optional<Record> record = FirstFile(job.data).read(layout);
+  const std::optional<Record> record = file.read(layout);
   if (!record) return {std::move(layout), use_for_answers(job, false, TemplateUse::kNo), true};
   Names names(layout.columns.size());
   names.insert(names.end(), layout.optional_columns.begin(), layout.optional_columns.end());
   const Fields fields(*record, names);
-  const bool are_messages = holds_messages(record, layout) || fields.is_nested("prompt") ||
-                            fields.is_nested("conversations") || fields.is_nested("messages");
+  const bool are_messages = holds_messages(*record, layout) || fields.holds_messages("prompt") ||
+                            fields.holds_messages("conversations") ||
+                            fields.holds_messages("messages");
   const bool is_alpaca = fields.has("instruction") && !fields.has("prompt");
   const TemplateUse otherwise = is_alpaca ? TemplateUse::kIfThereIsOne : TemplateUse::kNo;
   return {std::move(layout), use_for_answers(job, are_messages, otherwise), true};
 }
+
+FoundLayout search(const Job& job, FoundLayout (*layout_of)(FirstFile&, const Job&)) {
+  FirstFile file(job.data);
+  FoundLayout found = layout_of(file, job);
+  if (file.retry_with_certain_encoding()) return layout_of(file, job);
+  return found;
+}
+
+}  // namespace
+
+FoundLayout find_language_layout(const Job& job) { return search(job, language_layout_of); }
+FoundLayout find_preference_layout(const Job& job) { return search(job, preference_layout_of); }
 
 }  // namespace lockstep::data

@@ -81,8 +81,11 @@ std::optional<Layout> chat_prompt_layout(const Job& job) {
                                      ? Names{"prompt", "messages", "conversations", "conversation"}
                                      : Names{given}) {
     const Layout layout = with("prompt_column", name);
-    if (const std::optional<Record> record = first_record(file, layout, job.data))
-      return (record->nested & 1U) != 0 ? std::optional(layout) : std::nullopt;
+    if (const std::optional<Record> record = first_record(file, layout, job.data)) {
+      const bool is_chat = (record->nested & 1U) != 0 ||
+                           (job.chat.chat != false && is_json_of_chat(record->cells.at(0)));
+      return is_chat ? std::optional(layout) : std::nullopt;
+    }
   }
   return std::nullopt;
 }

@@ -10,12 +10,16 @@ void choose_template(const data::FoundLayout& found, const Job& job, ModelSource
                      Purpose purpose) {
   const DataSettings& data = job.data;
   if (data.train_file.empty() && data.validation_file.empty() && data.test_file.empty()) return;
-  const bool has_one = !source.tokenizer.chat_templates().empty();
   if (found.template_use == data::TemplateUse::kYes ||
-      (found.template_use == data::TemplateUse::kIfThereIsOne && has_one)) {
+      (found.template_use == data::TemplateUse::kIfThereIsOne &&
+       !source.tokenizer.chat_templates().empty())) {
     use_chat_template(source, job, purpose == Purpose::kTraining,
                       job.chat.chat == true ? "chat is set" : "the data holds chats");
-  } else if (found.has_prompts) {
+    return;
+  }
+  if (!job.chat.chat_template_kwargs.empty())
+    spdlog::warn("chat_template_kwargs is ignored: the data does not go through a chat template");
+  if (found.has_prompts) {
     hint_at_chat_template(source, job);
   } else if (job.chat.chat == true) {
     spdlog::warn(

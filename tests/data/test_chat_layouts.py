@@ -141,6 +141,27 @@ def test_chats_are_read_from_any_kind_of_file(job, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("row", "keys"),
+    [
+        ({"messages": [QUESTION, ANSWER]}, {}),
+        ({"id": 7, "messages": [QUESTION, ANSWER]}, {}),
+        ({"prompt": [QUESTION], "completion": [ANSWER]}, {}),
+        ({"prompt": [QUESTION], "chosen": [ANSWER], "rejected": [WORSE]}, {"task": "dpo"}),
+    ],
+)
+def test_messages_in_csv_cells_are_chats(row, keys, job, tmp_path):
+    with (tmp_path / "t.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([row, map(json.dumps, row.values())])
+    first, *_ = shown(job(train_file=tmp_path / "t.csv", **keys), TOKENIZER)
+    assert first == served(QUESTION, ANSWER)
+
+
+def test_a_system_text_that_plain_preferences_leave_out_is_warned_of(job):
+    row = {"system": "Be brief.", "question": "Why?", "chosen": "Because.", "rejected": "No."}
+    assert "have a system text" in run(job(row, task="dpo", dry_run=True)).stderr
+
+
+@pytest.mark.parametrize(
     "row",
     [
         {"prompt": [QUESTION], "chosen": [ANSWER], "rejected": [WORSE]},

@@ -89,6 +89,24 @@ def test_dpo_is_reported_and_evaluated_against_its_start(tmp_path):
     assert "learning rate 1e-06" in run(job | {"learning_rate": None, "dry_run": True}).stdout
 
 
+def test_qlora_dpo_is_evaluated_against_its_4_bit_start(tmp_path):
+    job = job_of("dpo", tmp_path) | {"dropout": None, "lora_rank": 4, "load_in_4bit": True}
+    output = train(job | {"validation_file": job["train_file"]}, tmp_path / "out")
+    keys = {"task": "dpo", "validation_file": job["train_file"], "cache_dir": tmp_path / "cache"}
+    keys |= {"model_name_or_path": output.folder}
+    assert evaluate(keys)["eval_loss"] == pytest.approx(output.summary()["eval_loss"], rel=1e-4)
+    assert "beta differs from the run's" in run(keys | {"beta": 0.5}, 1, "eval").stderr
+
+
+def test_dpo_leaves_a_continued_adapters_dropout_off(tmp_path):
+    lora = {"dropout": None, "lora_rank": 4, "lora_dropout": 0.5, "learning_rate": 0.05}
+    tuned = train(job_of("causal_lm", tmp_path) | lora, tmp_path / "tuned")
+    rows = write_jsonl(tmp_path / "pairs.jsonl", preference_rows(as_messages=True))
+    job = {"task": "dpo", "model_name_or_path": tuned.folder / "adapter", "train_file": rows}
+    output = train(job | {"max_steps": 1}, tmp_path / "out")
+    assert output.series("loss") == [pytest.approx(math.log(2), abs=1e-5)]
+
+
 def test_a_templates_date_is_fixed_when_the_run_starts(tmp_path):
     tokenizer = chat_tokenizer(["{{ strftime_now('%d %b %Y') }}" + CHATML])
     job = chat_job(tmp_path, chat_rows(), tokenizer) | SCHEDULE

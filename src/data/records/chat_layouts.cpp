@@ -16,7 +16,7 @@ EncodedExample encode_messages(const Fields& fields, const AnswerEncoder& encode
 
 EncodedExample encode_completion(const Fields& fields, const AnswerEncoder& encoder) {
   if (!encoder.has_template())
-    return encoder.plain(fields.text("prompt"), fields.text("completion"));
+    return fields.without_context(encoder.plain(fields.text("prompt"), fields.text("completion")));
   const jinja::Value::List completion = fields.messages("completion", "assistant");
   Chat chat = fields.chat(fields.messages("prompt", "user"));
   chat.messages.insert(chat.messages.end(), completion.begin(), completion.end());
@@ -24,12 +24,8 @@ EncodedExample encode_completion(const Fields& fields, const AnswerEncoder& enco
 }
 
 EncodedExample encode_alpaca(const Fields& fields, const AnswerEncoder& encoder) {
-  if (!encoder.has_template()) {
-    EncodedExample example = encoder.plain(fields.instruction(), fields.text("output"));
-    if (fields.has("system") || fields.json("history").truthy())
-      example.doubts.insert("have a system text or a history, which needs a chat_template");
-    return example;
-  }
+  if (!encoder.has_template())
+    return fields.without_context(encoder.plain(fields.instruction(), fields.text("output")));
   if (!fields.has("output")) return {};
   const Chat chat = fields.chat({chat_message("user", fields.instruction()),
                                  chat_message("assistant", fields.text("output"))});

@@ -78,6 +78,15 @@ void add_history(const Value& history, Value::List& messages) {
 
 }  // namespace
 
+bool is_json_of_chat(const std::string& text) {
+  const std::optional<Value> value = text.starts_with('[') ? Value::parse_json(text) : std::nullopt;
+  if (!value || value->list() == nullptr || value->list()->empty()) return false;
+  return std::ranges::all_of(*value->list(), [](const Value& item) {
+    return item.find("role") != nullptr ||
+           (item.find("from") != nullptr && item.find("value") != nullptr);
+  });
+}
+
 std::size_t Fields::index(std::string_view name) const {
   return std::ranges::find(*names_, name) - names_->begin();
 }
@@ -88,6 +97,10 @@ bool Fields::has(std::string_view name) const {
 
 bool Fields::is_nested(std::string_view name) const {
   return ((record_->nested >> index(name)) & 1U) != 0;
+}
+
+bool Fields::holds_messages(std::string_view name) const {
+  return has(name) && (is_nested(name) || is_json_of_chat(record_->cells[index(name)]));
 }
 
 const std::string& Fields::text(std::string_view name) const {
@@ -105,12 +118,19 @@ Value Fields::json(std::string_view name) const {
 
 Value::List Fields::messages(std::string_view name, const char* role) const {
   if (!has(name)) return {};
-  if (role != nullptr && !is_nested(name)) return {chat_message(role, text(name))};
+  if (role != nullptr && !holds_messages(name)) return {chat_message(role, text(name))};
   const Value value = json(name);
   if (value.list() == nullptr) return {usual_message(value)};
   Value::List messages;
   std::ranges::transform(*value.list(), std::back_inserter(messages), usual_message);
   return messages;
+}
+
+EncodedExample Fields::without_context(EncodedExample plain) const {
+  if (has("system") || json("history").truthy())
+    plain.doubts.insert(
+        "have a system text or a history, which needs `chat: true` and a chat template");
+  return plain;
 }
 
 std::string Fields::instruction() const {

@@ -5,6 +5,9 @@
 
 namespace lockstep::data {
 
+/// Whether a text is a list of messages as JSON, which is how a CSV cell holds one.
+bool is_json_of_chat(const std::string& text);
+
 /// A record's cells by name, and the chats that they hold. Its errors name no file or line.
 class Fields {
  public:
@@ -14,6 +17,7 @@ class Fields {
   /// False for a cell that is blank, or that the layout does not have.
   [[nodiscard]] bool has(std::string_view name) const;
   [[nodiscard]] bool is_nested(std::string_view name) const;
+  [[nodiscard]] bool holds_messages(std::string_view name) const;
   /// Throws InputError for a list or an object.
   [[nodiscard]] const std::string& text(std::string_view name) const;
   /// A nested cell, or one that holds JSON as text. None for a blank one.
@@ -27,6 +31,9 @@ class Fields {
   /// Those messages after the record's `system` and `history`, with its `tools` and
   /// `chat_template_kwargs`.
   [[nodiscard]] Chat chat(const jinja::Value::List& messages) const;
+  /// Adds a doubt to an example made without a template, if it leaves out the system text or
+  /// history.
+  [[nodiscard]] EncodedExample without_context(EncodedExample plain) const;
 
  private:
   [[nodiscard]] std::size_t index(std::string_view name) const;

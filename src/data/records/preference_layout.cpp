@@ -86,6 +86,7 @@ EncodedExample encode_preference(const Fields& fields, const AnswerEncoder& enco
   }
   if (pair.sequences[0].tokens == pair.sequences[1].tokens)
     pair.doubts.insert("have the same tokens for chosen and rejected, and teach nothing");
+  if (!encoder.has_template()) return fields.without_context(std::move(pair));
   return pair;
 }
 

@@ -219,7 +219,7 @@ std::vector<Key> schedule_keys(ScheduleSettings& s) {
      "Passes over the training data; may be fractional."},
     {"max_steps", whole(s.max_steps, kAny), kResult,
      "Train for this many steps, overriding `num_train_epochs`. 0 or less leaves it unset."},
-    {"learning_rate", number(s.learning_rate, kNotNegative), kResult, "The peak learning rate."},
+    {"learning_rate", number(s.learning_rate, kNotNegative), kResult, "The peak learning rate. For `dpo` the default is 1e-6."},
     {"lr_scheduler_type", choice<Scheduler>(s.lr_scheduler_type, {
        {"linear"}, {"cosine"}, {"constant"}, {"constant_with_warmup"}, {"cosine_with_restarts"},
        {"polynomial"}, {"inverse_sqrt"}, {"cosine_with_min_lr"}, {"cosine_warmup_with_min_lr"},

@@ -28,6 +28,10 @@ std::map<std::string, std::string> named_templates(const Spec& spec) {
   if (spec.is_null()) return {};
   if (spec.json().is_string()) return {{"default", spec.text()}};
   std::map<std::string, std::string> templates;
+  if (spec.json().is_object()) {
+    for (const auto& entry : spec.json().items()) templates[entry.key()] = spec[entry.key()].text();
+    return templates;
+  }
   for (const Spec& entry : spec.items()) templates[entry["name"].text()] = entry["template"].text();
   return templates;
 }

@@ -6,8 +6,10 @@
 #include "../checkpoint/checkpoint_record.h"
 #include "../output/run_record.h"
 #include "lockstep/base/error.h"
+#include "lockstep/models/lora.h"
 #include "lockstep/report/format.h"
 #include "lockstep/tasks/detail/registry.h"
+#include "lockstep/training/detail/earlier_run.h"
 #include "lockstep/training/detail/memory_advice.h"
 #include "lockstep/training/evaluation.h"
 #include "lockstep/training/tensor_stream.h"
@@ -93,10 +95,13 @@ std::map<std::string, std::string> keys_of_run(const fs::path& folder) {
 
 }  // namespace
 
-void label_with_reference(Rank& rank, Workload& workload, const Job& job,
-                          const fs::path& checkpoint) {
-  if (find_task(job).needs_reference)
-    workload.task_state = label_corpus(rank, workload, workload.corpus, job, checkpoint);
+void label_with_reference(Rank& rank, Workload& workload, Job job, const Plan& plan) {
+  if (!find_task(job).needs_reference) return;
+  job.batch.per_device_train_batch_size =
+      std::min(job.batch.per_device_train_batch_size,
+               (plan.global_batch_size + rank.world().size() - 1) / rank.world().size());
+  job.batch.per_device_eval_batch_size = plan.eval_batch_size;
+  workload.task_state = label_corpus(rank, workload, workload.corpus, job, plan.resume_from);
 }
 
 void label_with_starting_model(Rank& rank, Workload& workload, const Job& job) {
@@ -110,11 +115,22 @@ void label_with_starting_model(Rank& rank, Workload& workload, const Job& job) {
     start.model.model_revision = keys["model_revision"];
     spdlog::info("The reference is {}, which the model's run started from",
                  keys["model_name_or_path"]);
+    start.lora.load_in_4bit = keys["load_in_4bit"] == "true";
+    std::map<std::string, std::string> own = identity_of(job, workload).keys;
+    for (const char* key : {"beta", "loss"}) {
+      if (own[key] != keys[key])
+        spdlog::warn("{} differs from the run's, and so will the scores; pass its job.yaml", key);
+    }
   } else {
     spdlog::warn(
         "the model is not from a DPO run, so it is its own reference, and all rewards are 0");
   }
   Workload reference = open_workload(rank, start, Purpose::kInference);
+  if (start.lora.load_in_4bit && !reference.source.adapter) {
+    // Only a model with an adapter is held in 4 bits. A new one adds nothing to its output.
+    start.lora.lora_rank = 1;
+    apply_lora(reference.source, start);
+  }
   load_model(reference, rank, start);
   workload.corpus.train = nullptr;
   label_corpus(rank, reference, workload.corpus, job, {});

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "lockstep/training/plan.h"
 #include "lockstep/training/workload.h"
 
 // The reference model's log-probabilities, for a task that needs them. They become the labels of
@@ -7,10 +8,9 @@
 
 namespace lockstep {
 
-/// Reads them from the checkpoint, if one is given and has them. Otherwise all ranks compute them
-/// with the workload's model, which must not be trained or restored yet.
-void label_with_reference(Rank& rank, Workload& workload, const Job& job,
-                          const std::filesystem::path& checkpoint);
+/// Reads them from the checkpoint that the plan resumes, if it has them. Otherwise all ranks
+/// compute them with the workload's model, which must not be trained or restored yet.
+void label_with_reference(Rank& rank, Workload& workload, Job job, const Plan& plan);
 
 /// For `train eval`, before its model is loaded. The reference is the model that the evaluated
 /// one's run started from.
