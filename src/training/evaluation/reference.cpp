@@ -9,7 +9,6 @@
 #include "lockstep/models/lora.h"
 #include "lockstep/report/format.h"
 #include "lockstep/tasks/detail/registry.h"
-#include "lockstep/training/detail/earlier_run.h"
 #include "lockstep/training/detail/memory_advice.h"
 #include "lockstep/training/evaluation.h"
 #include "lockstep/training/tensor_stream.h"
@@ -116,7 +115,7 @@ void label_with_starting_model(Rank& rank, Workload& workload, const Job& job) {
     spdlog::info("The reference is {}, which the model's run started from",
                  keys["model_name_or_path"]);
     start.lora.load_in_4bit = keys["load_in_4bit"] == "true";
-    std::map<std::string, std::string> own = identity_of(job, workload).keys;
+    std::map<std::string, std::string> own = result_keys(job);
     for (const char* key : {"beta", "loss"}) {
       if (own[key] != keys[key])
         spdlog::warn("{} differs from the run's, and so will the scores; pass its job.yaml", key);
