@@ -147,6 +147,7 @@ std::vector<std::string> generate_batch(const Model& model, const Ops& ops,
     heartbeat();
   }
   std::vector<std::string> texts;
+  texts.reserve(all.size());
   for (std::size_t i = 0; i < all.size(); ++i) {
     texts.push_back(source.tokenizer.decode(std::span(all[i].ids).subspan(prompts[i].size()),
                                             /*skip_special=*/true));

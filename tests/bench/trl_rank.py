@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import datasets  # type: ignore[import-untyped]
+import datasets
 import torch
 import trl
 from transformers import AutoModelForCausalLM, AutoTokenizer
@@ -17,7 +17,7 @@ from bench.trainer_rank import Stopwatch, peak_memory_mb
 
 
 def make_trainer(keys: dict[str, Any], stopwatch: Stopwatch, folder: Path) -> Any:
-    arguments = training_arguments(keys) | {
+    arguments: dict[str, Any] = training_arguments(keys) | {
         "output_dir": str(folder / "run"),
         "train_sampling_strategy": "sequential",
         "save_strategy": "no",
