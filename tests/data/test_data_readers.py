@@ -224,7 +224,7 @@ def test_every_pair_to_score_is_kept_and_needs_no_label(write, name, content, ke
         ("a.csv", "\n\n<!DOCTYPE html>\n<html>\n", {}, ["line 3", "web page"]),
         ("a.csv", "今天很好。\n明天下雨。\n", {}, ["column_names"]),
         ("a.json", '{"text": {"0": "x", "1": "y"}}', {}, ["line 1", "orient='records'"]),
-        ("a.jsonl", '{"messages": [{"role": "user"}]}', {}, ["line 1", "conversation"]),
+        ("a.jsonl", '{"messages": [{"role": "user"}]}', {}, ["line 1", "messages_column"]),
         ("a.jsonl", '{"text": "x"}\n\0\0\0', {}, ["line 2", "'???'", "commas"]),
         ("a.txt", "{\\rtf1\\ansi x}", {}, ["Rich Text"]),
         ("a.txt.gz", gzip.compress(gzip.compress(b"abc", mtime=0), mtime=0), {}, ["twice"]),
