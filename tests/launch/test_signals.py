@@ -17,6 +17,7 @@ from support.runs import Output, command_line, flags
 
 # Like train, it logs all the time, and takes longer to save than mpirun would wait.
 RANK = """trap 'stop=true' USR1 USR2
+echo $$ >"pid-$OMPI_COMM_WORLD_RANK"
 touch "started-$OMPI_COMM_WORLD_RANK"
 until ${stop:-false}; do echo result; echo step >&2; sleep 0.02; done
 trap '' USR1 USR2
@@ -130,8 +131,7 @@ def test_ctrl_c_ends_a_run_that_is_still_reading_its_data(tmp_path):
 
 def test_ctrl_z_suspends_the_ranks_too(tmp_path):
     with logging_ranks(tmp_path, seconds_to_save=0) as job:
-        family = psutil.Process(job.pid).children(recursive=True)
-        rank = next(p for p in family if "OMPI_COMM_WORLD_RANK" in p.environ())
+        rank = psutil.Process(int((tmp_path / "pid-0").read_text()))
         for number, stopped in ((signal.SIGTSTP, True), (signal.SIGCONT, False)):
             job.send_signal(number)
             for process in (rank, psutil.Process(job.pid)):
