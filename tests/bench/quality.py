@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from datasets import Dataset  # type: ignore[import-untyped, unused-ignore]
-from scipy.stats import spearmanr  # type: ignore[import-untyped, unused-ignore]
+from datasets import Dataset
+from scipy.stats import spearmanr
 from sentence_transformers.cross_encoder import (
     CrossEncoder,
     CrossEncoderTrainer,

@@ -10,7 +10,7 @@ import time
 from array import array
 from pathlib import Path
 
-from tokenizers import Tokenizer  # type: ignore[import-untyped]
+from tokenizers import Tokenizer
 
 from bench.harness import CORES, Setting, execute, open_setting, option_parser, progress
 from bench.report import print_report

@@ -9,7 +9,7 @@ import ctypes
 import sys
 from collections.abc import Callable, Iterable
 
-from tokenizers import normalizers, pre_tokenizers  # type: ignore[import-untyped]
+from tokenizers import normalizers, pre_tokenizers
 
 CODE_POINTS = [c for c in range(1, 0x110000) if not 0xD800 <= c <= 0xDFFF]
 UNASSIGNED, PRIVATE_USE = 0, 29
