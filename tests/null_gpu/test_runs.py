@@ -10,6 +10,7 @@ from typing import NamedTuple
 import pytest
 
 from null_gpu.harness import SLOW, needs_null_gpu, run_job
+from support.chat_cases import chat_job, chat_rows, preference_rows
 from support.outcomes import assert_whole_checkpoints
 from support.runs import Output
 from support.small_models import DECODERS, SHAPES, save_small_model
@@ -109,6 +110,34 @@ def test_a_job_from_training_to_use(case, tmp_path):
         pairs = write_jsonl(tmp_path / "pairs.jsonl", pair_rows(7, 3))
         lines = run(saved | {"input_file": pairs}, "score").stdout.splitlines()
         assert [list(json.loads(line)) for line in lines] == [["score"]] * 7
+
+
+@pytest.mark.parametrize(
+    ("task", "ranks", "extra"),
+    [
+        ("causal_lm", 3, {"bf16": True}),
+        ("dpo", 1, {"fp16": True, "loss": "ipo"} | EXTRAS["lora"]),
+        ("dpo", 3, {"bf16": True, "shard_model": True}),
+    ],
+    ids=["chat", "dpo-lora", "dpo-sharded"],
+)
+def test_chats_and_preferences_from_training_to_use(task, ranks, extra, tmp_path):
+    keys = chat_job(tmp_path, preference_rows(as_messages=True) if task == "dpo" else chat_rows())
+    keys |= {"task": task, "validation_file": keys["train_file"], "max_steps": STEPS} | extra
+    keys |= {"eval_strategy": "steps", "eval_steps": PAUSE}
+    keys |= {"save_strategy": "steps", "save_steps": PAUSE}
+    trained, output = run_job(keys, tmp_path, ranks=ranks), Output(tmp_path / "run")
+    assert_steps_do_not_block(trained, STEPS, [PAUSE])
+    assert output.checkpoints() == [PAUSE, STEPS]
+
+    halfway = {"resume_from_checkpoint": output.folder / f"checkpoint-{PAUSE}"}
+    resumed = run_job(keys | halfway | {"output_dir": tmp_path / "resumed"}, tmp_path, ranks=ranks)
+    assert_steps_do_not_block(resumed, STEPS - PAUSE)
+
+    asked = {"model_name_or_path": output.folder, "chat": True, "prompt": "the fox"}
+    asked |= {"max_new_tokens": NEW_TOKENS}
+    (trace,) = run_job(asked, tmp_path, command="generate").traces
+    assert trace.products() > 0
 
 
 @pytest.mark.parametrize("task", ["causal_lm", "cross_encoder"])

@@ -174,7 +174,8 @@ QueuedStep Stepper::update(PreparedStep step, const at::Tensor& own_loss, double
   const at::Tensor skip = totals.isfinite().all().logical_not().to(at::kFloat);
   const at::Tensor divisor =
       clipping_divisor(norm, job_->optimizer.max_grad_norm).mul(scaler_.scale());
-  const at::Tensor status = at::cat({norm.view(1), scaler_.scale().view(1), skip.view(1), means});
+  const at::Tensor status = at::cat({means.slice(0, 0, 1), norm.view(1), scaler_.scale().view(1),
+                                     skip.view(1), means.slice(0, 1)});
 
   optimizer_->step({step.index, learning_rate, divisor, skip});
   scaler_.update(skip);
@@ -206,7 +207,7 @@ StepOutcome Stepper::read(const QueuedStep& step) const {
     return step.clock.reached();
   });
   const float* status = step.status.const_data_ptr<float>();
-  StepOutcome outcome{status[3], status[0], status[1], status[2] != 0};
+  StepOutcome outcome{status[0], status[1], status[2], status[3] != 0};
   for (const std::string& name : figure_names_)
     outcome.figures.emplace_back(name, status[4 + outcome.figures.size()]);
   step.clock.add_to(outcome.seconds);

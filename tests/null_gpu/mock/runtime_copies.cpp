@@ -15,6 +15,8 @@ namespace {
 struct StepStatus {
   float loss, gradient_norm, loss_scale, skipped;
 };
+/// DPO's rewards, accuracy and log-probabilities follow it.
+constexpr std::size_t kDpoStatusBytes = sizeof(StepStatus) + (6 * sizeof(float));
 
 /// Repeated, it is a small positive number in every floating-point type.
 constexpr int kFiller = 0x3c;
@@ -22,7 +24,7 @@ constexpr int kFiller = 0x3c;
 void make_up(void* destination, std::size_t bytes, bool pinned) {
   // A single byte is a bool, usually a check's result, which should read as true.
   std::memset(destination, bytes == 1 ? 1 : kFiller, bytes);
-  if (!pinned || bytes != sizeof(StepStatus)) return;
+  if (!pinned || (bytes != sizeof(StepStatus) && bytes != kDpoStatusBytes)) return;
   static_cast<StepStatus*>(destination)->skipped = 0;
   null_gpu_end_step();
 }
