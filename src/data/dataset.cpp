@@ -1,5 +1,7 @@
 #include "lockstep/data/dataset.h"
 
+#include <algorithm>
+
 namespace lockstep {
 
 std::vector<Sequence> sequences_of(const Example& example) {
@@ -14,6 +16,18 @@ std::int64_t token_count(const Example& example) {
   std::int64_t count = 0;
   for (const Sequence& sequence : example.sequences) count += std::ssize(sequence.tokens);
   return count;
+}
+
+void count_example(DatasetTotals& totals, const Example& example) {
+  const std::int64_t tokens = token_count(example);
+  const std::int64_t sequences = std::max<std::int64_t>(1, std::ssize(example.sequences));
+  totals.tokens += tokens;
+  totals.longest = std::max(totals.longest, tokens);
+  totals.sequences += sequences;
+  totals.most_sequences = std::max(totals.most_sequences, sequences);
+  totals.longest_sequence = std::max(totals.longest_sequence, std::ssize(example.tokens));
+  for (const Sequence& sequence : example.sequences)
+    totals.longest_sequence = std::max(totals.longest_sequence, std::ssize(sequence.tokens));
 }
 
 }  // namespace lockstep

@@ -97,7 +97,8 @@ std::set<std::string> StoredAdapter::saved_modules() const {
     if (!name.is_string()) config.refuse("modules_to_save", "a list of names");
     endings.push_back(name.get<std::string>() + ".");
   }
-  if (config.values().value("task_type", json()) == "SEQ_CLS") endings.emplace_back("classifier.");
+  if (config.values().value("task_type", json()) == "SEQ_CLS")
+    endings.insert(endings.end(), {"classifier.", "score."});
   std::set<std::string> modules;
   for (const auto& entry : names) {
     const std::string& name = entry.first;

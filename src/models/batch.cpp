@@ -16,10 +16,29 @@ struct HostRows {
   }
 };
 
-RotaryAngles rope_angles(const at::Tensor& positions, const std::vector<float>& frequencies) {
+/// transformers chooses LongRoPE's frequencies by a batch's longest sequence. Here each sequence
+/// chooses for itself, so that its result does not depend on its neighbours.
+at::Tensor row_frequencies(std::span<const SequenceInput> inputs, const RopeTable& table,
+                           at::Device device) {
+  const RopeScaling& scaling = table.scaling;
+  if (scaling.long_frequencies.empty()) return upload(table.frequencies, device);
+  std::vector<std::int64_t> is_long;
+  for (const SequenceInput& input : inputs) {
+    const std::int64_t length = input.cached + std::ssize(input.tokens) + input.unread;
+    is_long.insert(is_long.end(), input.tokens.size(), length > scaling.short_length ? 1 : 0);
+  }
+  std::vector<float> both = table.frequencies;
+  both.insert(both.end(), scaling.long_frequencies.begin(), scaling.long_frequencies.end());
+  return upload(both, device).view({2, -1}).index_select(0, upload(is_long, device));
+}
+
+RotaryAngles rope_angles(std::span<const SequenceInput> inputs, const at::Tensor& positions,
+                         const RopeTable& table) {
   const at::Tensor angles =
-      positions.to(at::kFloat).unsqueeze(1).mul(upload(frequencies, positions.device()));
-  return {angles.cos(), angles.sin()};
+      positions.to(at::kFloat).unsqueeze(1).mul(row_frequencies(inputs, table, positions.device()));
+  const float factor = table.scaling.attention_factor;
+  if (factor == 1) return {angles.cos(), angles.sin()};
+  return {angles.cos().mul_(factor), angles.sin().mul_(factor)};
 }
 
 }  // namespace
@@ -55,9 +74,10 @@ Batch pack(std::span<const SequenceInput> inputs, const Architecture& model, at:
   Batch batch{rows.to(device),       upload(tokens, device), upload(positions, device),
               upload(types, device), outputs.to(device),     upload(output_index, device)};
   if (!model.rotary_frequencies.empty())
-    batch.angles = rope_angles(batch.positions, model.rotary_frequencies);
-  for (const std::vector<float>& frequencies : model.more_rotary_frequencies)
-    batch.more_angles.push_back(rope_angles(batch.positions, frequencies));
+    batch.angles =
+        rope_angles(inputs, batch.positions, {model.rotary_frequencies, model.rope_scaling});
+  for (const RopeTable& table : model.more_rope_tables)
+    batch.more_angles.push_back(rope_angles(inputs, batch.positions, table));
   return batch;
 }
 

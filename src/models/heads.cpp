@@ -10,6 +10,30 @@
 #include "weight_gradient.h"
 
 namespace lockstep {
+namespace {
+
+std::optional<Linear> dense_layer(Parameters& parameters, const Architecture& model) {
+  if (model.names.head_dense.empty()) return std::nullopt;
+  return Linear(parameters, model, model.names.head_dense, model.hidden, model.hidden,
+                {model.init_std, model.head_dense_bias});
+}
+
+std::optional<Norm> head_norm_layer(Parameters& parameters, const Architecture& model) {
+  if (model.names.head_norm.empty()) return std::nullopt;
+  return Norm(parameters, model, model.names.head_norm, model.hidden);
+}
+
+Linear output_layer(Parameters& parameters, Architecture model) {
+  model.transposed_weights = false;  // GPT-2 transposes only its blocks' matrices.
+  return {parameters,
+          model,
+          model.names.head_output,
+          model.hidden,
+          model.labels,
+          {model.head_init_std.value_or(model.init_std), model.head_output_bias}};
+}
+
+}  // namespace
 
 std::int64_t TokenHead::logit_budget(at::Device device) {
   // Each chunk reads the whole head and its gradient again, which costs a GPU relatively more.
@@ -23,7 +47,8 @@ at::Tensor TokenHead::logits(const at::Tensor& hidden, const Pass& pass) const {
   const at::Tensor input = hidden.to(weight_->product_dtype);
   const at::Tensor padded = input.new_empty({hidden.size(0), weight.size(0)});
   pass.ops->matmul(padded, input, weight.t(), {});
-  return padded.narrow(1, 0, weight_->shape[0]);
+  const at::Tensor all = padded.narrow(1, 0, weight_->shape[0]);
+  return soft_cap_ > 0 ? all.to(at::kFloat).div(soft_cap_).tanh_().mul_(soft_cap_) : all;
 }
 
 template <class Take>
@@ -55,7 +80,10 @@ at::Tensor TokenHead::run_chunks(const at::Tensor& hidden, const Pass& pass,
         per_row ? gradient_scale.narrow(0, first, count).contiguous() : gradient_scale;
     if (first > 0) pass.turned(/*backward=*/false);
     pass.ops->matmul(chunk, x, weight.t(), {});
-    take(first, pass.ops->cross_entropy(chunk, targets, weight_->shape[0], scale));
+    const std::int64_t classes = weight_->shape[0];
+    take(first, soft_cap_ > 0 ? pass.ops->fused_in_use().capped_cross_entropy(
+                                    *pass.ops, chunk, targets, classes, scale, soft_cap_)
+                              : pass.ops->cross_entropy(chunk, targets, classes, scale));
     if (!backward) continue;
     pass.turned(/*backward=*/true);
     // The chunk now holds the gradient with respect to the logits.
@@ -87,10 +115,9 @@ TokenHead::Loss TokenHead::loss(const at::Tensor& hidden, const Pass& pass,
 
 ClassifierHead::ClassifierHead(Parameters& parameters, const Architecture& model)
     : weights_(&parameters.begin_group()),
-      dense_(parameters, model, model.names.head_dense, model.hidden, model.hidden,
-             {model.init_std}),
-      output_(parameters, model, model.names.head_output, model.hidden, model.labels,
-              {model.init_std}),
+      dense_(dense_layer(parameters, model)),
+      norm_(head_norm_layer(parameters, model)),
+      output_(output_layer(parameters, model)),
       nonlinearity_{model.head_activation},
       input_dropout_{kHeadInputSite, model.dropout.head_input},
       output_dropout_{kHeadOutputSite, model.dropout.head_output} {}
@@ -99,9 +126,11 @@ at::Tensor ClassifierHead::forward(const at::Tensor& hidden, Pass& pass) const {
   RECORD_USER_SCOPE("lockstep::head");
   const AcquiredWeights acquired(*weights_);
   const Rows& rows = pass.batch->outputs;
-  at::Tensor x = dense_.forward(input_dropout_.apply(hidden, rows, pass, dense_.dtype()), pass);
-  x = output_dropout_.apply(nonlinearity_.forward(x, pass), rows, pass, dense_.dtype());
-  return output_.forward(x, pass).to(at::kFloat);
+  const at::ScalarType dtype = output_.dtype();
+  at::Tensor x = input_dropout_.apply(hidden, rows, pass, dtype);
+  if (dense_) x = nonlinearity_.forward(dense_->forward(x, pass), pass);
+  if (norm_) x = norm_->forward(x, pass);
+  return output_.forward(output_dropout_.apply(x, rows, pass, dtype), pass).to(at::kFloat);
 }
 
 at::Tensor ClassifierHead::backward(const at::Tensor& d_logits, Pass& pass) const {
@@ -109,9 +138,10 @@ at::Tensor ClassifierHead::backward(const at::Tensor& d_logits, Pass& pass) cons
   RECORD_USER_SCOPE("lockstep::head");
   const AcquiredWeights acquired(*weights_);
   const Rows& rows = pass.batch->outputs;
-  at::Tensor d =
-      output_dropout_.apply(output_.backward(d_logits, pass), rows, pass, dense_.dtype());
-  d = dense_.backward(nonlinearity_.backward(d, pass), pass);
+  const at::ScalarType dtype = output_.dtype();
+  at::Tensor d = output_dropout_.apply(output_.backward(d_logits, pass), rows, pass, dtype);
+  if (norm_) d = norm_->backward(d, pass).to(dtype);
+  if (dense_) d = dense_->backward(nonlinearity_.backward(d, pass), pass);
   return input_dropout_.apply(d, rows, pass, at::kFloat);
 }
 

@@ -13,7 +13,8 @@ std::vector<LinearSpec> LayerSpec::linear_layers() const {
 }
 
 NormSpec default_norm_spec(const Architecture& model, const std::string& name, std::int64_t size) {
-  return {name, size, model.rms_norm, model.norm_epsilon};
+  return {
+      name, size, model.rms_norm, model.norm_epsilon, model.norm_bias, model.zero_centred_norms};
 }
 
 AttentionSpec default_attention_spec(const Architecture& model, const std::string& prefix,
@@ -52,6 +53,8 @@ MlpSpec default_mlp_spec(const Architecture& model, const std::string& prefix) {
                         model.residual_init_std},
                .activation = model.activation,
                .output_dropout = model.dropout.mlp_output};
+  spec.fused_gate = model.fused_gate;
+  if (model.fused_gate) spec.up.out *= 2;
   if (!names.mlp_gate.empty()) {
     spec.gate = spec.up;
     spec.gate->name = prefix + names.mlp_gate;
@@ -68,15 +71,30 @@ LayerSpec default_layer_spec(const Architecture& model, std::int64_t layer) {
           default_norm_spec(model, prefix + model.names.mlp_norm, model.hidden)};
 }
 
+std::vector<LayerSpec> default_layer_specs(const Architecture& model) {
+  std::vector<LayerSpec> specs(model.layers.size());
+  for (std::int64_t i = 0; i < std::ssize(specs); ++i) specs[i] = default_layer_spec(model, i);
+  return specs;
+}
+
 LayerSpec Architecture::layer_spec(std::int64_t layer) const {
   return layer_specs.empty() ? default_layer_spec(*this, layer) : layer_specs.at(layer);
 }
 
+void Architecture::turn_off_dropout() {
+  dropout = {};
+  for (LayerSpec& layer : layer_specs) {
+    layer.attention.dropout = layer.attention.output_dropout = 0;
+    layer.mlp.activation_dropout = layer.mlp.output_dropout = 0;
+  }
+}
+
 bool Architecture::computes_outputs_only(std::int64_t layer) const {
   if (head_kind() != HeadKind::kClassifier || layer + 1 != std::ssize(layers)) return false;
-  // The causal mask and RoPE need a query at every position, and a fused projection computes them.
+  // A mask and RoPE need a query at every position, and a fused projection computes them.
   const AttentionSpec attention = layer_spec(layer).attention;
-  return !attention.causal && !attention.rope_table && attention.qkv.size() > 1;
+  return pooling != Pooling::kMean && !attention.causal && attention.reach == 0 &&
+         !attention.rope_table && attention.qkv.size() > 1;
 }
 
 }  // namespace lockstep

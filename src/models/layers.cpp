@@ -10,13 +10,23 @@ Norm::Norm(Parameters& parameters, const Architecture& model, const std::string&
     : Norm(parameters, default_norm_spec(model, name, size)) {}
 
 Norm::Norm(Parameters& parameters, const NormSpec& spec)
-    : weight_(&parameters.add(spec.name + ".weight", {spec.size}, ParameterRole::kNormScale)),
-      bias_(spec.rms ? nullptr
-                     : &parameters.add(spec.name + ".bias", {spec.size}, ParameterRole::kBias)),
-      epsilon_(spec.epsilon) {}
+    // A zero-centred weight starts at 0, as a bias does.
+    : weight_(
+          &parameters.add(spec.name + ".weight", {spec.size},
+                          spec.zero_centred ? ParameterRole::kBias : ParameterRole::kNormScale)),
+      bias_(spec.rms || !spec.bias
+                ? nullptr
+                : &parameters.add(spec.name + ".bias", {spec.size}, ParameterRole::kBias)),
+      epsilon_(spec.epsilon),
+      rms_(spec.rms),
+      zero_centred_(spec.zero_centred) {}
+
+at::Tensor Norm::scale() const {
+  return zero_centred_ ? value_of(weight_).add(1) : value_of(weight_);
+}
 
 NormProblem Norm::problem(const at::Tensor& x) const {
-  return {x.to(at::kFloat).contiguous(), value_of(weight_), value_of(bias_), epsilon_};
+  return {x.to(at::kFloat).contiguous(), scale(), value_of(bias_), epsilon_, !rms_};
 }
 
 ResidualNormResult Norm::run(const ResidualNormProblem& problem, Pass& pass) const {

@@ -169,8 +169,9 @@ void load_stored(const Model& model, Loading& loading) {
   for (const Parameter* weight : model.parameters.model_weights()) {
     const Parameter& parameter = *weight;
     const StoredTensor stored = find_stored(source, parameter.name);
-    const bool is_new = parameter.name.starts_with(names.head_output + ".") ||
-                        (!stored && parameter.name.starts_with(names.head_dense + "."));
+    const std::string module = parameter.name.substr(0, parameter.name.rfind('.'));
+    const bool is_new =
+        module == names.head_output || (!stored && names.head_modules().contains(module));
     if (source.new_head && is_new) {
       initialize(parameter, loading);
       seeded.push_back(parameter.name);

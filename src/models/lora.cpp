@@ -68,8 +68,8 @@ void train_new_tokens(ModelSource& source) {
   Lora& lora = *model.lora;
   std::set<TokenId> tokens = source.new_tokens;
   const std::optional<TokenId> eos = source.tokenizer.token(TokenRole::kEos);
-  if (model.decoder && source.weights && !source.adapter && eos &&
-      head_row_is_untrained(source, *eos))
+  const bool generates = model.head_kind() == HeadKind::kToken;
+  if (generates && source.weights && !source.adapter && eos && head_row_is_untrained(source, *eos))
     tokens.insert(*eos);
   if (tokens.empty()) return;
   spdlog::info("LoRA also trains the embeddings of these new or untrained tokens: {}",
@@ -81,7 +81,7 @@ void train_new_tokens(ModelSource& source) {
     }
   };
   add(model.token_table_module(), lora.embedding_tokens);
-  if (model.decoder && !model.tied_head) add(model.names.head_output, lora.head_tokens);
+  if (generates && !model.tied_head) add(model.names.head_output, lora.head_tokens);
 }
 
 Lora continued_adapter(const ModelSource& source) {
@@ -89,11 +89,9 @@ Lora continued_adapter(const ModelSource& source) {
   const ModuleNames& names = model.names;
   Lora lora = source.adapter->describe(model);
   std::set<std::string>& trained = *lora.trained_modules;
-  if (source.new_head) trained.insert({names.head_dense, names.head_output});
+  if (source.new_head) trained.merge(names.head_modules());
   for (const std::string& module : trained) {
-    if (module == model.token_table_module() || module == names.head_dense ||
-        module == names.head_output)
-      continue;
+    if (module == model.token_table_module() || names.head_modules().contains(module)) continue;
     throw InputError(
         "{}: modules_to_save holds {}, but only the embeddings and the head can be trained beside "
         "LoRA. Merge the adapter with PEFT, and train on the result",
@@ -103,9 +101,12 @@ Lora continued_adapter(const ModelSource& source) {
 }
 
 void write_trained_modules(nlohmann::json& config, const Architecture& model) {
-  config["modules_to_save"] = {"classifier"};
-  if (!model.names.head_dense.starts_with("classifier."))
-    config["modules_to_save"].push_back(model.names.head_dense);
+  config["task_type"] = "SEQ_CLS";
+  config["modules_to_save"] = {model.decoder ? "score" : "classifier"};
+  for (const std::string& module : {model.names.head_dense, model.names.head_norm}) {
+    if (!module.empty() && !module.starts_with("classifier."))
+      config["modules_to_save"].push_back(module);
+  }
 }
 
 /// Adds what a continued adapter may have changed too, and returns the file's text.
@@ -186,9 +187,8 @@ void adopt_adapter_keys(const ModelSource& source, LoraSettings& settings) {
 
 std::string peft_config(const Architecture& model, const ModelSettings& settings) {
   const Lora& lora = *model.lora;
-  const bool classifies = model.head_kind() == HeadKind::kClassifier;
   nlohmann::json config = {{"peft_type", "LORA"},
-                           {"task_type", classifies ? "SEQ_CLS" : "CAUSAL_LM"},
+                           {"task_type", "CAUSAL_LM"},
                            {"base_model_name_or_path", settings.model_name_or_path},
                            {"r", lora.rank},
                            {"lora_alpha", lora.alpha},
@@ -200,7 +200,7 @@ std::string peft_config(const Architecture& model, const ModelSettings& settings
   if (const auto whole = std::llround(lora.alpha); static_cast<double>(whole) == lora.alpha)
     config["lora_alpha"] = whole;
   if (settings.model_revision != "main") config["revision"] = settings.model_revision;
-  if (classifies) write_trained_modules(config, model);
+  if (model.head_kind() == HeadKind::kClassifier) write_trained_modules(config, model);
   return finish_config(std::move(config), model);
 }
 

@@ -21,14 +21,14 @@ Model::Model(Architecture described)
     if (lora && !lora->trained_modules) parameters.stop_freezing();
     classifier.emplace(parameters, architecture);
   } else if (architecture.tied_head) {
-    token_head.emplace(body.token_table());
+    token_head.emplace(body.token_table(), architecture.logit_soft_cap);
   } else {
     parameters.begin_group();
     Parameter& head = parameters.add(architecture.names.head_output + ".weight",
                                      {architecture.vocabulary, architecture.hidden},
                                      ParameterRole::kVocabulary, architecture.init_std);
     if (lora) add_token_rows(parameters, head, lora->head_tokens);
-    token_head.emplace(head);
+    token_head.emplace(head, architecture.logit_soft_cap);
   }
 }
 

@@ -42,7 +42,7 @@ std::vector<at::Tensor> take_list(Pass& pass) {
 
 HeadNorm head_norm(const std::optional<Norm>& norm) {
   if (!norm) return {};
-  return {value_of(norm->weight()), value_of(norm->bias())};
+  return {norm->scale(), value_of(norm->bias())};
 }
 
 }  // namespace
@@ -64,6 +64,10 @@ SelfAttention::SelfAttention(Parameters& parameters, const Architecture& model,
       outputs_only_(outputs_only) {
   TORCH_CHECK(!outputs_only || projections_.size() > 1, "a fused projection computes every query");
   TORCH_CHECK(spec.causal || spec.window == 0, "a sliding window needs causal attention");
+  TORCH_CHECK(spec.causal ? spec.reach == 0 : spec.soft_cap == 0,
+              "a reach needs bidirectional attention, and a soft cap causal attention");
+  TORCH_CHECK(!spec.interleaved_heads || (spec.rope_table && spec.heads == spec.key_heads),
+              "interleaved heads need RoPE, and a key head for each query head");
   if (!spec.qk_norm) return;
   TORCH_CHECK(spec.rope_table, "QK-norm needs RoPE, as one kernel does both");
   query_norm_.emplace(parameters, spec.qk_norm->query);
@@ -77,6 +81,10 @@ std::vector<StackedLinear> SelfAttention::stacks() const {
 }
 
 Qkv SelfAttention::split(const std::vector<at::Tensor>& projected) const {
+  if (spec_.interleaved_heads) {
+    const at::Tensor by_head = projected.front().unflatten(1, {-1, 3, spec_.head_size});
+    return {by_head.select(2, 0), by_head.select(2, 1), by_head.select(2, 2)};
+  }
   const at::Tensor first = projected.front().unflatten(1, {-1, spec_.head_size});
   const at::Tensor last = projected.back().unflatten(1, {-1, spec_.head_size});
   return {first.narrow(1, 0, spec_.heads), last.narrow(1, -2 * spec_.key_heads, spec_.key_heads),
@@ -93,7 +101,9 @@ QkvProblem SelfAttention::qkv_problem(const std::vector<at::Tensor>& projected,
 QkvSlots SelfAttention::claim_slots() const {
   QkvSlots slots;
   if (projections_.size() == 1) {
-    const GradientSlot bias = claim_slot(projections_[0].bias());
+    // An interleaved bias has no three parts; `attention_backward` sums its gradient.
+    const GradientSlot bias =
+        claim_slot(spec_.interleaved_heads ? nullptr : projections_[0].bias());
     const std::int64_t queries = spec_.heads * spec_.head_size;
     const std::int64_t keys = spec_.key_heads * spec_.head_size;
     slots = {
@@ -121,7 +131,9 @@ AttentionProblem SelfAttention::attention_problem(const Qkv& qkv, const Pass& pa
           spec_.causal,
           spec_.window,
           dropout_.mask(queries, pass),
-          pass.fused_dropout_seed};
+          pass.fused_dropout_seed,
+          spec_.reach,
+          spec_.soft_cap};
 }
 
 at::Tensor SelfAttention::forward(const at::Tensor& x, Pass& pass) const {
@@ -176,6 +188,7 @@ std::vector<at::Tensor> SelfAttention::attention_backward(const at::Tensor& dy, 
     pass.ops->attention.backward(problem, result, d_attended, places);
   }
   fused.qkv.backward(*pass.ops, qkv_problem(projected, pass), d, places, claim_slots());
+  if (spec_.interleaved_heads) claim_slot(projections_[0].bias()).write_row_sum(d_projected[0]);
   return d_projected;
 }
 

@@ -66,8 +66,10 @@ StoredTensor find_stored(const ModelSource& source, const std::string& name) {
   const Weights* base = &*source.weights;
   if (const TensorInfo* own = find_in_base(source, name)) return {base, own};
   // Tied weights are stored once, under either name.
-  const bool was_tied =
-      model.tied_head || (model.decoder && source.adapter && source.adapter->unties(model));
+  if (name == table_name(source) && !model.names.replaced_tied_head.empty())
+    return {base, find_in_base(source, model.names.replaced_tied_head + ".weight")};
+  const bool was_tied = model.tied_head || (model.head_kind() == HeadKind::kToken &&
+                                            source.adapter && source.adapter->unties(model));
   if (was_tied && name == table_name(source))
     return {base, find_in_base(source, head_name(source))};
   if (was_tied && name == head_name(source))

@@ -1,5 +1,7 @@
 #include "lockstep/models/transformer.h"
 
+#include <ATen/ops/repeat_interleave.h>
+#include <ATen/ops/segment_reduce.h>
 #include <ATen/record_function.h>
 
 #include "token_rows.h"
@@ -29,9 +31,23 @@ void check_layer(const Architecture& model, const LayerSpec& layer) {
   TORCH_CHECK(layer.residual == first.residual, "a model cannot mix pre-norm and post-norm layers");
   // The KV cache and the choice of an attention kernel are per model.
   TORCH_CHECK(layer.attention.causal == first.attention.causal &&
+                  layer.attention.soft_cap == first.attention.soft_cap &&
                   layer.attention.key_heads == model.key_heads &&
                   layer.attention.head_size == model.head_size,
-              "layers cannot differ in causality, key heads or head size");
+              "layers cannot differ in causality, soft cap, key heads or head size");
+}
+
+at::Tensor sequence_means(const at::Tensor& x, const Sequences& sequences) {
+  // Its checks of the offsets would wait for the device.
+  return at::segment_reduce(x, "mean", {}, {}, sequences.device_offsets, 0, /*unsafe=*/true);
+}
+
+at::Tensor sequence_means_backward(const at::Tensor& d, const Sequences& sequences) {
+  const at::Tensor lengths = sequences.device_offsets.diff();
+  const std::optional<std::int64_t> rows = sequences.offsets.back();
+  return d.to(at::kFloat)
+      .div(lengths.unsqueeze(1))
+      .index_select(0, at::repeat_interleave(lengths, rows));
 }
 
 void prefetch(const WeightGroup* group) {
@@ -46,7 +62,9 @@ void finish_gradients(const WeightGroup& group, const Pass& pass) {
 
 Transformer::Transformer(Parameters& parameters, const Architecture& model)
     : tokens_(add_token_table(parameters, model), model.padding_token),
-      embedding_dropout_{kEmbeddingSite, model.dropout.embedding} {
+      embedding_dropout_{kEmbeddingSite, model.dropout.embedding},
+      embedding_scale_(model.embedding_scale),
+      averages_(model.head_kind() == HeadKind::kClassifier && model.pooling == Pooling::kMean) {
   const ModuleNames& names = model.names;
   if (!names.position_embedding.empty()) {
     positions_.emplace(add_table(parameters, model, names.position_embedding, model.positions),
@@ -80,10 +98,14 @@ const WeightGroup* Transformer::group_at(std::int64_t block) const {
   return final_norm_ ? final_norm_->weight()->group.get() : nullptr;
 }
 
-at::Tensor Transformer::forward(Pass& pass) const { return run(pass, at::kFloat); }
+at::Tensor Transformer::forward(Pass& pass) const {
+  const at::Tensor x = run(pass, at::kFloat);
+  return averages_ ? sequence_means(x, pass.batch->rows.sequences) : x;
+}
 
 at::Tensor Transformer::forward_operand(Pass& pass) const {
-  return run(pass, token_table().product_dtype);
+  const at::ScalarType dtype = token_table().product_dtype;
+  return averages_ ? forward(pass).to(dtype) : run(pass, dtype);
 }
 
 at::Tensor Transformer::run(Pass& pass, at::ScalarType dtype) const {
@@ -95,7 +117,9 @@ at::Tensor Transformer::run(Pass& pass, at::ScalarType dtype) const {
     prefetch(group_at(i + 1));
     blocks_[i].forward_fused(x, pass);
   }
-  x = {select_outputs(x.residual, *pass.batch), select_outputs(x.pending, *pass.batch), x.dropout};
+  if (!averages_)
+    x = {select_outputs(x.residual, *pass.batch), select_outputs(x.pending, *pass.batch),
+         x.dropout};
   if (!final_norm_) return x.combined(pass).to(dtype);
   const AcquiredWeights acquired(*final_norm_->weight()->group);
   const bool fp32 = dtype == at::kFloat;
@@ -104,7 +128,10 @@ at::Tensor Transformer::run(Pass& pass, at::ScalarType dtype) const {
 }
 
 void Transformer::backward(const at::Tensor& d_outputs, Pass& pass) const {
-  const HiddenGradient d = blocks_backward(d_outputs.contiguous(), pass);
+  const HiddenGradient d =
+      blocks_backward(averages_ ? sequence_means_backward(d_outputs, pass.batch->rows.sequences)
+                                : d_outputs.contiguous(),
+                      pass);
   if (has_trained_rows(token_table())) embed_backward(d.combined(), pass);
   finish_gradients(*token_table().group, pass);
 }
@@ -138,6 +165,7 @@ at::Tensor Transformer::embed(Pass& pass) const {
   const AcquiredWeights acquired(*token_table().group);
   const Batch& batch = *pass.batch;
   at::Tensor x = tokens_.forward(batch.tokens);
+  if (embedding_scale_ != 1) x.mul_(embedding_scale_);
   if (types_) x.add_(types_->forward(batch.types));
   if (positions_) x.add_(positions_->forward(batch.positions));
   if (embedding_norm_) x = embedding_norm_->forward(x, pass);
@@ -154,7 +182,7 @@ void Transformer::embed_backward(at::Tensor dy, Pass& pass) const {
   if (embedding_norm_) dy = embedding_norm_->backward(dy, pass);
   if (positions_) positions_->backward(batch.positions, dy);
   if (types_) types_->backward(batch.types, dy);
-  tokens_.backward(batch.tokens, dy);
+  tokens_.backward(batch.tokens, embedding_scale_ != 1 ? dy.mul(embedding_scale_) : dy);
 }
 
 }  // namespace lockstep

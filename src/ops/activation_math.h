@@ -27,6 +27,17 @@ LOCKSTEP_SHARED float fast_reciprocal(float x) {
 #endif
 }
 
+/// Gemma's soft cap: cap tanh(x / cap).
+LOCKSTEP_SHARED float soft_cap(float x, float cap) {
+  const float falloff = fast_exp(fabsf(x) * (-2.0F / cap));
+  return (x < 0 ? -cap : cap) * (1.0F - falloff) * fast_reciprocal(1.0F + falloff);
+}
+
+/// Its derivative, from its result.
+LOCKSTEP_SHARED float soft_cap_slope(float capped, float cap) {
+  return 1.0F - (capped * capped * (1.0F / (cap * cap)));
+}
+
 /// GELU and SiLU are x times a gate between 0 and 1.
 struct Gate {
   float value, slope;

@@ -29,7 +29,8 @@ Batch collate(std::span<const KeyedExample> examples, const Model& model, const 
 
 SequenceInput next_token_input(const Sequence& sequence, std::vector<std::int64_t>& targets) {
   // The last token predicts nothing, so it is a target only.
-  SequenceInput input{.tokens = sequence.tokens.first(sequence.tokens.size() - 1), .outputs = 0};
+  SequenceInput input{
+      .tokens = sequence.tokens.first(sequence.tokens.size() - 1), .outputs = 0, .unread = 1};
   for (const TokenSpan span : sequence.targets) {
     input.output_spans.push_back({span.begin - 1, span.end - 1});
     const auto tokens = sequence.tokens.subspan(span.begin, span.size());
@@ -38,9 +39,12 @@ SequenceInput next_token_input(const Sequence& sequence, std::vector<std::int64_
   return input;
 }
 
-SequenceInput labelled_input(const Sequence& sequence, std::vector<float>& labels) {
-  labels.push_back(sequence.label);
-  return {.tokens = sequence.tokens, .second_type_start = sequence.second_type_start};
+/// The token whose row the classifier reads, or that stands for the mean.
+std::int32_t pooled_token(std::span<const std::int32_t> tokens, const Architecture& model) {
+  if (model.pooling != Pooling::kLastToken) return 0;
+  auto last = static_cast<std::int32_t>(tokens.size()) - 1;
+  while (last > 0 && tokens[last] == model.skipped_by_pooling) --last;
+  return last;
 }
 
 }  // namespace
@@ -50,7 +54,12 @@ Batch collate_next_tokens(std::span<const KeyedExample> examples, const Model& m
 }
 
 Batch collate_labels(std::span<const KeyedExample> examples, const Model& model) {
-  return collate<float>(examples, model, labelled_input);
+  return collate<float>(examples, model, [&](const Sequence& sequence, std::vector<float>& labels) {
+    labels.push_back(sequence.label);
+    return SequenceInput{.tokens = sequence.tokens,
+                         .first_output = pooled_token(sequence.tokens, model.architecture),
+                         .second_type_start = sequence.second_type_start};
+  });
 }
 
 }  // namespace lockstep

@@ -142,6 +142,8 @@ std::vector<std::string> generate_batch(const Model& model, const Ops& ops,
       rest = rest.subspan(tokens);
       if (end_tokens.contains(next)) continue;
       one->ids.push_back(next);
+      // From here on LongRoPE has other frequencies, for the cached keys too.
+      if (one->cached == shape.rope_scaling.short_length) one->cached = 0;
       if (std::ssize(one->ids) < one->capacity) running.push_back(one);
     }
     heartbeat();

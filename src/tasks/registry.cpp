@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lockstep/base/error.h"
+#include "lockstep/models/detail/head_choice.h"
 
 namespace lockstep {
 
@@ -30,29 +31,30 @@ const TaskEntry& find_task(const Job& job) {
   throw InputError("task: there is no task {}", name);
 }
 
-const TaskEntry& default_task(const Architecture& model) {
-  return *std::ranges::find(task_registry(), model.family_head(), &TaskEntry::head);
+const TaskEntry& default_task(const ModelSource& source) {
+  return *std::ranges::find(task_registry(), stored_head(source), &TaskEntry::head);
 }
 
 TaskKind task_of(const ModelSource& source) {
   Job job;
-  set_task(job, default_task(source.architecture).rules.name);
+  set_task(job, default_task(source).rules.name);
   return job.task;
 }
 
 std::unique_ptr<Task> make_task(const Job& job, ModelSource& source, Purpose purpose) {
   const TaskEntry& entry = find_task(job);
   Architecture& model = source.architecture;
-  if (entry.head != model.family_head()) {
+  if (entry.head == HeadKind::kToken && !model.decoder) {
     std::string served;
     for (const TaskEntry& other : task_registry()) {
       if (other.head == model.family_head())
         served += fmt::format("{}`task: {}`", served.empty() ? "" : " or ", other.rules.name);
     }
-    throw InputError("{}: a {} model is {}, so it supports only {}", source.config.source(),
-                     source.config.text("model_type"), model.decoder ? "a decoder" : "an encoder",
-                     served);
+    throw InputError("{}: a {} model is an encoder, so it supports only {}", source.config.source(),
+                     source.config.text("model_type"), served);
   }
+  if (model.decoder && entry.head == HeadKind::kClassifier)
+    give_decoder_a_classifier(source, purpose == Purpose::kTraining);
   model.head = entry.head;
   return entry.make(job, source, purpose);
 }

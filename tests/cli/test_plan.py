@@ -1,6 +1,7 @@
 """`train plan`, and a dry run of a model that would not fit. tests/null_gpu checks the figures."""
 
 import json
+import re
 import resource
 import subprocess
 
@@ -8,7 +9,7 @@ import pytest
 import torch
 import transformers
 
-from support.big_models import LLAMA_8B, LLAMA_70B, QLORA
+from support.big_models import GEMMA_2B, LLAMA_8B, LLAMA_70B, QLORA
 from support.runs import command_line, run
 from support.tiny import tiny_job
 
@@ -40,6 +41,28 @@ def test_it_finds_settings_from_the_config_alone(config, keys, gpus, settings, t
     assert answer["fits"]
     assert answer["settings"] == dict.fromkeys(settings, True)
     assert [path.name for path in tmp_path.iterdir()] == ["config.json"]
+
+
+@pytest.mark.parametrize(
+    ("config", "keys", "gpus", "cause"),
+    [
+        (GEMMA_2B, {}, "H100", "no soft cap"),
+        ({"model_type": "gemma3_text"}, {}, "L40S", "cannot train heads of 256"),
+        ({"model_type": "gemma3_text"}, {}, "H100", None),
+        ({"model_type": "modernbert"}, {"bf16": False}, "H100", "computed and then masked"),
+        ({"model_type": "modernbert"}, {}, "H100", None),
+        (LLAMA_8B, {}, "T4", None),
+    ],
+)
+def test_it_says_what_attention_costs_without_flash(config, keys, gpus, cause, tmp_path):
+    keys = config_only(tmp_path, config) | keys | {"gpus": gpus}
+    if config["model_type"] == "modernbert":
+        keys |= {"task": "cross_encoder", "block_size": None, "max_length": 2048}
+    lines = run(keys, command="plan").stdout.splitlines()
+    said = [line for line in lines if line.startswith("  attention")]
+    assert len(said) == bool(cause)
+    for line in said:
+        assert re.search(rf"{cause}.*An estimate: [1-9]\d*% more time at 2,048 tokens", line)
 
 
 def test_sharded_state_is_sixteen_bytes_a_parameter_over_the_ranks(tmp_path):

@@ -210,6 +210,69 @@ TEST_P(Layers, RopeAndQkNorm) {
   }
 }
 
+// As in GPT-NeoX.
+TEST_P(Layers, RopeOnAPartOfInterleavedHeads) {
+  for (const auto& [size, rotated] : {Shape{6, 2}, {64, 16}, {80, 20}, {496, 490}}) {
+    const auto interleaved = [&] {
+      const std::vector<at::Tensor> parts = narrow({9, 5, 3, size}).unbind(2);
+      return Qkv{parts[0], parts[1], parts[2]};
+    };
+    const at::Tensor angles = wide({9, rotated / 2}, 3);
+    const QkvProblem p{interleaved(),
+                       {place(angles.cos(), at::kFloat), place(angles.sin(), at::kFloat)}};
+    const at::Tensor k = exact(p.projected.k);
+    const at::Tensor y =
+        at::cat({rotate(k.slice(2, 0, rotated), p.angles), k.slice(2, rotated)}, 2);
+    expect_close(gpu::qkv().forward(simple_ops, p).k, y, "result");
+    const Qkv from{narrow({9, 5, size}), narrow({9, 5, size}), narrow({9, 5, size})};
+    const Qkv to = interleaved();
+    const Slot bias = slot(5 * size, true);
+    gpu::qkv().backward(simple_ops, p, from, to, {{}, {bias.slot}, {}});
+    y.backward(exact(from.k));
+    expect_close(to.k, k.grad(), "gradient");
+    expect_sum(bias, k.grad().sum(0).view(-1), "bias's gradient");
+    EXPECT_TRUE(to.v.equal(from.v));
+  }
+}
+
+// The longer sequence takes two tiles, and the second tile's window leaves out its first keys.
+TEST_P(Layers, CappedAttention) {
+  const bool is_long = dtype == at::kFloat && !std::get<1>(GetParam());
+  const std::int32_t length = is_long ? 530 : 21;
+  const Sequences rows({0, 5, 5 + length}, device);
+  AttentionProblem p{narrow({5 + length, is_long ? 2 : 4, 8}),
+                     narrow({5 + length, is_long ? 1 : 2, 8}),
+                     narrow({5 + length, is_long ? 1 : 2, 8}),
+                     &rows,
+                     &rows,
+                     0.7,
+                     /*causal=*/true,
+                     /*window=*/is_long ? 300 : 9,
+                     mask(5 + length, 0.2)};
+  p.soft_cap = 1.5;
+  const Sequences host_rows(rows.offsets, at::kCPU);
+  const auto leaf = [](const at::Tensor& x) {
+    return x.cpu().to(at::kFloat, false, true).requires_grad_();
+  };
+  AttentionProblem host = p;
+  std::tie(host.q, host.k, host.v) = std::tuple(leaf(p.q), leaf(p.k), leaf(p.v));
+  host.queries = host.keys = &host_rows;
+  host.dropout.row_keys = p.dropout.row_keys.cpu();
+  const at::Tensor expected = reference::attention().forward(host).output;
+  const at::Tensor d_output = narrow(p.q.sizes());
+  expected.backward(d_output.cpu().to(at::kFloat));
+
+  const AttentionResult result = gpu::capped_attention().forward(p);
+  const AttentionGradients d{narrow(p.q.sizes()), narrow(p.k.sizes()), narrow(p.v.sizes())};
+  gpu::capped_attention().backward(p, result, d_output, d);
+  // In half precision the scores, the probabilities and their gradients are each rounded too.
+  const double roundings = dtype == at::kFloat ? 0 : dtype == at::kHalf ? 0x1p-9 : 0x1p-6;
+  expect_close(result.output, expected, "output", roundings);
+  expect_close(d.q, host.q.grad(), "q's gradient", roundings);
+  expect_close(d.k, host.k.grad(), "k's gradient", roundings);
+  expect_close(d.v, host.v.grad(), "v's gradient", roundings);
+}
+
 // As in an encoder's last layer, q has fewer rows.
 TEST_P(Layers, GradientsAreCopiedAndSummedWithoutRope) {
   for (const std::int64_t size : {13, 96}) {
@@ -263,6 +326,20 @@ TEST_P(Layers, CrossEntropy) {
     expect_close(logits.narrow(1, 0, classes), x.grad(), "gradient");
     EXPECT_FALSE(logits.slice(1, classes).ne(0).any().item<bool>());
   }
+}
+
+TEST_P(Layers, CrossEntropyWithASoftCap) {
+  const at::Tensor logits = narrow({5, 320}, 20);
+  const at::Tensor targets = at::arange(5).mul(75);
+  const at::Tensor x = exact(logits.narrow(1, 0, 301));
+  const at::Tensor losses =
+      x.div(30).tanh().mul(30).log_softmax(1).gather(1, targets.unsqueeze(1)).neg().squeeze(1);
+  losses.sum().mul(64).backward();
+  expect_close(cuda::capped_cross_entropy(simple_ops, logits, place(targets, at::kLong), 301,
+                                          scalar(64), 30),
+               losses, "loss");
+  expect_close(logits.narrow(1, 0, 301), x.grad(), "gradient");
+  EXPECT_FALSE(logits.slice(1, 301).ne(0).any().item<bool>());
 }
 
 TEST_P(Layers, CrossEntropyWithAWeightPerRow) {

@@ -53,6 +53,13 @@ INSTANTIATE_TEST_SUITE_P(
             "num_attention_heads": 4, "num_key_value_heads": 2, "intermediate_size": 24})",
         R"({"model_type": "gpt2", "n_layer": 2, "n_embd": 16, "n_head": 2,
             "adapt": ["transformer.h.0.attn.c_attn", "transformer.h.1.mlp.c_proj"]})",
+        R"({"model_type": "gpt_neox", "num_hidden_layers": 2, "hidden_size": 16,
+            "num_attention_heads": 2, "intermediate_size": 24})",
+        R"({"model_type": "gemma2", "num_hidden_layers": 2, "hidden_size": 16, "head_dim": 8,
+            "intermediate_size": 24, "query_pre_attn_scalar": 8, "attn_logit_softcapping": 1})",
+        R"({"model_type": "modernbert", "num_hidden_layers": 2, "hidden_size": 16,
+            "num_attention_heads": 2, "intermediate_size": 24, "local_attention": 4,
+            "classifier_pooling": "mean", "mlp_bias": true})",
         R"({"model_type": "electra", "num_hidden_layers": 2, "hidden_size": 16, "embedding_size": 8,
                           "num_attention_heads": 2, "intermediate_size": 24})"));
 

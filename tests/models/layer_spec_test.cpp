@@ -65,7 +65,7 @@ class Reference {
   [[nodiscard]] at::Tensor rope(const at::Tensor& x, const AttentionSpec& spec) const {
     if (!spec.rope_table) return x;
     const std::vector<float>& frequencies =
-        spec.rope_table == 0 ? model_.rotary_frequencies : model_.more_rotary_frequencies[0];
+        spec.rope_table == 0 ? model_.rotary_frequencies : model_.more_rope_tables[0].frequencies;
     const at::Tensor angles =
         at::arange(x.size(1), at::kDouble).outer(upload(frequencies, at::kCPU)).repeat({1, 2});
     const std::vector<at::Tensor> halves = x.chunk(2, -1);
@@ -103,7 +103,7 @@ Architecture mixed_architecture(ResidualForm residual, bool causal, HeadKind hea
       /*dropout=*/0);
   model.head = head;
   model.names.head_dense = "dense";
-  model.more_rotary_frequencies = {{0.9F, 0.5F, 0.3F, 0.2F}};
+  model.more_rope_tables = {{{0.9F, 0.5F, 0.3F, 0.2F}}};
   std::vector<LayerSpec> layers;
   for (std::int64_t i = 0; i < 3; ++i) {
     layers.push_back(default_layer_spec(model, i));

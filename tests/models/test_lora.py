@@ -3,6 +3,7 @@
 import peft
 import pytest
 import torch
+from peft.utils import TRANSFORMERS_MODELS_TO_LORA_TARGET_MODULES_MAPPING
 from safetensors.numpy import load_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
@@ -18,7 +19,7 @@ from support.reference import (
     load_strictly,
 )
 from support.runs import DEVICE, ON_STAND_IN, run, train
-from support.small_cases import small_case
+from support.small_cases import pairs_case, small_case
 from support.small_models import SHAPES
 
 pytestmark = pytest.mark.gpu
@@ -29,10 +30,17 @@ LORA = {"lora_rank": 3, "lora_alpha": 12}
 @pytest.mark.parametrize(
     ("family", "targets"),
     [(family, None) for family in SHAPES]
-    + [(family, "all-linear") for family in (SHAPES if SLOW else ["gpt2", "qwen3", "bert"])],
+    + [
+        (family, "all-linear")
+        for family in (SHAPES if SLOW else ["gpt2", "qwen3", "bert", "gemma2"])
+    ],
 )
 def test_steps_agree_with_peft_from_the_same_adapter(tmp_path, family, targets):
     assert_steps_agree_with_peft(tmp_path, family, targets, {})
+
+
+def test_a_decoders_classifier_is_trained_beside_the_adapter_as_in_peft(tmp_path):
+    assert_steps_agree_with_peft(tmp_path, "gpt2", "all-linear", {}, pairs_case)
 
 
 @pytest.mark.skipif(DEVICE != "cpu", reason="only a CPU build has the mock accelerator")
@@ -42,15 +50,15 @@ def test_checkpointed_steps_agree_with_peft_on_the_stand_in(tmp_path, family):
     assert_steps_agree_with_peft(tmp_path, family, "all-linear", keys)
 
 
-def assert_steps_agree_with_peft(tmp_path, family, targets, more_keys):
-    case = small_case(tmp_path, family)
+def assert_steps_agree_with_peft(tmp_path, family, targets, more_keys, make_case=small_case):
+    case = make_case(tmp_path, family)
     fresh = type(case.model).from_pretrained
     keys = case.keys | STEPS | LORA | {"lora_target_modules": targets, "max_grad_norm": 1e-3}
     keys |= more_keys
     start = train(keys | {"learning_rate": 0, "max_steps": 1}, tmp_path / "start")
     output = train(keys, tmp_path / "out")
 
-    if targets is None and family != "distilbert":  # PEFT has no default for it.
+    if targets is None and family in TRANSFORMERS_MODELS_TO_LORA_TARGET_MODULES_MAPPING:
         config = peft.LoraConfig(r=3, fan_in_fan_out=family == "gpt2")
         by_default = peft.get_peft_model(fresh(tmp_path / "model"), config)
         names = {name for name in adapter_of(start) if ".lora_" in name}

@@ -173,10 +173,10 @@ def test_new_tokens_start_at_the_mean_and_are_saved(tmp_path, family, tied):
         assert getattr(tokenizer, role) == NEW_TOKENS[role]
         for config in (model.config, model.generation_config):
             assert getattr(config, f"{role}_id") == getattr(tokenizer, f"{role}_id")
-    assert (model.lm_head.weight is model.get_input_embeddings().weight) == tied
+    assert (model.get_output_embeddings().weight is model.get_input_embeddings().weight) == tied
     before, after = weights_of(case.model), weights_of(model)
     table = next(iter(before))
-    for name in [table] if tied else [table, "lm_head.weight"]:
+    for name in [table] if tied else [table, list(before)[-1]]:
         np.testing.assert_array_equal(after[name][:rows], before[name])
         np.testing.assert_allclose(after[name][rows:], [before[name].mean(0)] * 3, atol=1e-7)
 

@@ -14,7 +14,7 @@ from support.agreement import SLOW, assert_first_step_agrees, assert_steps_agree
 from support.reference import logits_and_loss
 from support.runs import ON_STAND_IN, relative_error, run
 from support.small_cases import records_case, responses_case, small_case
-from support.small_models import SHAPES
+from support.small_models import DECODERS, SHAPES
 
 VARIANTS = {
     "odd widths": ("gpt2", {"n_embd": 39, "n_head": 3, "n_inner": 53, "vocab_size": 9001}),
@@ -26,6 +26,10 @@ VARIANTS = {
     "matrices that cannot be stacked": (
         "qwen3",
         {"hidden_size": 30, "head_dim": 6, "intermediate_size": 21, "attention_bias": True},
+    ),
+    "a fused gate and a missing norm, with biases": (
+        "modernbert",
+        {f"{part}_bias": True for part in ["norm", "attention", "mlp", "classifier"]},
     ),
     "one encoder layer with relu": ("bert", {"num_hidden_layers": 1, "hidden_act": "relu"}),
 }
@@ -67,9 +71,9 @@ def test_gpt_neo_agrees_on_real_descriptions_on_three_ranks(tmp_path, shared_dat
 
 
 @pytest.mark.parametrize(("key", "dtype"), [("bf16", torch.bfloat16), ("fp16", torch.float16)])
-@pytest.mark.parametrize("family", ["gpt2", "qwen3", "bert"])
+@pytest.mark.parametrize("family", ["gpt2", "qwen3", "bert", "gpt_neox", "gemma2", "modernbert"])
 def test_half_precision_gradients_are_as_close_to_fp32_as_autocasts(tmp_path, family, key, dtype):
-    case = small_case(tmp_path, family) if family == "bert" else responses_case(tmp_path, family)
+    case = (responses_case if family in DECODERS else small_case)(tmp_path, family)
     run(case.keys | ON_STAND_IN | {key: True, "output_dir": tmp_path}, program="model_probe")
     probed = load_file(tmp_path / "probe.safetensors")
     names, parameters = zip(*case.model.named_parameters(), strict=True)

@@ -58,6 +58,12 @@ def test_each_way_of_holding_the_weights(keys, ranks, tmp_path):
     plan_and_run(SMALL.with_keys(**keys), tmp_path, ranks=ranks)
 
 
+@pytest.mark.parametrize("family", ["gemma2", "gpt_neox", "phi3"] if SLOW else ["gemma2"])
+def test_other_kinds_of_block(family, tmp_path):
+    job = SMALL.with_config(model_type=family, num_attention_heads=8, pad_token_id=0)
+    plan_and_run(job.with_keys(gradient_checkpointing=family == "gemma2"), tmp_path)
+
+
 @slow
 @pytest.mark.parametrize(
     ("card", "ranks", "keys"),

@@ -42,6 +42,12 @@ TEST_P(OnDevice, EveryFastOpAgreesWithItsTwin) {
       target.gated_mlp = head_size != 20;
       target.activation = decoder ? Activation::kSilu : Activation::kGelu;
       target.hidden = 3 * head_size;
+      // As in Gemma 2, GPT-NeoX and ModernBERT.
+      target.capped_scores = target.capped_logits = decoder && head_size == 20;
+      target.interleaved_heads = target.unbiased_norm = head_size == 64;
+      target.rotary = target.rotary || target.interleaved_heads;
+      target.unrotated = target.interleaved_heads ? 48 : 0;
+      target.windowed = decoder || head_size == 64;
       const std::vector<OpCheck> checks = checks_that_ran(fast_ops(target), target);
       ASSERT_GE(checks.size(), 5);
       for (const OpCheck& check : checks)
@@ -122,6 +128,22 @@ TEST(Attention, DropsTheSameScoresAsTheReferenceAcrossTiles) {
                              attend(reference::attention(), problem, x[3])),
               1e-5)
         << window;
+  }
+}
+
+TEST(Attention, LocalAndCappedScoresAgreeWithTheReferenceAcrossTiles) {
+  const at::Generator generator = at::detail::createCPUGenerator(3);
+  const Sequences rows({0, 63, 127, 192, 193, 393}, at::kCPU);
+  const at::Tensor x = at::randn({4, 393, 3, 16}, generator);
+  for (const std::int64_t reach : {0, 1, 64, 70}) {
+    AttentionProblem problem{x[0], x[1], x[2], &rows, &rows, 0.3, /*causal=*/reach == 0};
+    problem.dropout = {at::arange(393, at::kInt).mul(-77), 5, 0.3};
+    problem.reach = reach;
+    problem.soft_cap = problem.causal ? 1.5 : 0;
+    EXPECT_LT(relative_error(attend(cpu::attention(), problem, x[3]),
+                             attend(reference::attention(), problem, x[3])),
+              1e-5)
+        << reach;
   }
 }
 

@@ -44,6 +44,9 @@ def without_key_biases(tensors: Tensors) -> Tensors:
         if name.endswith(".c_attn.bias"):
             query, _, value = np.split(tensor, 3)
             kept[name] = np.concatenate([query, value])
+        elif name.endswith(".query_key_value.bias"):
+            # As the small GPT-NeoX has them: two heads, each with its q, k and v.
+            kept[name] = tensor.reshape(2, 3, -1)[:, ::2]
         elif not name.endswith((".key.bias", ".k_lin.bias")):
             kept[name] = tensor
     return kept

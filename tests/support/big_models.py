@@ -20,4 +20,5 @@ LLAMA_70B = LLAMA_8B | {
     "intermediate_size": 28672,
     "num_attention_heads": 64,
 }
+GEMMA_2B: dict[str, Any] = {"model_type": "gemma2", "dtype": "bfloat16"}  # transformers' defaults
 QLORA = {"lora_rank": 8, "lora_target_modules": "all-linear", "load_in_4bit": True}

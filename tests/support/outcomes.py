@@ -15,7 +15,7 @@ both_tasks = pytest.mark.parametrize("task", ["causal_lm", "cross_encoder"])
 # A GPU's fused attention generates its own dropout mask, which depends on the rank.
 ON_ANY_RANKS = {"reference_ops": DEVICE != "cpu"}
 # These tensors' true gradient is zero, and optimizers amplify its rounding noise.
-KEY_BIASES = ("key.bias", "c_attn.bias")
+KEY_BIASES = ("key.bias", "c_attn.bias", "query_key_value.bias")
 
 
 def require_devices(ranks: int) -> None:

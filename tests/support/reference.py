@@ -52,7 +52,9 @@ def logits_and_loss(
     columns = {key: [example[key] for example in examples] for key in examples[0]}
     labels = columns.pop("labels")
     columns["attention_mask"] = [[1] * len(ids) for ids in columns["input_ids"]]
-    logits = model(**{key: padded(rows, 0) for key, rows in columns.items()}).logits
+    # A decoder's classifier finds each row's end by the padding token.
+    fill = {"input_ids": getattr(model.config, "pad_token_id", None) or 0}
+    logits = model(**{key: padded(rows, fill.get(key, 0)) for key, rows in columns.items()}).logits
     if loss == "causal_lm":
         targets = padded(labels, IGNORED)[:, 1:]
         logits = logits[:, :-1][targets != IGNORED]

@@ -4,10 +4,10 @@ import random
 from pathlib import Path
 from typing import Any
 
-from transformers import AutoTokenizer
+from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from support.reference import Case, block_examples, pair_example, record_example
-from support.small_models import DECODERS, save_small_model
+from support.small_models import CHARACTERS, DECODERS, PAIR_LENGTH, save_small_model
 from support.tiny import pair_rows, sentence, write_jsonl
 
 ROWS = 43  # An epoch ends with a short batch.
@@ -62,6 +62,9 @@ def responses_case(folder: Path, family: str) -> Case:
 
 def pairs_case(folder: Path, family: str, loss: str = "bce", **config: Any) -> Case:
     classes = 3 if loss == "cross_entropy" else 1
+    config.setdefault("auto_class", AutoModelForSequenceClassification)
+    if family in DECODERS:
+        config["pad_token_id"] = len(CHARACTERS)
     model = save_small_model(folder / "model", family, num_labels=classes, **config)
     tokenizer = AutoTokenizer.from_pretrained(folder / "model")
     rows: list[dict[str, Any]] = pair_rows(ROWS, 0)
@@ -69,6 +72,8 @@ def pairs_case(folder: Path, family: str, loss: str = "bce", **config: Any) -> C
         rows = [row | {"label": len(row["a"]) % classes} for row in rows]
     keys = plain_keys(folder / "model", write_jsonl(folder / "train.jsonl", rows))
     keys |= {"task": "cross_encoder", "pair_columns": ["a", "b"], "loss": loss}
+    keys |= {"max_length": PAIR_LENGTH} if family in DECODERS else {}
+    tokenizer.model_max_length = PAIR_LENGTH
     examples = [pair_example(tokenizer, row["a"], row["b"], row["label"]) for row in rows]
     return Case(keys, model, examples, loss)
 

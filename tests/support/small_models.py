@@ -23,6 +23,7 @@ ENCODER = {
 }
 ROBERTA = ENCODER | {"max_position_embeddings": PAIR_LENGTH + 2, "type_vocab_size": 1}
 LLAMA = ENCODER | {"num_key_value_heads": 2, "max_position_embeddings": 96}
+GEMMA = LLAMA | {"head_dim": 16, "query_pre_attn_scalar": 12, "sliding_window": 8}
 SHAPES: dict[str, dict[str, Any]] = {
     "gpt2": {"n_embd": 32, "n_layer": 2, "n_head": 4, "n_positions": 96},
     "gpt_neo": {
@@ -37,6 +38,11 @@ SHAPES: dict[str, dict[str, Any]] = {
     "mistral": LLAMA | {"sliding_window": 8},
     "qwen2": LLAMA | {"use_sliding_window": True, "sliding_window": 8, "max_window_layers": 1},
     "qwen3": LLAMA | {"head_dim": 16, "tie_word_embeddings": True},
+    "gpt_neox": ENCODER | {"num_attention_heads": 2, "max_position_embeddings": 96},
+    # Caps this low bend every score and logit.
+    "gemma2": GEMMA | {"attn_logit_softcapping": 2.0, "final_logit_softcapping": 3.0},
+    "gemma3_text": GEMMA | {"sliding_window_pattern": 2},
+    "phi3": LLAMA | {"sliding_window": 8, "pad_token_id": None},
     "bert": ENCODER,
     "roberta": ROBERTA,
     "xlm-roberta": ROBERTA,
@@ -48,8 +54,14 @@ SHAPES: dict[str, dict[str, Any]] = {
         "max_position_embeddings": PAIR_LENGTH,
     },
     "electra": ENCODER | {"embedding_size": 16},
+    "camembert": ROBERTA,
+    "modernbert": ENCODER
+    | {"local_attention": 6, "classifier_pooling": "mean"}
+    | {f"{role}_token_id": 2 for role in ["bos", "eos", "cls", "sep"]}
+    | {"pad_token_id": 0},
 }
 DECODERS = ["gpt2", "gpt_neo", "llama", "mistral", "qwen2", "qwen3"]
+DECODERS += ["gpt_neox", "gemma2", "gemma3_text", "phi3"]
 ENCODERS = [family for family in SHAPES if family not in DECODERS]
 
 
@@ -64,13 +76,14 @@ def small_tokenizer(family: str) -> Any:
     if family == "roberta":
         vocabulary = numbered([*specials, *CHARACTERS])
         return transformers.RobertaTokenizer(vocabulary, [], model_max_length=PAIR_LENGTH)
-    if family == "xlm-roberta":
+    if family in ("xlm-roberta", "camembert"):
         pieces = [(piece, -1.0) for piece in [*specials, *(f"▁{word}" for word in WORDS)]]
+        if family == "camembert":
+            return transformers.CamembertTokenizer(vocab=pieces, model_max_length=PAIR_LENGTH)
         return transformers.XLMRobertaTokenizer(pieces, model_max_length=PAIR_LENGTH)
     vocabulary = numbered(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS])
-    kind = (
-        transformers.DistilBertTokenizer if family == "distilbert" else transformers.BertTokenizer
-    )
+    has_segments = family not in ("distilbert", "modernbert")
+    kind = transformers.BertTokenizer if has_segments else transformers.DistilBertTokenizer
     return kind(vocabulary, model_max_length=PAIR_LENGTH)
 
 

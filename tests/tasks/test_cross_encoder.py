@@ -12,7 +12,7 @@ from support.reference import load_strictly, logits_and_loss, pair_example
 from support.runs import run, train
 from support.scoring import evaluate, predicted_scores, score_lines, scores
 from support.small_cases import pairs_case, sentences
-from support.small_models import ENCODERS, save_small_model, small_tokenizer
+from support.small_models import DECODERS, ENCODERS, save_small_model, small_tokenizer
 from support.tiny import pair_rows, tiny_job, write_jsonl
 
 # Some are longer than any small model's limit.
@@ -39,6 +39,16 @@ def test_sentence_transformers_gives_the_saved_models_scores(tmp_path, family, l
     output = train(pairs_case(tmp_path, family, loss).keys | BRIEFLY, tmp_path / "out")
     assert load_classifier(output.folder).config.model_type == family
     assert_same_scores(output.folder, tmp_path)
+
+
+@pytest.mark.parametrize("family", DECODERS if SLOW else ["gpt2", "gemma3_text"])
+def test_a_language_model_becomes_a_reranker_that_sentence_transformers_loads(tmp_path, family):
+    case = pairs_case(tmp_path, family, auto_class=transformers.AutoModelForCausalLM)
+    output = train(case.keys | BRIEFLY | {"learning_rate": 1e-2}, tmp_path / "out")
+    assert "ForSequenceClassification" in load_classifier(output.folder).config.architectures[0]
+    assert_same_scores(output.folder, tmp_path)
+    unnamed = {"model_name_or_path": output.folder, "validation_file": case.keys["train_file"]}
+    assert "eval_spearman" in evaluate(unnamed | {"cache_dir": tmp_path})
 
 
 def test_scores_keep_the_inputs_order_on_three_ranks(tmp_path):
@@ -102,7 +112,8 @@ def test_a_plain_encoder_keeps_its_weights_and_gets_a_head(tmp_path, family, kin
 
     log = (output.folder / "train.log").read_text().splitlines()
     note = next(line for line in log if "new head" in line)
-    before = weights_of(case.model.base_model)
+    # ModernBERT's classifier shares its first layers with the masked language model's head.
+    before = weights_of(case.model) | weights_of(case.model.base_model)
     for name, tensor in weights_of(model).items():
         stored = before.get(name.removeprefix(f"{model.base_model_prefix}."))
         assert (name in note) == (stored is None)
@@ -110,8 +121,12 @@ def test_a_plain_encoder_keeps_its_weights_and_gets_a_head(tmp_path, family, kin
             np.testing.assert_array_equal(tensor, stored)
         elif name.endswith("bias"):
             assert not tensor.any()
+        elif name == "head.norm.weight":
+            assert (tensor == 1).all()
         else:
-            assert tensor.std() == pytest.approx(model.config.initializer_range, rel=0.5)
+            wide = family == "modernbert" and name.startswith("classifier")
+            spread = model.config.hidden_size**-0.5 if wide else model.config.initializer_range
+            assert tensor.std() == pytest.approx(spread, rel=0.5)
 
 
 def test_the_seed_decides_a_new_head(tmp_path):

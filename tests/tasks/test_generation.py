@@ -22,7 +22,7 @@ WARPERS = {
 def save_generator(folder, family="gpt2", **config):
     """Saves a model whose text varies with the context, and whose EOS token is never likely."""
     model = save_small_model(folder, family, spread=0.3, tie_word_embeddings=False, **config)
-    model.lm_head.weight.data[TOKENIZER.eos_token_id] = 0
+    model.get_output_embeddings().weight.data[TOKENIZER.eos_token_id] = 0
     model.save_pretrained(folder)
     return model
 
@@ -50,6 +50,14 @@ def test_gpt_neo_forgets_exactly_what_leaves_its_window(tmp_path):
         texts.add(text := generate(tmp_path, max_new_tokens=80))
         assert text == greedy_text(model, TOKENIZER, PROMPT, 80)
     assert len(texts) == 3
+
+
+def test_longrope_changes_its_frequencies_for_the_whole_text_once_it_is_long(tmp_path):
+    rope = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [2.0, 3, 5, 9]}
+    options = {"rope_parameters": rope, "original_max_position_embeddings": 20}
+    model = save_generator(tmp_path, "phi3", sliding_window=None, **options)
+    model.generation_config.use_cache = False
+    assert generate(tmp_path, max_new_tokens=40) == greedy_text(model, TOKENIZER, PROMPT, 40)
 
 
 def test_text_ends_at_the_end_token(tmp_path):

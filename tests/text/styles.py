@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from tokenizers import (
+    AddedToken,
     Regex,
     Tokenizer,
     decoders,
@@ -14,6 +15,7 @@ from tokenizers import (
 )
 from tokenizers import normalizers as norm
 from tokenizers import pre_tokenizers as pre
+from transformers import CamembertTokenizer
 
 from support.programs import ROOT
 from text.cases import CHAT_LOG, LLAMA_WORDS
@@ -55,6 +57,36 @@ def sentencepiece_style(scheme: str | None = None, across_words: bool = False) -
     steps = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()]
     tokenizer.decoder = decoders.Sequence([*steps, decoders.Strip(" ", 1, 0)])
     return tokenizer
+
+
+def gemma() -> Any:
+    """As in the real one, a single token has a space after its start."""
+    spec = json.loads(sentencepiece_style().to_str())
+    spec["model"]["vocab"]["e▁"] = len(spec["model"]["vocab"])
+    spec["model"]["merges"].insert(0, ["e", "▁"])
+    tokenizer = Tokenizer.from_str(json.dumps(spec))
+    tokenizer.add_special_tokens(["<pad>", "<eos>", "<bos>", "<mask>"])
+    tokenizer.normalizer = norm.Replace(" ", "▁")
+    tokenizer.pre_tokenizer = pre.Split(" ", "merged_with_previous")
+    tokenizer.post_processor = starting_with("<bos>", tokenizer)
+    steps = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()]
+    tokenizer.decoder = decoders.Sequence(steps)
+    return tokenizer
+
+
+def phi3() -> Any:
+    """Its added tokens swallow the spaces after them, and no text starts with BOS."""
+    tokenizer = sentencepiece_style()
+    ends = [AddedToken(name, rstrip=True, normalized=False) for name in ("<|im_end|>", "<|user|>")]
+    tokenizer.add_special_tokens(["<|endoftext|>", *ends])
+    tokenizer.post_processor = processors.TemplateProcessing("$A", "$A $B:1")
+    return tokenizer
+
+
+def camembert() -> Any:
+    """As transformers 5 saves it. The published one has XLM-RoBERTa's steps."""
+    pieces = json.loads(xlm_roberta().to_str())["model"]["vocab"]
+    return CamembertTokenizer(vocab=list(map(tuple, pieces))).backend_tokenizer
 
 
 def byte_level(words: str, special: list[str], ignore_merges: bool = False) -> Any:

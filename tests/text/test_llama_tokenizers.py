@@ -1,4 +1,4 @@
-"""The Llama family's tokenizers against `tokenizers` and `AutoTokenizer`: small ones with the steps
+"""The newer families' tokenizers against `tokenizers` and `AutoTokenizer`: small ones with the steps
 of each variant, trained here, and a real one."""
 
 import functools
@@ -23,7 +23,7 @@ from text.cases import (
     random_texts,
     write_json,
 )
-from text.styles import PROSE, llama3, qwen, sentencepiece_style
+from text.styles import PROSE, camembert, gemma, llama3, phi3, qwen, sentencepiece_style
 
 pytestmark = pytest.mark.filterwarnings("ignore:Deprecated in 0.9.0")  # From inside transformers.
 
@@ -51,6 +51,9 @@ VARIANTS = {
     ),
     "qwen2": (qwen, "qwen2", QWEN),
     "qwen3": (qwen, "qwen3", QWEN),
+    "gemma": (gemma, "gemma3_text", {"tokenizer_class": "GemmaTokenizer"}),
+    "phi3": (phi3, "phi3", {"tokenizer_class": "LlamaTokenizer", "legacy": False, **NAMES}),
+    "camembert": (camembert, "camembert", {}),
 }
 
 
@@ -109,7 +112,7 @@ def test_ids_text_and_saved_copy(name, tmp_path):
     check_saved_copy(tmp_path, tmp_path / "saved", TEXTS)
 
 
-@pytest.mark.parametrize("name", ["llama2", "llama2_legacy", "mistral", "llama3", "qwen2"])
+@pytest.mark.parametrize("name", ["llama2", "llama2_legacy", "mistral", "llama3", "qwen2", "gemma"])
 def test_text_round_trips_through_chunked_encoding(name, tmp_path):
     write_variant(name, tmp_path)
     # Free of what a tokenizer changes on purpose: NFC, "▁", and spaces around added tokens.

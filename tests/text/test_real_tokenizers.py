@@ -32,6 +32,10 @@ ENCODERS = [
         "FacebookAI/xlm-roberta-base",
     )
 ]
+NEWER = [
+    pytest.param(name, marks=pytest.mark.hub)
+    for name in ("answerdotai/ModernBERT-base", "EleutherAI/pythia-70m")
+]
 
 
 @pytest.fixture
@@ -72,7 +76,7 @@ def check_saved_copy(source, target, model_type):
     assert all(path.read_bytes() == content for path, content in written.items())
 
 
-@pytest.mark.parametrize("folder", LOCAL + ENCODERS, indirect=True)
+@pytest.mark.parametrize("folder", LOCAL + ENCODERS + NEWER, indirect=True)
 def test_ids_of_random_unicode_and_the_data_sets(folder, shared_data):
     documents = [text if SLOW else text[:10_000] for text in shared_texts(shared_data)]
     texts = random_texts(20_000 if SLOW else 1000) + documents
@@ -101,13 +105,13 @@ def test_ids_of_sentence_pairs(folder, shared_data):
     assert_same(request, [row[:2] for row in probe(folder, pairs=request)["pairs"]], expected)
 
 
-@pytest.mark.parametrize("folder", ["gpt-neo-125m", *ENCODERS], indirect=True)
+@pytest.mark.parametrize("folder", ["gpt-neo-125m", *ENCODERS, *NEWER], indirect=True)
 def test_saved_copy_of_a_tokenizer_json(folder, tmp_path):
     model_type = json.loads((folder / "config.json").read_text())["model_type"]
     check_saved_copy(folder, tmp_path / "saved", model_type)
 
 
-@pytest.mark.parametrize("folder", ["gpt-neo-125m", *ENCODERS[:2]], indirect=True)
+@pytest.mark.parametrize("folder", ["gpt-neo-125m", *ENCODERS[:2], *NEWER], indirect=True)
 def test_settings_are_read_like_auto_tokenizer(folder):
     assert_auto_tokenizer_agrees(folder, reply=probe(folder, **sample()), **sample())
 

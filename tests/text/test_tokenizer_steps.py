@@ -38,6 +38,7 @@ PRE_TOKENIZERS = {
     "numbers": pre.Digits(),
     "split": pre.Split(Regex(LLAMA_WORDS), "isolated"),
     "split_removed": pre.Split(" ", "removed"),
+    "split_after": pre.Split(" ", "merged_with_previous"),
     "split_inverted": pre.Split(Regex(r"\p{L}*"), "removed", invert=True),
 }
 

@@ -1,4 +1,4 @@
-"""The guarantees about ranks and resuming hold for the Llama families and for LoRA."""
+"""The guarantees about ranks and resuming hold for the newer families and for LoRA."""
 
 import shutil
 import signal
@@ -18,6 +18,7 @@ from support.outcomes import (
     the_error,
 )
 from support.runs import run, train
+from support.small_models import save_small_model
 from support.tiny import starting_from, tiny_job, tiny_llama_job
 
 pytestmark = pytest.mark.gpu
@@ -31,7 +32,7 @@ def lora_job(job, folder):
     return starting_from(job, base.folder) | LORA
 
 
-def assert_ranks_and_resuming_change_nothing(job, folder):
+def assert_ranks_and_resuming_change_nothing(job, folder, when_moved=None):
     require_devices(3)
     job = job | ON_ANY_RANKS | {"num_train_epochs": 2}
     expected = train(job, folder / "unbroken")
@@ -40,7 +41,7 @@ def assert_ranks_and_resuming_change_nothing(job, folder):
         train(job | {"gradient_checkpointing": True}, folder / "resumed"), expected
     )
     train_and_stop(job | {"per_device_train_batch_size": 3}, folder / "moved", rows=4, ranks=2)
-    moved = train(job, folder / "moved", 3)
+    moved = train(job | (when_moved or {}), folder / "moved", 3)
     assert_close_runs(moved, expected)
     assert_whole_checkpoints(moved)
 
@@ -48,6 +49,17 @@ def assert_ranks_and_resuming_change_nothing(job, folder):
 @pytest.mark.parametrize("family", ["llama", "mistral", "qwen2", "qwen3"])
 def test_a_llama_family_gives_one_model(family, tmp_path):
     assert_ranks_and_resuming_change_nothing(tiny_llama_job(family, tmp_path), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("family", "task"),
+    [(family, None) for family in ["gpt_neox", "gemma2", "gemma3_text", "phi3"]]
+    + [(family, "cross_encoder") for family in ["modernbert", "camembert", "gemma2"]],
+)
+def test_a_family_gives_one_model_when_it_is_moved_and_sharded(family, task, tmp_path):
+    save_small_model(tmp_path / "model", family)
+    job = starting_from(tiny_job(task or "causal_lm", tmp_path), tmp_path / "model")
+    assert_ranks_and_resuming_change_nothing(job, tmp_path, {"shard_model": True})
 
 
 @pytest.mark.parametrize("task", ["causal_lm", "cross_encoder"])

@@ -50,7 +50,12 @@ struct DatasetTotals {
   std::int64_t longest = 0;
   /// Examples that were truncated at max_length.
   std::int64_t cut = 0;
+  /// Of all examples, the most in one, and the most tokens in one. 0 where they were not counted.
+  std::int64_t sequences = 0, most_sequences = 0, longest_sequence = 0;
 };
+
+/// Adds it to all but `cut`.
+void count_example(DatasetTotals& totals, const Example& example);
 
 /// Examples by index. Safe to read from many threads.
 class Dataset {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "lockstep/models/detail/layer_spec.h"
+#include "lockstep/models/detail/rope_table.h"
 #include "lockstep/ops/activation.h"
 
 namespace lockstep {
@@ -31,6 +32,17 @@ struct ModuleNames {
   std::string final_norm;
   /// These two are full names, with no prefix added.
   std::string head_dense, head_output;
+  /// A full name too: the norm after the classifier's dense layer.
+  std::string head_norm;
+  /// Where a classifier replaces a tied token head: that head, which may hold the only copy.
+  std::string replaced_tied_head;
+
+  /// The classifier's modules, or the token head.
+  [[nodiscard]] std::set<std::string> head_modules() const {
+    std::set<std::string> modules = {head_dense, head_norm, head_output};
+    modules.erase("");
+    return modules;
+  }
 };
 
 struct LayerAttention {
@@ -67,6 +79,9 @@ struct Lora {
 
 /// The head on top of the body: logits over the vocabulary, or a score for each label.
 enum class HeadKind { kToken, kClassifier };
+
+/// Which of a sequence's rows the classifier reads.
+enum class Pooling { kFirstToken, kMean, kLastToken };
 
 /// A model's structure. A family reads it from a Hugging Face config, and shared code builds it.
 struct Architecture {
@@ -108,13 +123,31 @@ struct Architecture {
   /// One for each of `layers`. Empty where `default_layer_spec` describes them all.
   std::vector<LayerSpec> layer_specs;
   /// RoPE tables 1 and up, for layers that do not use `rotary_frequencies`, which is table 0.
-  std::vector<std::vector<float>> more_rotary_frequencies;
+  std::vector<RopeTable> more_rope_tables;
+  /// Of table 0.
+  RopeScaling rope_scaling;
   /// The task's choice. Unset means `family_head`.
   std::optional<HeadKind> head;
 
+  /// As in `NormSpec`.
+  bool norm_bias = true, zero_centred_norms = false;
+  /// As in `MlpSpec`.
+  bool fused_gate = false;
+  /// Multiplies the token embeddings.
+  double embedding_scale = 1;
+  /// The soft cap on the token head's logits, or 0.
+  double logit_soft_cap = 0;
+  Pooling pooling = Pooling::kFirstToken;
+  /// kLastToken skips this token at the end of a sequence, as transformers does; -1 for none.
+  std::int64_t skipped_by_pooling = -1;
+  bool head_dense_bias = true, head_output_bias = true;
+  /// Of the classifier's last layer, if it is not `init_std`.
+  std::optional<double> head_init_std;
+
+  void turn_off_dropout();
   /// Blocks are built from this alone.
   [[nodiscard]] LayerSpec layer_spec(std::int64_t layer) const;
-  /// The head that `names` describes, and that the family's transformers class has.
+  /// The head that a family's description names, and that its transformers class has.
   [[nodiscard]] HeadKind family_head() const {
     return decoder ? HeadKind::kToken : HeadKind::kClassifier;
   }

@@ -25,6 +25,8 @@ struct SequenceInput {
   std::int32_t cached = 0;
   /// Ascending and disjoint. Unless empty, they replace `first_output` and `outputs`.
   std::vector<TokenSpan> output_spans;
+  /// Tokens after these that are targets only. LongRoPE counts them in the sequence's length.
+  std::int32_t unread = 0;
 };
 
 /// Packed rows: where the sequences lie, and each row's dropout key.

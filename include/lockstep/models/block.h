@@ -50,10 +50,13 @@ class Block {
   Block(Parameters& parameters, const Architecture& model, const LayerSpec& spec,
         std::int64_t layer, bool outputs_only, std::uint32_t first_site);
 
+  /// A norm on a branch's output computes the bias's gradient itself.
   [[nodiscard]] Branch attention_branch() const {
-    return {attention_dropout_, attention_.output_bias()};
+    return {attention_dropout_, attention_output_norm_ ? nullptr : attention_.output_bias()};
   }
-  [[nodiscard]] Branch mlp_branch() const { return {mlp_dropout_, mlp_.output_bias()}; }
+  [[nodiscard]] Branch mlp_branch() const {
+    return {mlp_dropout_, mlp_output_norm_ ? nullptr : mlp_.output_bias()};
+  }
   [[nodiscard]] at::Tensor selected(const at::Tensor& x, const Pass& pass) const;
   /// These three return the combined input, which gradient checkpointing keeps. When `recomputing`,
   /// they compute only what the backward pass needs.
@@ -61,15 +64,19 @@ class Block {
   at::Tensor pre_norm(Hidden& x, Pass& pass, bool recomputing) const;
   at::Tensor post_norm(Hidden& x, Pass& pass) const;
   HiddenGradient pre_norm_backward(const HiddenGradient& d, const Input& input, Pass& pass) const;
+  /// The gradients that reach the residual stream and attention's output through the MLP's norm.
+  ResidualGradient middle_backward(const HiddenGradient& d, Pass& pass) const;
   HiddenGradient post_norm_backward(const HiddenGradient& d, const Input& input, Pass& pass) const;
 
   const WeightGroup* weights_;
   SelfAttention attention_;
-  Norm attention_norm_;
+  std::optional<Norm> attention_norm_;
   FeedForward mlp_;
   Norm mlp_norm_;
+  std::optional<Norm> attention_output_norm_, mlp_output_norm_;
   Dropout attention_dropout_, mlp_dropout_;
-  bool pre_norm_, outputs_only_;
+  /// A parallel block is pre-norm too.
+  bool pre_norm_, parallel_, outputs_only_;
 };
 
 }  // namespace lockstep

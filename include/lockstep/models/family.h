@@ -19,6 +19,8 @@ struct Family {
   std::vector<std::string> dropout_keys;
   /// May add keys that follow from the others.
   Architecture (*describe)(ModelConfig& config);
+  /// A decoder's class with a classifier, where its name does not follow from `class_name`.
+  std::string_view classifier_class{};
 };
 
 /// By the config's `model_type`. Throws InputError listing the families there are.

@@ -26,12 +26,16 @@ class FeedForward {
  private:
   at::Tensor project_up(const at::Tensor& x, Pass& pass) const;
   [[nodiscard]] MlpActivation activation_of(const at::Tensor& projected) const;
+  [[nodiscard]] MlpActivationGradients claim_gradients(const MlpActivation& problem) const;
+  [[nodiscard]] at::Tensor dropped(const at::Tensor& activated, const Pass& pass) const;
   [[nodiscard]] at::Tensor activate(const at::Tensor& projected, const Pass& pass) const;
 
-  /// The up projection, then the gate if there is one.
+  /// The up projection, then the gate if it is a layer of its own.
   std::vector<Linear> up_and_gate_;
   Linear down_;
   Activation activation_;
+  bool fused_gate_;
+  Dropout activation_dropout_;
 };
 
 }  // namespace lockstep

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "lockstep/models/linear.h"
 
 namespace lockstep {
@@ -8,6 +10,7 @@ namespace lockstep {
 class TokenHead {
  public:
   explicit TokenHead(Parameter& weight) : weight_(&weight) {}
+  TokenHead(Parameter& weight, double soft_cap) : weight_(&weight), soft_cap_(soft_cap) {}
 
   /// The most memory that `loss` takes for logits.
   static std::int64_t logit_budget(at::Device device);
@@ -35,9 +38,10 @@ class TokenHead {
                         const at::Tensor& gradient_scale, const Take& take) const;
 
   Parameter* weight_;
+  double soft_cap_ = 0;
 };
 
-/// Scores each output row, which for an encoder is a sequence's first token.
+/// Scores each output row, which stands for a sequence. A decoder's has only the last linear layer.
 class ClassifierHead {
  public:
   ClassifierHead(Parameters& parameters, const Architecture& model);
@@ -48,7 +52,9 @@ class ClassifierHead {
 
  private:
   const WeightGroup* weights_;
-  Linear dense_, output_;
+  std::optional<Linear> dense_;
+  std::optional<Norm> norm_;
+  Linear output_;
   Nonlinearity nonlinearity_;
   Dropout input_dropout_, output_dropout_;
 };

@@ -34,10 +34,12 @@ class Norm {
   /// Drops what a forward pass kept.
   static void skip_backward(Pass& pass);
 
-  /// For an op that has the norm fused in. The bias is null for RMSNorm.
+  /// For an op that has the norm fused in. The bias may be null.
   [[nodiscard]] Parameter* weight() const { return weight_; }
   [[nodiscard]] Parameter* bias() const { return bias_; }
   [[nodiscard]] double epsilon() const { return epsilon_; }
+  /// What the normalized values are multiplied by. It has the gradient of `weight`.
+  [[nodiscard]] at::Tensor scale() const;
 
  private:
   [[nodiscard]] NormProblem problem(const at::Tensor& x) const;
@@ -47,6 +49,7 @@ class Norm {
   Parameter* weight_;
   Parameter* bias_;
   double epsilon_;
+  bool rms_, zero_centred_;
 };
 
 class Embedding {

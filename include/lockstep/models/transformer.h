@@ -35,6 +35,9 @@ class Transformer {
   std::optional<Linear> embedding_projection_;
   std::vector<Block> blocks_;
   std::optional<Norm> final_norm_;
+  double embedding_scale_;
+  /// Each sequence has one output row, and it is the mean of all its rows.
+  bool averages_;
 };
 
 }  // namespace lockstep

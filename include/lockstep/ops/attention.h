@@ -38,6 +38,10 @@ struct AttentionProblem {
   DropoutMask dropout;
   /// Seeds the fused GPU kernels, which generate their own dropout mask.
   std::uint64_t fused_dropout_seed = 0;
+  /// Without `causal`, local attention: a query sees the keys at most this far away; 0 for all.
+  std::int64_t reach = 0;
+  /// With `causal`, unless 0: a scaled score s becomes soft_cap tanh(s / soft_cap).
+  double soft_cap = 0;
 };
 
 struct AttentionResult {
@@ -74,6 +78,8 @@ namespace gpu {
 AttentionOp flash_attention();
 /// For fp32, and for older GPUs.
 AttentionOp efficient_attention();
+/// For a soft cap, which neither of those kernels has.
+AttentionOp capped_attention();
 }  // namespace gpu
 
 }  // namespace lockstep

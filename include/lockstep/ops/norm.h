@@ -7,9 +7,12 @@ namespace lockstep {
 /// Normalizes each row of a contiguous fp32 matrix.
 struct NormProblem {
   at::Tensor x, weight;
-  /// Defined for LayerNorm. Without it this is RMSNorm, which subtracts no mean either.
+  /// Without it this is RMSNorm, which subtracts no mean either, unless `centred` is set.
   at::Tensor bias;
   double epsilon = 0;
+  bool centred = false;
+
+  [[nodiscard]] bool is_layer_norm() const { return centred || bias.defined(); }
 };
 
 /// [rows, 1]. RMSNorm has no mean.

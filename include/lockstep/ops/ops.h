@@ -39,6 +39,7 @@ struct OpsTarget {
   at::ScalarType dtype = at::kFloat;
   std::int64_t head_size = 64;
   bool causal = true;
+  /// A sliding window if `causal`, else local attention.
   bool windowed = false;
   bool attention_dropout = false;
   bool quantized_state = false;
@@ -53,6 +54,12 @@ struct OpsTarget {
   bool qk_norm = false;
   bool adafactor = false;
   bool nf4 = false;
+  /// Whether LayerNorm lacks its bias, and whether Q, K and V are interleaved head by head.
+  bool unbiased_norm = false, interleaved_heads = false;
+  /// How many of a head's elements RoPE leaves alone.
+  std::int64_t unrotated = 0;
+  /// Soft caps on attention's scores, and on the token head's logits.
+  bool capped_scores = false, capped_logits = false;
 };
 
 Ops reference_ops();

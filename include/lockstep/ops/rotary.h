@@ -5,6 +5,7 @@
 namespace lockstep {
 
 /// RoPE's cos and sin of each row's position times each frequency: fp32 [rows, head size / 2].
+/// With fewer columns, only the leading part of each head is rotated, as if it were the whole.
 struct RotaryAngles {
   at::Tensor cosines, sines;
 };

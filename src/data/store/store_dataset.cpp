@@ -40,9 +40,7 @@ class StoreDataset final : public Dataset {
   void add_up(const Heartbeat& heartbeat) {
     for (std::int64_t i = 0; i < size_; ++i) {
       const std::int64_t index = source_index(i);
-      const std::int64_t length = token_count(examples_.at(index));
-      totals_.tokens += length;
-      totals_.longest = std::max(totals_.longest, length);
+      count_example(totals_, examples_.at(index));
       totals_.cut += examples_.is_truncated(index) ? 1 : 0;
       if (i % 65536 == 0) heartbeat();
     }

@@ -10,16 +10,16 @@ namespace lockstep {
 namespace {
 
 constexpr auto kGpuModels = std::to_array<GpuModel>({
-    {"T4", "Tesla T4", 15360, 6, false},
-    {"L4", "NVIDIA L4", 23034, 12},
-    {"L40S", "NVIDIA L40S", 46068, 15},
-    {"RTX3090", "NVIDIA GeForce RTX 3090", 24576, 8},
-    {"RTX4090", "NVIDIA GeForce RTX 4090", 24564, 8},
-    {"A100-40GB", "NVIDIA A100-SXM4-40GB", 40960, 200},
-    {"A100-80GB", "NVIDIA A100-SXM4-80GB", 81920, 200},
-    {"H100", "NVIDIA H100 80GB HBM3", 81559, 340},
-    {"H200", "NVIDIA H200", 143771, 340},
-    {"B200", "NVIDIA B200", 183359, 650},
+    {"T4", "Tesla T4", 15360, 6, 75},
+    {"L4", "NVIDIA L4", 23034, 12, 89},
+    {"L40S", "NVIDIA L40S", 46068, 15, 89},
+    {"RTX3090", "NVIDIA GeForce RTX 3090", 24576, 8, 86},
+    {"RTX4090", "NVIDIA GeForce RTX 4090", 24564, 8, 89},
+    {"A100-40GB", "NVIDIA A100-SXM4-40GB", 40960, 200, 80},
+    {"A100-80GB", "NVIDIA A100-SXM4-80GB", 81920, 200, 80},
+    {"H100", "NVIDIA H100 80GB HBM3", 81559, 340, 90},
+    {"H200", "NVIDIA H200", 143771, 340, 90},
+    {"B200", "NVIDIA B200", 183359, 650, 100},
 });
 
 /// People write `RTX 4090` and `a100_80gb` too.

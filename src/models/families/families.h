@@ -6,9 +6,18 @@
 
 namespace lockstep::families {
 
-/// RoPE's inverse frequencies, from `rope_parameters` or from `rope_theta` and `rope_scaling`. It
-/// also writes the last two keys into the config, since transformers 4 reads only those.
-std::vector<float> read_rotary_frequencies(ModelConfig& config, std::int64_t head_size);
+/// The config that Llama and its relatives share.
+inline constexpr std::string_view kLlamaDefaults = R"({
+  "hidden_size": 4096, "num_hidden_layers": 32, "num_attention_heads": 32,
+  "initializer_range": 0.02, "rms_norm_eps": 1e-6, "rope_theta": 10000.0, "attention_dropout": 0.0,
+  "tie_word_embeddings": false
+})";
+
+/// Llama's body, without its RoPE table and its activation.
+Architecture describe_llama_body(const ModelConfig& config);
+
+/// Which of the layers have a sliding window or local attention, if `layer_types` says so.
+std::optional<std::vector<bool>> read_sliding_layers(const ModelConfig& config, std::size_t layers);
 
 /// Merges two JSON objects. The second one's keys win.
 std::string extend_defaults(std::string_view shared, std::string_view own);

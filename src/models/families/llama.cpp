@@ -1,17 +1,12 @@
 #include <cmath>
 
 #include "families.h"
+#include "rope_config.h"
 
 // Llama, and the families that differ from it only in biases, sliding windows and QK-norm.
 
 namespace lockstep::families {
 namespace {
-
-constexpr std::string_view kSharedDefaults = R"({
-  "hidden_size": 4096, "num_hidden_layers": 32, "num_attention_heads": 32, "hidden_act": "silu",
-  "initializer_range": 0.02, "rms_norm_eps": 1e-6, "rope_theta": 10000.0, "attention_dropout": 0.0,
-  "tie_word_embeddings": false
-})";
 
 void read_heads(Architecture& model, const ModelConfig& config) {
   constexpr std::int64_t kLargestHead = 4096;
@@ -28,7 +23,9 @@ void read_heads(Architecture& model, const ModelConfig& config) {
   }
 }
 
-Architecture describe_body(ModelConfig& config) {
+}  // namespace
+
+Architecture describe_llama_body(const ModelConfig& config) {
   Architecture model{.decoder = true};
   model.vocabulary = config.integer("vocab_size");
   model.positions = config.integer("max_position_embeddings");
@@ -36,8 +33,6 @@ Architecture describe_body(ModelConfig& config) {
   model.intermediate = config.integer("intermediate_size");
   read_heads(model, config);
   model.layers.assign(config.layer_count("num_hidden_layers"), {1 / std::sqrt(model.head_size)});
-  model.rotary_frequencies = read_rotary_frequencies(config, model.head_size);
-  model.activation = config.activation("hidden_act");
   model.rms_norm = true;
   model.norm_epsilon = config.number("rms_norm_eps");
   model.dropout.attention = config.dropout_rate("attention_dropout");
@@ -60,16 +55,22 @@ Architecture describe_body(ModelConfig& config) {
   return model;
 }
 
+namespace {
+
+Architecture describe_body(ModelConfig& config) {
+  Architecture model = describe_llama_body(config);
+  read_rope(model, config);
+  model.activation = config.activation("hidden_act");
+  return model;
+}
+
 /// `layer_types` says which layers have a sliding window; without it, those from
 /// `max_window_layers` on do.
 void read_qwen_windows(Architecture& model, const ModelConfig& config) {
   if (!config.flag("use_sliding_window") || !config.has("sliding_window")) return;
-  const bool listed = config.has("layer_types");
-  const nlohmann::json types = config.values().value("layer_types", nlohmann::json());
-  if (listed && (!types.is_array() || types.size() != model.layers.size()))
-    config.refuse("layer_types", "one entry for each layer");
+  const auto listed = read_sliding_layers(config, model.layers.size());
   for (std::int64_t i = 0; i < std::ssize(model.layers); ++i) {
-    if (listed ? types[i] == "sliding_attention" : i >= config.integer("max_window_layers", 0))
+    if (listed ? (*listed)[i] : i >= config.integer("max_window_layers", 0))
       model.layers[i].window = config.integer("sliding_window");
   }
 }
@@ -107,11 +108,12 @@ Architecture describe_qwen3(ModelConfig& config) {
 
 Family family(std::string_view model_type, std::string_view class_name,
               std::string_view own_defaults, Architecture (*describe)(ModelConfig&)) {
-  return {model_type,
-          class_name,
-          extend_defaults(kSharedDefaults, own_defaults),
-          {"attention_dropout"},
-          describe};
+  return {
+      model_type,
+      class_name,
+      extend_defaults(extend_defaults(kLlamaDefaults, R"({"hidden_act": "silu"})"), own_defaults),
+      {"attention_dropout"},
+      describe};
 }
 
 }  // namespace

@@ -8,14 +8,17 @@ namespace lockstep {
 // Each is defined in the family's own file.
 namespace families {
 Family gpt2(), gpt_neo(), bert(), roberta(), xlm_roberta(), distilbert(), electra(), llama(),
-    mistral(), qwen2(), qwen3();
+    mistral(), qwen2(), qwen3(), camembert(), modernbert(), gpt_neox(), gemma2(), gemma3_text(),
+    phi3();
 }  // namespace families
 
 Family find_family(const ModelConfig& config) {
   constexpr std::array kFamilies = {
       families::gpt2,        families::gpt_neo,    families::bert,    families::roberta,
       families::xlm_roberta, families::distilbert, families::electra, families::llama,
-      families::mistral,     families::qwen2,      families::qwen3,
+      families::mistral,     families::qwen2,      families::qwen3,   families::camembert,
+      families::modernbert,  families::gpt_neox,   families::gemma2,  families::gemma3_text,
+      families::phi3,
   };
   const std::string model_type = config.text("model_type");
   std::string known;
@@ -31,6 +34,17 @@ std::string families::extend_defaults(std::string_view shared, std::string_view 
   nlohmann::json defaults = nlohmann::json::parse(shared);
   defaults.update(nlohmann::json::parse(own));
   return defaults.dump();
+}
+
+std::optional<std::vector<bool>> families::read_sliding_layers(const ModelConfig& config,
+                                                               std::size_t layers) {
+  if (!config.has("layer_types")) return std::nullopt;
+  const nlohmann::json& types = config.values()["layer_types"];
+  if (!types.is_array() || types.size() != layers)
+    config.refuse("layer_types", "one entry for each layer");
+  std::vector<bool> sliding(layers);
+  for (std::size_t i = 0; i < layers; ++i) sliding[i] = types[i] == "sliding_attention";
+  return sliding;
 }
 
 void families::read_width(Architecture& model, const ModelConfig& config,

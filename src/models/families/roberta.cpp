@@ -3,7 +3,7 @@
 namespace lockstep::families {
 namespace {
 
-// The job's tokenizer decides vocab_size for a model from scratch, so one default serves both.
+// The job's tokenizer decides vocab_size for a model from scratch, so one default serves all.
 constexpr std::string_view kRobertaDefaults = R"({"vocab_size": 50265, "pad_token_id": 1})";
 
 Architecture describe_roberta(ModelConfig& config) {
@@ -22,6 +22,11 @@ Family roberta() {
 
 Family xlm_roberta() {
   return {"xlm-roberta", "XLMRobertaForSequenceClassification",
+          extend_defaults(kBertDefaults, kRobertaDefaults), bert_dropout_keys(), describe_roberta};
+}
+
+Family camembert() {
+  return {"camembert", "CamembertForSequenceClassification",
           extend_defaults(kBertDefaults, kRobertaDefaults), bert_dropout_keys(), describe_roberta};
 }
 

@@ -5,6 +5,8 @@
 namespace lockstep::trials {
 namespace {
 
+double soft_cap_of(const OpsTarget& target) { return target.capped_scores ? 2 : 0; }
+
 /// A fused kernel generates its own dropout mask, which the reference cannot reproduce. But the
 /// output is linear in v, so for each head <d_output, output> / <dv, v> is 1 exactly when forward
 /// and backward use the same mask.
@@ -12,9 +14,9 @@ at::Tensor dropout_consistency(const Ops& ops, Inputs& in, const Sequences& rows
   const OpsTarget& target = in.target;
   const at::Tensor qkv = in.random({3, rows.offsets.back(), 2, target.head_size});
   const DropoutMask mask{in.integers(qkv.size(1), at::kInt), 1, 0.5};
-  const AttentionProblem problem{qkv[0],        qkv[1], qkv[2],
-                                 &rows,         &rows,  1 / std::sqrt(target.head_size),
-                                 target.causal, 0,      mask};
+  const AttentionProblem problem{
+      qkv[0],        qkv[1], qkv[2], &rows, &rows, 1 / std::sqrt(target.head_size),
+      target.causal, 0,      mask,   0,     0,     soft_cap_of(target)};
   const AttentionResult result = ops.attention.forward(problem);
   const at::Tensor d = in.zeros(qkv.sizes(), target.dtype);
   ops.attention.backward(problem, result, result.output, {d[0], d[1], d[2]});
@@ -36,8 +38,8 @@ void run_case(const Ops& ops, Inputs& in, const Case& c, Outputs& outputs) {
   const at::Tensor qkv =
       in.random({c.keys->offsets.back(), target.heads + (2 * in.key_heads()), target.head_size});
   const auto parts = [&](const at::Tensor& all) {
-    const auto split = all.split_with_sizes({target.heads, in.key_heads(), in.key_heads()}, 1);
-    return AttentionGradients{split[0].narrow(0, 0, rows), split[1], split[2]};
+    const Qkv split = in.split(all);
+    return Qkv{split.q.narrow(0, 0, rows), split.k, split.v};
   };
   const auto [q, k, v] = parts(qkv);
   const AttentionProblem problem{q,
@@ -47,8 +49,11 @@ void run_case(const Ops& ops, Inputs& in, const Case& c, Outputs& outputs) {
                                  c.keys,
                                  1.5 / std::sqrt(target.head_size),
                                  target.causal,
-                                 c.window,
-                                 in.mask(rows, c.dropout)};
+                                 target.causal ? c.window : 0,
+                                 in.mask(rows, c.dropout),
+                                 0,
+                                 target.causal ? 0 : c.window,
+                                 soft_cap_of(target)};
   const AttentionResult result = ops.attention.forward(problem);
   outputs.push_back(result.output);
   if (target.causal && c.queries != c.keys) return;
@@ -75,6 +80,7 @@ Outputs attention(const Ops& ops, Inputs& in) {
   if (target.attention_dropout) outputs.push_back(dropout_consistency(ops, in, whole));
   for (const std::int64_t window : windows) {
     for (const Sequences* queries : {&whole, &one_each}) {
+      if (window > 0 && !target.causal && queries != &whole) continue;
       run_case(ops, in, {queries, &whole, window, 0}, outputs);
       if (pads && (queries == &whole || !target.causal))
         run_case(ops, in, {queries, &whole, window, kNegligible}, outputs);

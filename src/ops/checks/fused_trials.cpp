@@ -40,12 +40,9 @@ Outputs residual_norm(const Ops& ops, Inputs& in) {
   Outputs outputs;
   ResidualGradient later;
   for (const double rate : {0.0, 0.25}) {
-    const ResidualNormProblem problem{
-        {fp32().add(1), fp32()[0], target.rms_norm ? at::Tensor() : fp32()[0], 1e-2},
-        in.random({kRows, width}),
-        in.mask(kRows, rate),
-        target.dtype,
-        /*y_fp32=*/true};
+    const ResidualNormProblem problem{in.norm(), in.random({kRows, width}), in.mask(kRows, rate),
+                                      target.dtype,
+                                      /*y_fp32=*/true};
     const ResidualNormResult result = ops.fused.residual_norm.forward(ops, problem);
     NormProblem norm = problem.norm;
     norm.x = result.sum;
@@ -60,7 +57,7 @@ Outputs residual_norm(const Ops& ops, Inputs& in) {
               .may_split = true,
               .mask = problem.mask,
               .weight = fresh_slot(in, width, outputs),
-              .bias = target.rms_norm ? GradientSlot() : used_slot(in, width, outputs),
+              .bias = in.has_norm_bias() ? used_slot(in, width, outputs) : GradientSlot(),
               .branch_bias = used_slot(in, width, outputs)});
     outputs.insert(outputs.end(),
                    {result.sum, result.y, result.y_fp32, later.fp32(), later.branch});
@@ -93,19 +90,14 @@ Outputs qkv(const Ops& ops, Inputs& in) {
   const std::int64_t size = target.head_size;
   const std::vector heads = {target.heads, in.key_heads(), in.key_heads()};
   const auto stacked = [&] {
-    const auto parts =
-        in.random({kRows, heads[0] + (2 * heads[1]), size}).split_with_sizes(heads, 1);
-    return Qkv{parts[0], parts[1], parts[2]};
+    return in.split(in.random({kRows, heads[0] + (2 * heads[1]), size}));
   };
   QkvProblem problem{.projected = stacked(), .epsilon = 1e-2};
   Outputs outputs;
   QkvSlots slots{{fresh_slot(in, heads[0] * size, outputs)},
                  {used_slot(in, heads[1] * size, outputs)},
                  {fresh_slot(in, heads[2] * size, outputs)}};
-  if (target.rotary) {
-    const at::Tensor angles = in.random({kRows, size / 2}, at::kFloat);
-    problem.angles = {angles.cos(), angles.sin()};
-  }
+  if (target.rotary) problem.angles = in.angles();
   if (target.rotary && target.qk_norm) {
     problem.query_norm = {in.random({size}, at::kFloat)};
     problem.key_norm = {in.random({size}, at::kFloat)};
@@ -119,6 +111,16 @@ Outputs qkv(const Ops& ops, Inputs& in) {
                          slots);
   outputs.insert(outputs.end(), {result.q, result.k, result.v, to.q, to.k, to.v});
   return outputs;
+}
+
+Outputs capped_cross_entropy(const Ops& ops, Inputs& in) {
+  const std::int64_t classes = in.target.vocabulary;
+  const at::Tensor logits = in.random({9, divide_up(classes, 64) * 64}).mul(4);
+  const at::Tensor targets = at::arange(9).mul(classes - 1).floor_divide(8).to(in.target.device);
+  const auto run = [&](const at::Tensor& scale) {
+    return ops.fused.capped_cross_entropy(ops, logits, targets, classes, scale, 5);
+  };
+  return {run({}), run(in.scalar(64)), logits};
 }
 
 Outputs squared_norm(const Ops& ops, Inputs& in) {

@@ -49,6 +49,8 @@ constexpr std::array kChecks = {
     Check{"dropout", trials::dropout, simple<&Ops::dropout>},
     Check{"attention", trials::attention, simple<&Ops::attention>},
     Check{"cross_entropy", trials::cross_entropy, simple<&Ops::cross_entropy>},
+    Check{"capped_cross_entropy", trials::capped_cross_entropy,
+          fused<&FusedOps::capped_cross_entropy>},
     Check{"residual_norm", trials::residual_norm, fused<&FusedOps::residual_norm>},
     Check{"mlp_activation", trials::mlp_activation, fused<&FusedOps::mlp_activation>},
     Check{"qkv", trials::qkv, fused<&FusedOps::qkv>},
@@ -62,6 +64,7 @@ constexpr std::array kChecks = {
 
 bool is_used(std::string_view op, const OpsTarget& target) {
   if (op == "cross_entropy") return target.causal;
+  if (op == "capped_cross_entropy") return target.capped_logits;
   if (op == "rotary") return target.rotary;
   if (op == "qkv") return target.rotary || !target.device.is_cpu();  // A CPU fuses only RoPE.
   if (op == "dequantize_nf4") return target.nf4;

@@ -36,20 +36,19 @@ Outputs activation(const Ops& ops, Inputs& in) {
 
 Outputs norm(const Ops& ops, Inputs& in) {
   const auto rows = [&] { return in.random({kRows, in.target.hidden}, at::kFloat); };
-  const NormProblem problem{rows().add(1), rows()[0], in.target.rms_norm ? at::Tensor() : rows()[0],
-                            1e-2};
+  const NormProblem problem = in.norm();
   const NormResult result = ops.norm.forward(problem);
   const at::Tensor dy = rows();
   const NormGradients d = ops.norm.backward(problem, result.statistics, dy, rows());
   Outputs outputs = {result.y, d.x, d.weight};
-  if (!in.target.rms_norm) outputs.push_back(d.bias);
+  if (in.has_norm_bias()) outputs.push_back(d.bias);
   return outputs;
 }
 
 Outputs rotary(const Ops& ops, Inputs& in) {
-  const at::Tensor angles = in.random({kRows, in.target.head_size / 2}, at::kFloat);
+  const RotaryAngles angles = in.angles();
   const at::Tensor both = in.random({2, kRows, 3, in.target.head_size});
-  for (const int back : {0, 1}) ops.rotary(both[back], {angles.cos(), angles.sin()}, back == 1);
+  for (const int back : {0, 1}) ops.rotary(both[back], angles, back == 1);
   return {both};
 }
 

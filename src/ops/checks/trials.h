@@ -45,6 +45,26 @@ class Inputs {
     return target.grouped_keys ? target.key_heads : target.heads;
   }
 
+  [[nodiscard]] bool has_norm_bias() const { return !target.rms_norm && !target.unbiased_norm; }
+  /// The target's kind of norm, on random fp32 rows.
+  NormProblem norm() {
+    const auto rows = [&] { return random({kRows, target.hidden}, at::kFloat); };
+    return {rows().add(1), rows()[0], has_norm_bias() ? rows()[0] : at::Tensor(), 1e-2,
+            !target.rms_norm};
+  }
+  RotaryAngles angles() {
+    const at::Tensor each = random({kRows, (target.head_size - target.unrotated) / 2}, at::kFloat);
+    return {each.cos(), each.sin()};
+  }
+  /// Views of a QKV projection's output [rows, all heads, head size].
+  [[nodiscard]] Qkv split(const at::Tensor& projected) const {
+    const std::vector<at::Tensor> parts =
+        target.interleaved_heads
+            ? projected.unflatten(1, {-1, 3}).unbind(2)
+            : projected.split_with_sizes({target.heads, key_heads(), key_heads()}, 1);
+    return {parts[0], parts[1], parts[2]};
+  }
+
   OpsTarget target;
 
  private:
@@ -54,7 +74,8 @@ class Inputs {
 using Trial = Outputs(const Ops& ops, Inputs& in);
 
 Trial matmul, activation, norm, rotary, dropout, attention, cross_entropy, adamw, adamw_8bit;
-Trial residual_norm, mlp_activation, qkv, squared_norm, multi_adamw, adafactor, dequantize_nf4;
+Trial residual_norm, mlp_activation, qkv, squared_norm, multi_adamw, adafactor, dequantize_nf4,
+    capped_cross_entropy;
 
 /// Runs an update, a skipped step and another update. Returns the change in the values, as an error
 /// would be too small to see in the values themselves.

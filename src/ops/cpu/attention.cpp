@@ -7,6 +7,7 @@
 #include <atomic>
 
 #include "gemm.h"
+#include "soft_cap.h"
 #include "vectorized.h"
 
 // A thread takes one head of one sequence at a time, and its queries a tile at a time. A tile's
@@ -20,9 +21,11 @@ using namespace arithmetic;
 
 constexpr int kTileRows = 64;
 
-/// Softmax and dropout in place. Returns the logsumexp of the scores. `key` is the dropout key of
-/// the first column.
-LOCKSTEP_VECTORIZED float softmax_row(float* scores, int count, std::uint32_t key, DropRate rate) {
+/// The soft cap, softmax and dropout in place. Returns the logsumexp of the scores. `key` is the
+/// dropout key of the first column.
+LOCKSTEP_VECTORIZED float softmax_row(float* scores, int count, std::uint32_t key, DropRate rate,
+                                      float cap) {
+  if (cap > 0) cap_row(scores, nullptr, count, cap);
   const float top = largest(scores, count);
   float sum = 0;
 #pragma omp simd reduction(+ : sum) simdlen(16)
@@ -37,9 +40,11 @@ LOCKSTEP_VECTORIZED float softmax_row(float* scores, int count, std::uint32_t ke
 }
 
 /// On entry: the scores, and the gradient w.r.t. the probabilities after dropout. On return: those
-/// probabilities, and the gradient w.r.t. the scores.
+/// probabilities, and the gradient w.r.t. the scores. `slopes` is scratch for the soft cap.
 LOCKSTEP_VECTORIZED void softmax_row_backward(float* scores, float* gradient, int count,
-                                              float log_sum, std::uint32_t key, DropRate rate) {
+                                              float log_sum, std::uint32_t key, DropRate rate,
+                                              float cap, float* slopes) {
+  if (cap > 0) cap_row(scores, slopes, count, cap);
   float expected = 0;
 #pragma omp simd reduction(+ : expected) simdlen(16)
   for (int i = 0; i < count; ++i) {
@@ -52,6 +57,7 @@ LOCKSTEP_VECTORIZED void softmax_row_backward(float* scores, float* gradient, in
     gradient[i] = scores[i] * (gradient[i] - expected);
     scores[i] *= dropout_factor(key, i, rate);
   }
+  if (cap > 0) multiply_row(gradient, slopes, count);
 }
 
 /// Some consecutive queries of one head, and the keys that any of them sees.
@@ -101,11 +107,14 @@ class Tile {
 
  private:
   [[nodiscard]] int seen_begin(int index) const {
-    if (!problem_->causal || problem_->window == 0) return 0;
-    return std::max(0, first_position_ + index + 1 - static_cast<int>(problem_->window));
+    if ((problem_->causal ? problem_->window : problem_->reach) == 0) return 0;
+    const std::int64_t earlier = problem_->causal ? problem_->window - 1 : problem_->reach;
+    return std::max(0, first_position_ + index - static_cast<int>(earlier));
   }
   [[nodiscard]] int seen_end(int index) const {
-    return problem_->causal ? first_position_ + index + 1 : sequence_keys_;
+    if (!problem_->causal && problem_->reach == 0) return sequence_keys_;
+    const std::int64_t later = problem_->causal ? 0 : problem_->reach;
+    return std::min(sequence_keys_, first_position_ + index + 1 + static_cast<int>(later));
   }
   [[nodiscard]] Matrix rows_at(const at::Tensor& packed, std::int64_t row) const {
     const std::int64_t own = head_ * packed.size(1) / problem_->q.size(1);
@@ -118,14 +127,16 @@ class Tile {
   int sequence_keys_, first_position_, rows_, first_key_, columns_;
 };
 
-/// Calls `work(tile, scratch)`, where `scratch` holds two tiles of scores. Heads are scheduled
-/// dynamically, since lengths vary; the result does not depend on which thread takes which.
+/// Calls `work(tile, scratch)`, where `scratch` holds two tiles of scores and a row. Heads are
+/// scheduled dynamically, since lengths vary; the result does not depend on which thread takes
+/// which.
 template <class Work>
 void for_each_tile(const AttentionProblem& problem, const Work& work) {
   const std::int64_t heads = problem.q.size(1);
   const std::int64_t total = problem.queries->count() * heads;
   const std::int64_t threads = std::min<std::int64_t>(at::get_num_threads(), total);
-  const at::Tensor scratch = at::empty({threads, 2, kTileRows, problem.keys->longest}, at::kFloat);
+  const at::Tensor scratch =
+      at::empty({threads, (2 * kTileRows) + 1, problem.keys->longest}, at::kFloat);
   std::atomic<std::int64_t> next = 0;
   at::parallel_for(0, threads, 1, [&](std::int64_t thread, std::int64_t /*end*/) {
     float* mine = scratch.data_ptr<float>() + (thread * scratch.stride(0));
@@ -145,6 +156,7 @@ AttentionResult forward(const AttentionProblem& problem) {
   const at::Tensor log_sums = at::empty({q.size(0), q.size(1)}, at::kFloat);
   const std::int64_t size = q.size(2);
   const auto scale = static_cast<float>(problem.scale);
+  const auto cap = static_cast<float>(problem.soft_cap);
   const DropRate rate = drop_rate(problem.dropout.rate);
   for_each_tile(problem, [&](const Tile& tile, float* scratch) {
     const Matrix scores{scratch, tile.columns()};
@@ -152,7 +164,7 @@ AttentionResult forward(const AttentionProblem& problem) {
     gemm(scores, tile.queries(q), tile.keys(k).t(), tile.rows(), tile.columns(), size, scale, 0);
     for (int i = 0; i < tile.rows(); ++i) {
       const Tile::Row row = tile.row(i);
-      *log_sum.row(i) = softmax_row(scores.row(i) + row.begin, row.count, row.key, rate);
+      *log_sum.row(i) = softmax_row(scores.row(i) + row.begin, row.count, row.key, rate, cap);
       tile.clear_unseen(scores.row(i), row);
     }
     gemm(tile.queries(output), scores, tile.keys(v), tile.rows(), size, tile.columns(), 1, 0);
@@ -176,6 +188,7 @@ void backward(const AttentionProblem& problem, const AttentionResult& result,
   const at::Tensor dv = zeroed(gradients.v);
   const std::int64_t size = q.size(2);
   const auto scale = static_cast<float>(problem.scale);
+  const auto cap = static_cast<float>(problem.soft_cap);
   const DropRate rate = drop_rate(problem.dropout.rate);
   for_each_tile(problem, [&](const Tile& tile, float* scratch) {
     const int rows = tile.rows();
@@ -188,7 +201,7 @@ void backward(const AttentionProblem& problem, const AttentionResult& result,
     for (int i = 0; i < rows; ++i) {
       const Tile::Row row = tile.row(i);
       softmax_row_backward(scores.row(i) + row.begin, d_scores.row(i) + row.begin, row.count,
-                           *log_sum.row(i), row.key, rate);
+                           *log_sum.row(i), row.key, rate, cap, d_scores.row(rows));
       tile.clear_unseen(scores.row(i), row);
       tile.clear_unseen(d_scores.row(i), row);
     }

@@ -4,7 +4,10 @@
 #include <ATen/ops/empty.h>
 
 #include <algorithm>
+#include <vector>
 
+#include "lockstep/ops/detail/capped_cross_entropy.h"
+#include "soft_cap.h"
 #include "vectorized.h"
 
 namespace lockstep::cpu {
@@ -34,10 +37,17 @@ LOCKSTEP_VECTORIZED void to_gradient(float* logits, int classes, float log_sum, 
     logits[i] = logit_gradient(logits[i], log_sum, i == target, scale);
 }
 
-}  // namespace
+/// Caps a copy of the row, which it returns. The row itself gets the slopes if they are `wanted`.
+LOCKSTEP_VECTORIZED float* capped_copy(float* row, std::vector<float>& copy, float cap,
+                                       bool wanted) {
+  std::copy_n(row, copy.size(), copy.begin());
+  cap_row(copy.data(), wanted ? row : nullptr, static_cast<int>(copy.size()), cap);
+  return copy.data();
+}
 
-at::Tensor cross_entropy(const at::Tensor& logits, const at::Tensor& targets, std::int64_t classes,
-                         const at::Tensor& gradient_scale) {
+/// `cap` is 0 for none.
+at::Tensor losses_of(const at::Tensor& logits, const at::Tensor& targets, int classes,
+                     const at::Tensor& gradient_scale, float cap) {
   const at::Tensor wide = logits.to(at::kFloat);
   at::Tensor losses = at::empty({logits.size(0)}, at::kFloat);
   auto* data = wide.data_ptr<float>();
@@ -46,20 +56,36 @@ at::Tensor cross_entropy(const at::Tensor& logits, const at::Tensor& targets, st
   const float* scale = gradient_scale.defined() ? gradient_scale.const_data_ptr<float>() : nullptr;
   const bool per_row = scale != nullptr && gradient_scale.numel() > 1;
   const std::int64_t columns = logits.size(1);
-  at::parallel_for(0, logits.size(0), row_grain(columns),
-                   [&](std::int64_t begin, std::int64_t end) {
-                     for (std::int64_t i = begin; i < end; ++i) {
-                       float* row = data + (i * columns);
-                       const float log_sum = log_sum_exp(row, static_cast<int>(classes));
-                       loss[i] = log_sum - row[target[i]];
-                       if (scale == nullptr) continue;
-                       to_gradient(row, static_cast<int>(classes), log_sum,
-                                   static_cast<int>(target[i]), scale[per_row ? i : 0]);
-                       std::fill(row + classes, row + columns, 0.0F);
-                     }
-                   });
+  at::parallel_for(
+      0, logits.size(0), row_grain(columns), [&](std::int64_t begin, std::int64_t end) {
+        std::vector<float> copy(cap > 0 ? classes : 0);
+        for (std::int64_t i = begin; i < end; ++i) {
+          float* row = data + (i * columns);
+          float* used = cap > 0 ? capped_copy(row, copy, cap, scale != nullptr) : row;
+          const float log_sum = log_sum_exp(used, classes);
+          loss[i] = log_sum - used[target[i]];
+          if (scale == nullptr) continue;
+          to_gradient(used, classes, log_sum, static_cast<int>(target[i]), scale[per_row ? i : 0]);
+          if (cap > 0) multiply_row(row, used, classes);
+          std::fill(row + classes, row + columns, 0.0F);
+        }
+      });
   if (scale != nullptr && !wide.is_same(logits)) logits.copy_(wide);
   return losses;
+}
+
+}  // namespace
+
+at::Tensor cross_entropy(const at::Tensor& logits, const at::Tensor& targets, std::int64_t classes,
+                         const at::Tensor& gradient_scale) {
+  return losses_of(logits, targets, static_cast<int>(classes), gradient_scale, 0);
+}
+
+at::Tensor capped_cross_entropy(const Ops& /*ops*/, const at::Tensor& logits,
+                                const at::Tensor& targets, std::int64_t classes,
+                                const at::Tensor& gradient_scale, double cap) {
+  return losses_of(logits, targets, static_cast<int>(classes), gradient_scale,
+                   static_cast<float>(cap));
 }
 
 }  // namespace lockstep::cpu

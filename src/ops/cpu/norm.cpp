@@ -15,11 +15,11 @@ struct Moments {
   float mean, inverse_std;
 };
 
-/// `bias` is null for RMSNorm.
+/// `bias` may be null.
 LOCKSTEP_VECTORIZED Moments normalize_row(const float* x, const float* weight, const float* bias,
-                                          float* y, int size, float epsilon) {
+                                          float* y, int size, float epsilon, bool centred) {
   float mean = 0;
-  if (bias != nullptr) {
+  if (centred) {
 #pragma omp simd reduction(+ : mean) simdlen(16)
     for (int i = 0; i < size; ++i) mean += x[i];
     mean /= static_cast<float>(size);
@@ -33,7 +33,7 @@ LOCKSTEP_VECTORIZED Moments normalize_row(const float* x, const float* weight, c
     for (int i = 0; i < size; ++i) y[i] = ((x[i] - mean) * inverse_std * weight[i]) + bias[i];
   } else {
 #pragma omp simd
-    for (int i = 0; i < size; ++i) y[i] = x[i] * inverse_std * weight[i];
+    for (int i = 0; i < size; ++i) y[i] = (x[i] - mean) * inverse_std * weight[i];
   }
   return {mean, inverse_std};
 }
@@ -94,8 +94,9 @@ ResidualNormResult run_forward(const ResidualNormProblem& p) {
   at::parallel_for(0, rows, row_grain(size), [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t i = begin; i < end; ++i) {
       if (p.branch.defined()) dropout.apply(i, branch.row(i), residual.row(i), sum.row(i), size);
-      const Moments moments = normalize_row(sum.row(i), weight, bias, y.row(i), size,
-                                            static_cast<float>(p.norm.epsilon));
+      const Moments moments =
+          normalize_row(sum.row(i), weight, bias, y.row(i), size,
+                        static_cast<float>(p.norm.epsilon), p.norm.is_layer_norm());
       mean[i] = moments.mean;
       inverse_std[i] = moments.inverse_std;
     }
@@ -122,7 +123,7 @@ ResidualGradient run_backward(const ResidualNormBackward& p) {
   const Fp32Rows weight_sums = partial_sums(p.weight);
   const Fp32Rows bias_sums = partial_sums(p.bias);
   const Fp32Rows branch_sums = partial_sums(p.branch_bias);
-  const bool centred = p.norm.bias.defined();
+  const bool centred = p.norm.is_layer_norm();
   const float* weight = floats(p.norm.weight);
   const float* mean = floats(p.statistics.mean);
   const float* inverse_std = floats(p.statistics.inverse_std);

@@ -7,8 +7,9 @@ namespace lockstep::cpu {
 namespace {
 
 LOCKSTEP_VECTORIZED void rotate_row(float* x, const float* cosines, const float* sines,
-                                    std::int64_t heads, std::int64_t half, float sign) {
-  for (std::int64_t head = 0; head < heads; ++head, x += 2 * half) {
+                                    std::int64_t heads, std::int64_t head_stride, std::int64_t half,
+                                    float sign) {
+  for (std::int64_t head = 0; head < heads; ++head, x += head_stride) {
 #pragma omp simd
     for (std::int64_t i = 0; i < half; ++i) {
       const float first = x[i];
@@ -37,16 +38,17 @@ void backward(const Ops& ops, const QkvProblem& p, const Qkv& from, const Qkv& t
 }  // namespace
 
 void rotary(const at::Tensor& x, const RotaryAngles& angles, bool back) {
-  const Fp32Rows rows(x.view({x.size(0), x.size(1) * x.size(2)}));
+  const Fp32Rows rows(x);
+  const std::int64_t head_stride = rows.tensor().stride(1);
   const float* cosines = floats(angles.cosines);
   const float* sines = floats(angles.sines);
   const std::int64_t heads = x.size(1);
-  const std::int64_t half = x.size(2) / 2;
+  const std::int64_t half = angles.cosines.size(1);
   const std::int64_t width = heads * 2 * half;
   at::parallel_for(0, x.size(0), row_grain(width), [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t row = begin; row < end; ++row) {
-      rotate_row(rows.row(row), cosines + (row * half), sines + (row * half), heads, half,
-                 back ? -1 : 1);
+      rotate_row(rows.row(row), cosines + (row * half), sines + (row * half), heads, head_stride,
+                 half, back ? -1 : 1);
     }
   });
   rows.write_back();

@@ -67,9 +67,9 @@ struct NormForward {
   const float* residual;
   const void* branch;
   Mask mask;
-  /// Without a bias it is RMSNorm, which has no mean.
   const float *weight, *bias;
   float epsilon;
+  /// Without `mean` it is RMSNorm.
   float *sum, *mean, *inverse_std;
   void* y;
   float* y_fp32;
@@ -112,12 +112,18 @@ struct ActivationBackward {
 
 /// QK-norm and RoPE, or their backward pass, on the heads of q, k and v.
 struct Rope {
-  /// A head has to fit one warp.
-  static constexpr int kLargestHead = 512;
+  /// A head has to fit one warp. Rotating only a part of it can take one thread more.
+  static constexpr int kLargestHead = 512, kLargestPartialHead = 496;
+  /// [rows, heads, head size]. The strides are in elements.
+  struct Heads {
+    void* data;
+    std::int64_t row_stride;
+    int head_stride;
+  };
   struct Part {
-    Matrix from, to;
+    Heads from, to;
     /// For QK-norm's backward pass: its input.
-    Matrix normalized;
+    Heads normalized;
     const float* norm_weight;
     float *bias_partials, *norm_partials;
     int heads;
@@ -127,7 +133,24 @@ struct Rope {
   const float *cosines, *sines;
   float epsilon;
   bool backward;
-  int rows, head_size, partial_rows;
+  /// RoPE applies to the first `rotated` elements of a head.
+  int rows, head_size, rotated, partial_rows;
+};
+
+/// Causal attention's soft cap, softmax and dropout, in place on a tile of scores
+/// [sequences, key heads, queries, group, columns]. A group is the heads that share a key head.
+struct CappedSoftmax {
+  Element element;
+  void* scores;
+  /// Unless null: the gradient w.r.t. the result, which becomes that w.r.t. the scores.
+  void* gradient;
+  /// Its row keys are those of the packed sequences, which start at `offsets`.
+  Mask mask;
+  const std::int32_t* offsets;
+  float cap;
+  int sequences, key_heads, queries, group, columns;
+  /// The positions at which the tile starts, and how many keys a query sees.
+  int first_query, first_key, window;
 };
 
 /// Copies between packed rows and a zero-padded batch [sequences, longest, columns].
@@ -158,6 +181,8 @@ struct CrossEntropy {
   int rows, columns, classes;
   /// Otherwise `gradient_scale` is one value for all rows.
   bool scale_per_row;
+  /// The logits' soft cap, or 0.
+  float cap;
 };
 
 /// A multi-tensor kernel reads two tables in device memory: one of tensors, and one of chunks.
@@ -248,6 +273,7 @@ void launch(const NormBackward& arguments, Stream stream);
 void launch(const ActivationForward& arguments, Stream stream);
 void launch(const ActivationBackward& arguments, Stream stream);
 void launch(const Rope& arguments, Stream stream);
+void launch(const CappedSoftmax& arguments, Stream stream);
 void launch(const PadRows& arguments, Stream stream);
 void launch(const CrossEntropy& arguments, Stream stream);
 void launch(const SquaredNorm& arguments, Stream stream);
@@ -256,7 +282,7 @@ void launch(const Adafactor& arguments, Stream stream);
 void launch(const DequantizeNf4& arguments, Stream stream);
 
 using Call = std::variant<SumPartials, CopyColumns, Dropout, NormForward, NormBackward,
-                          ActivationForward, ActivationBackward, Rope, PadRows, CrossEntropy,
-                          SquaredNorm, AdamW, Adafactor, DequantizeNf4>;
+                          ActivationForward, ActivationBackward, Rope, CappedSoftmax, PadRows,
+                          CrossEntropy, SquaredNorm, AdamW, Adafactor, DequantizeNf4>;
 
 }  // namespace lockstep::kernels

@@ -18,6 +18,7 @@ constexpr int kMostThreads = 1024;
 template <class T>
 __device__ Floats load_logits(const CrossEntropy& a, std::int64_t start, Columns columns) {
   Floats logits = widen(columns.fetch<T>(a.logits, start));
+  if (a.cap > 0) LOCKSTEP_EACH(i) logits[i] = arithmetic::soft_cap(logits[i], a.cap);
   if (columns.first + kPack <= a.classes) return logits;
   LOCKSTEP_EACH(i) logits[i] = columns.first + i < a.classes ? logits[i] : -INFINITY;
   return logits;
@@ -28,7 +29,7 @@ __global__ void __launch_bounds__(kMostThreads) cross_entropy(CrossEntropy a) {
   const std::int64_t start = std::int64_t{block_index()} * a.columns;
   const auto target = static_cast<int>(a.targets[block_index()]);
   // Read before the barriers below, after which other threads overwrite the row.
-  const float target_logit = widen(Columns{target, 1}.fetch<T>(a.logits, start))[0];
+  const float target_logit = load_logits<T>(a, start, {target, 1})[0];
   const int step = thread_count() * kPack;
 
   float top = -FLT_MAX;  // Finite, so that a pack of padding adds 0 and not NaN.
@@ -50,8 +51,13 @@ __global__ void __launch_bounds__(kMostThreads) cross_entropy(CrossEntropy a) {
   // Backwards, as the row's end is what the cache holds most surely.
   for (at -= step; at >= 0; at -= step) {
     const Columns columns = columns_at(at, a.columns);
-    Floats d = load_logits<T>(a, start, columns);
-    LOCKSTEP_EACH(i) d[i] = (fast_exp(d[i] - log_sum) - (at + i == target ? 1.0F : 0.0F)) * scale;
+    const Floats logits = load_logits<T>(a, start, columns);
+    Floats d;
+    LOCKSTEP_EACH(i)
+    d[i] = (fast_exp(logits[i] - log_sum) - (at + i == target ? 1.0F : 0.0F)) * scale;
+    // Padding has no finite slope.
+    if (a.cap > 0)
+      LOCKSTEP_EACH(i) d[i] *= arithmetic::soft_cap_slope(fmaxf(logits[i], -a.cap), a.cap);
     columns.store<T>(a.logits, start, d);
   }
 }

@@ -43,7 +43,7 @@ __global__ void __launch_bounds__(kMostThreads) norm_forward(NormForward a) {
     if (is_first) held = x;
     total += sum_of(x);
   });
-  const float mean = a.bias != nullptr ? reduce_block(total, Sum()) / width : 0;
+  const float mean = a.mean != nullptr ? reduce_block(total, Sum()) / width : 0;
   const auto centred = [&](Columns columns, bool is_first) {
     return centre(is_first ? held : columns.load(a.sum != nullptr ? a.sum : a.residual, start),
                   mean, columns);

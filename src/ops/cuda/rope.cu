@@ -1,15 +1,18 @@
 #include "reductions.h"
 #include "tiles.h"
 
-// A thread takes eight elements of a head's first half, and their partners in the second half. A
-// head's threads are neighbours in a warp, so QK-norm sums by shuffles.
+// A thread takes eight elements of a head's first half, and their partners in the second half.
+// Where RoPE leaves the end of a head alone, that end is halved in the same way, for further
+// threads. A head's threads are neighbours in a warp, so QK-norm sums by shuffles.
 
 namespace lockstep::kernels {
 namespace {
 
-LOCKSTEP_SHARED int lanes_per_head(int head_size) {
+LOCKSTEP_SHARED int lanes_per_head(const Rope& a) {
+  const int needed =
+      parts_of(a.rotated / 2, kPack) + parts_of((a.head_size - a.rotated) / 2, kPack);
   int lanes = 1;
-  while (lanes * kPack < head_size / 2) lanes *= 2;
+  while (lanes < needed) lanes *= 2;
   return lanes;
 }
 
@@ -30,45 +33,52 @@ __device__ Halves operator+(const Halves& a, const Halves& b) {
 /// This thread's share of each row.
 struct Place {
   Rope::Part part;
-  /// Within the head's first half.
+  /// Within the head. Their partners are `half` further on.
   Columns columns;
-  /// The head's offset in a row of q, k or v, and half the head size.
-  int head_start, half;
-  bool rotates;
+  int head, half;
+  bool is_value, rotates;
 
+  __device__ std::int64_t start_in(const Rope::Heads& heads, int row) const {
+    return (row * heads.row_stride) + (std::int64_t{head} * heads.head_stride);
+  }
   template <class T>
-  __device__ Halves load(Matrix matrix, int row) const {
-    const std::int64_t start = (row * matrix.stride) + head_start;
-    const Packed<T> low = columns.fetch<T>(matrix.data, start);
-    const Packed<T> high = columns.fetch<T>(matrix.data, start + half);
+  __device__ Halves load(const Rope::Heads& heads, int row) const {
+    const std::int64_t start = start_in(heads, row);
+    const Packed<T> low = columns.fetch<T>(heads.data, start);
+    const Packed<T> high = columns.fetch<T>(heads.data, start + half);
     return {widen(low), widen(high)};
   }
   template <class T>
   __device__ void store(int row, const Halves& x) const {
-    const std::int64_t start = (row * part.to.stride) + head_start;
+    const std::int64_t start = start_in(part.to, row);
     columns.store<T>(part.to.data, start, x.low);
     columns.store<T>(part.to.data, start + half, x.high);
   }
   __device__ Halves norm_weight() const {
     return {columns.load(part.norm_weight), columns.load(part.norm_weight, half)};
   }
-  __device__ void store_sums(const Halves& sums, float* partials) const {
-    const std::int64_t start = (std::int64_t{blockIdx.y} * part.heads * 2 * half) + head_start;
+  __device__ void store_sums(const Halves& sums, float* partials, int head_size) const {
+    const std::int64_t start = ((std::int64_t{blockIdx.y} * part.heads) + head) * head_size;
     store_block_sums(sums.low, columns, partials, start);
     store_block_sums(sums.high, columns, partials, start + half);
   }
 };
 
 __device__ __forceinline__ Place find_place(const Rope& a) {
-  const int lanes = lanes_per_head(a.head_size);
+  const int lanes = lanes_per_head(a);
   const int head = tile_slot() / lanes;
-  const int half = a.head_size / 2;
-  const Columns columns = columns_at(std::int64_t{tile_slot() % lanes} * kPack, half);
-  if (head < a.q.heads) return {a.q, columns, head * a.head_size, half, true};
+  const int lane = tile_slot() % lanes;
+  const int rotating_lanes = parts_of(a.rotated / 2, kPack);
+  const bool rotates = lane < rotating_lanes;
+  const int start = rotates ? 0 : a.rotated;
+  const int half = (rotates ? a.rotated : a.head_size - a.rotated) / 2;
+  const Columns columns = columns_at(
+      start + (std::int64_t{rotates ? lane : lane - rotating_lanes} * kPack), start + half);
+  if (head < a.q.heads) return {a.q, columns, head, half, false, rotates};
   const int key_head = head - a.q.heads;
-  if (key_head < a.k.heads) return {a.k, columns, key_head * a.head_size, half, true};
+  if (key_head < a.k.heads) return {a.k, columns, key_head, half, false, rotates};
   const int value_head = key_head - a.k.heads;
-  return {a.v, value_head < a.v.heads ? columns : Columns{}, value_head * a.head_size, half, false};
+  return {a.v, value_head < a.v.heads ? columns : Columns{}, value_head, half, true, false};
 }
 
 __device__ Halves rotate(const Rope& a, const Place& place, int row, const Halves& x) {
@@ -80,7 +90,7 @@ __device__ Halves rotate(const Rope& a, const Place& place, int row, const Halve
 }
 
 __device__ float head_mean(const Rope& a, const Halves& terms) {
-  return reduce_lanes(sum_of(terms.low + terms.high), Sum(), lanes_per_head(a.head_size)) /
+  return reduce_lanes(sum_of(terms.low + terms.high), Sum(), lanes_per_head(a)) /
          static_cast<float>(a.head_size);
 }
 
@@ -109,22 +119,22 @@ __global__ void __launch_bounds__(kTileThreads) rope_backward(Rope a) {
       const Halves d_unit = d * place.norm_weight();
       const float stretch = head_mean(a, d_unit * unit);
       norm_sums = norm_sums + (d * unit);
-      if (place.rotates) d = (d_unit + (unit * -stretch)) * inverse_std;
+      if (!place.is_value) d = (d_unit + (unit * -stretch)) * inverse_std;
     }
     place.store<T>(row, d);
     bias_sums = bias_sums + d;
   }
   if (a.partial_rows == 0) return;
-  place.store_sums(bias_sums, place.part.bias_partials);
-  if constexpr (kNorm) place.store_sums(norm_sums, place.part.norm_partials);
+  place.store_sums(bias_sums, place.part.bias_partials, a.head_size);
+  if constexpr (kNorm) place.store_sums(norm_sums, place.part.norm_partials, a.head_size);
 }
 
 }  // namespace
 
 void launch(const Rope& arguments, Stream stream) {
   const int heads = arguments.q.heads + arguments.k.heads + arguments.v.heads;
-  const Grid grid = tile_grid(arguments.rows, heads * lanes_per_head(arguments.head_size) * kPack,
-                              arguments.partial_rows);
+  const Grid grid =
+      tile_grid(arguments.rows, heads * lanes_per_head(arguments) * kPack, arguments.partial_rows);
   with_type(arguments.element, [&]<class T>(T) {
     const bool norm = arguments.q.norm_weight != nullptr;
     const auto forward = norm ? rope_forward<T, true> : rope_forward<T, false>;

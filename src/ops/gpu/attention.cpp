@@ -5,6 +5,7 @@
 #include <ATen/ops/_efficient_attention_forward.h>
 #include <ATen/ops/_flash_attention_backward.h>
 #include <ATen/ops/_flash_attention_forward.h>
+#include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
 
 #include <algorithm>
@@ -13,6 +14,7 @@
 
 #include "attention_gradients.h"
 #include "lockstep/base/hash.h"
+#include "lockstep/base/rounding.h"
 #include "padding.h"
 
 namespace lockstep::gpu {
@@ -30,6 +32,18 @@ std::optional<std::int64_t> if_windowed(const AttentionProblem& problem, std::in
   return problem.window > 0 ? std::optional(value) : std::nullopt;
 }
 
+bool is_local(const AttentionProblem& p) {
+  return !p.causal && p.reach > 0 && p.reach + 1 < p.keys->longest;
+}
+
+/// How many keys flash attention sees before a query, and after it.
+std::optional<std::int64_t> keys_before(const AttentionProblem& p) {
+  return is_local(p) ? p.reach : if_windowed(p, p.window - 1);
+}
+std::optional<std::int64_t> keys_after(const AttentionProblem& p) {
+  return is_local(p) ? p.reach : if_windowed(p, 0);
+}
+
 /// Adapts a function that returns new gradient tensors to `AttentionOp::backward`.
 template <auto kGradients>
 void backward_into(const AttentionProblem& p, const AttentionResult& result,
@@ -45,7 +59,7 @@ AttentionResult flash_forward(const AttentionProblem& p) {
   auto [output, log_sums, generator_state, unused, debug_mask] = at::_flash_attention_forward(
       p.q, p.k, p.v, p.queries->device_offsets, p.keys->device_offsets, p.queries->longest,
       p.keys->longest, p.dropout.rate, p.causal, /*return_debug_mask=*/false, p.scale,
-      if_windowed(p, p.window - 1), if_windowed(p, 0));
+      keys_before(p), keys_after(p));
   return {output.contiguous(), {log_sums, generator_state, unused}};
 }
 
@@ -59,13 +73,30 @@ std::int64_t mask_type(const AttentionProblem& p) {
 
 /// Given packed sequences, the memory-efficient kernel draws one dropout mask forward and another
 /// backward (its forward pass takes the longest key length to be 0). So with dropout it gets a
-/// padded batch, which exists only during the call.
-bool pads(const AttentionProblem& p) { return p.dropout.rate > 0; }
+/// padded batch, which exists only during the call. Local attention needs one for its mask, since
+/// the kernel has only causal windows.
+bool pads(const AttentionProblem& p) { return p.dropout.rate > 0 || is_local(p); }
 
-/// With fewer queries than keys, padding would misalign the causal mask. Training never has that
+/// With fewer queries than keys, padding would misalign the mask. Training never has that
 /// case.
 bool needs_reference(const AttentionProblem& p) {
-  return pads(p) && p.causal && p.q.size(0) != p.k.size(0);
+  return pads(p) && (p.causal || is_local(p)) && p.q.size(0) != p.k.size(0);
+}
+
+/// Local attention's mask [sequences, longest, longest], aligned as the kernel requires. Padding
+/// queries see each other, as a row with nothing to see has no softmax.
+at::Tensor local_bias(const AttentionProblem& p) {
+  constexpr std::int64_t kAlignment = 16;
+  const std::int64_t longest = p.keys->longest;
+  const at::Tensor& offsets = p.keys->device_offsets;
+  const at::Tensor positions = at::arange(longest, offsets.options());
+  const at::Tensor real = positions.lt(offsets.diff().unsqueeze(1));
+  const at::Tensor far = positions.gt(positions.add(p.reach).unsqueeze(1));
+  at::Tensor bias =
+      p.q.new_zeros({p.keys->count(), longest, divide_up(longest, kAlignment) * kAlignment})
+          .narrow(2, 0, longest);
+  return bias.masked_fill_(
+      real.unsqueeze(1).ne(real.unsqueeze(2)).logical_or_(far).logical_or_(far.t()), -INFINITY);
 }
 
 /// The memory-efficient kernel's inputs, each [batch, rows, heads, head size].
@@ -84,17 +115,18 @@ EfficientInputs efficient_inputs(const AttentionProblem& p, const at::Tensor& ou
   if (output.defined())
     packed.insert(packed.end(), {{output, p.queries}, {d_output.contiguous(), p.queries}});
   // A causal mask hides the padding already, as it comes after every real query.
-  PaddedBatch batch = pads(p) ? pad(packed, /*with_bias=*/!p.causal) : PaddedBatch();
+  PaddedBatch batch =
+      pads(p) ? pad(packed, /*with_bias=*/!p.causal && !is_local(p)) : PaddedBatch();
   if (!pads(p)) {
     for (const SequenceRows& rows : packed) batch.tensors.push_back(rows.tensor.unsqueeze(0));
   }
   batch.tensors.resize(5);
   const std::vector<at::Tensor>& t = batch.tensors;
   EfficientInputs in{t[0], t[1], t[2], t[3], t[4]};
-  if (const at::Tensor& bias = batch.bias; bias.defined()) {
+  if (const at::Tensor bias = is_local(p) ? local_bias(p) : batch.bias; bias.defined()) {
     // Not `expand`: the stride that it gives a size-1 dimension fails the kernel's alignment check.
-    in.bias = bias.as_strided({bias.size(0), heads, p.queries->longest, bias.size(1)},
-                              {bias.stride(0), 0, 0, 1});
+    in.bias = bias.as_strided({bias.size(0), heads, p.queries->longest, bias.size(-1)},
+                              {bias.stride(0), 0, is_local(p) ? bias.stride(1) : 0, 1});
   }
   if (!pads(p)) {
     in.query_offsets = p.queries->device_offsets;
@@ -165,7 +197,7 @@ AttentionGradients flash_gradients(const AttentionProblem& p, const AttentionRes
   const auto [dq, dk, dv] = at::_flash_attention_backward(
       d_output, p.q, p.k, p.v, result.output, result.saved[0], p.queries->device_offsets,
       p.keys->device_offsets, p.queries->longest, p.keys->longest, p.dropout.rate, p.causal,
-      result.saved[1], result.saved[2], p.scale, if_windowed(p, p.window - 1), if_windowed(p, 0));
+      result.saved[1], result.saved[2], p.scale, keys_before(p), keys_after(p));
   return {dq.contiguous(), dk.contiguous(), dv.contiguous()};
 }
 

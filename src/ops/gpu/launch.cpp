@@ -56,6 +56,11 @@ kernels::Matrix Launch::matrix(const at::Tensor& tensor, at::ScalarType dtype) {
   return {use(tensor, dtype), tensor.stride(0)};
 }
 
+kernels::Rope::Heads Launch::heads(const at::Tensor& tensor, at::ScalarType dtype) {
+  TORCH_CHECK(tensor.dim() == 3 && tensor.stride(2) == 1, "a kernel needs dense heads");
+  return {use(tensor, dtype), tensor.stride(0), static_cast<int>(tensor.stride(1))};
+}
+
 kernels::Mask Launch::mask(const DropoutMask& mask) {
   if (mask.rate == 0) return {};
   return {pointer<std::int32_t>(mask.row_keys), mask.site, arithmetic::drop_rate(mask.rate)};

@@ -36,6 +36,8 @@ class Launch {
   void* pointer(const at::Tensor& tensor, at::ScalarType dtype);
   /// The tensor must be contiguous in all but its first dimension.
   kernels::Matrix matrix(const at::Tensor& tensor, at::ScalarType dtype);
+  /// The tensor must be [rows, heads, head size], with contiguous heads.
+  kernels::Rope::Heads heads(const at::Tensor& tensor, at::ScalarType dtype);
   kernels::Mask mask(const DropoutMask& mask);
 
   /// Copies a table to the device, where it stays as long as this object or a copy of it.

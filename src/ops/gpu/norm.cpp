@@ -9,14 +9,14 @@ namespace lockstep::gpu {
 namespace {
 
 NormResult norm_forward(const NormProblem& p) {
-  if (p.bias.defined()) return reference::norm().forward(p);
+  if (p.is_layer_norm()) return reference::norm().forward(p);
   auto [y, inverse_std] = at::_fused_rms_norm(p.x, p.weight.sizes(), p.weight, p.epsilon);
   return {y, {{}, inverse_std}};
 }
 
 NormGradients norm_backward(const NormProblem& p, const NormStatistics& statistics,
                             const at::Tensor& dy, const at::Tensor& addend) {
-  if (p.bias.defined()) return reference::norm().backward(p, statistics, dy, addend);
+  if (p.is_layer_norm()) return reference::norm().backward(p, statistics, dy, addend);
   auto [dx, d_weight] = at::_fused_rms_norm_backward(
       dy, p.x, p.weight.sizes(), statistics.inverse_std, p.weight, {true, true});
   return {addend.defined() ? dx.add_(addend) : dx, d_weight};

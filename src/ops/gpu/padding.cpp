@@ -54,7 +54,8 @@ PaddedBatch pad(const std::vector<SequenceRows>& inputs, bool with_bias) {
     }
     batch.tensors.push_back(
         x.new_empty({sequences->count(), sequences->longest, x.size(1), x.size(2)}));
-    copies.add(x, batch.tensors.back(), *sequences);
+    // GPT-NeoX interleaves the heads of q, k and v.
+    copies.add(x.stride(1) == x.size(2) ? x : x.contiguous(), batch.tensors.back(), *sequences);
   }
   if (with_bias && needs_padding(inputs[0])) {
     const Sequences& first = *inputs[0].sequences;

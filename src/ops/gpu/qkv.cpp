@@ -5,8 +5,15 @@
 namespace lockstep::gpu {
 namespace {
 
-/// The kernel implements QK-norm only as RMSNorm, which is what every model family uses.
-bool needs_composed(const QkvProblem& p) { return p.query_norm.bias.defined(); }
+/// The kernel implements QK-norm only as RMSNorm, which is what every model family uses. Nor
+/// does any have a head that it cannot halve.
+bool needs_composed(const QkvProblem& p) {
+  if (!p.has_rope()) return false;
+  const std::int64_t size = p.projected.q.size(2);
+  const bool is_partial = 2 * p.angles.cosines.size(1) < size;
+  return p.query_norm.bias.defined() ||
+         (is_partial && (size > kernels::Rope::kLargestPartialHead || size % 2 != 0));
+}
 
 kernels::Rope rope_of(Launch& launch, const QkvProblem& p, bool backward) {
   const at::Tensor& q = p.projected.q;
@@ -17,13 +24,14 @@ kernels::Rope rope_of(Launch& launch, const QkvProblem& p, bool backward) {
           .epsilon = static_cast<float>(p.epsilon),
           .backward = backward,
           .rows = size_of(q, 0),
-          .head_size = size_of(q, 2)};
+          .head_size = size_of(q, 2),
+          .rotated = 2 * size_of(p.angles.cosines, 1)};
 }
 
 kernels::Rope::Part part_of(Launch& launch, const at::Tensor& from, const at::Tensor& to,
                             const HeadNorm& norm) {
-  return {.from = launch.matrix(from, to.scalar_type()),
-          .to = launch.matrix(to, to.scalar_type()),
+  return {.from = launch.heads(from, to.scalar_type()),
+          .to = launch.heads(to, to.scalar_type()),
           .norm_weight = launch.pointer<float>(norm.weight),
           .heads = size_of(to, 1)};
 }
@@ -47,7 +55,7 @@ void rope_backward(const QkvProblem& p, const Qkv& from, const Qkv& to, const Qk
   const auto part = [&](at::Tensor Qkv::* which, const HeadNorm& norm, const QkvSlots::Part& own) {
     kernels::Rope::Part result = part_of(launch, from.*which, to.*which, norm);
     if (norm.weight.defined())
-      result.normalized = launch.matrix(p.projected.*which, to.q.scalar_type());
+      result.normalized = launch.heads(p.projected.*which, to.q.scalar_type());
     result.bias_partials = sums.partials(launch, own.bias);
     result.norm_partials = sums.partials(launch, own.norm_weight, result.heads);
     return result;

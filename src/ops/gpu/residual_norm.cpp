@@ -15,7 +15,7 @@ ResidualNormResult residual_norm_forward(const Ops& /*ops*/, const ResidualNormP
   const at::Tensor sum = room_if(p.branch.defined(), x.sizes());
   const at::Tensor y = x.new_empty(x.sizes(), p.dtype);
   const at::Tensor y_fp32 = room_if(p.y_fp32 && p.dtype != at::kFloat, x.sizes());
-  const NormStatistics statistics{room_if(p.norm.bias.defined(), {x.size(0), 1}),
+  const NormStatistics statistics{room_if(p.norm.is_layer_norm(), {x.size(0), 1}),
                                   x.new_empty({x.size(0), 1})};
   Launch launch;
   const kernels::NormForward arguments{.element = element_of(p.dtype),
@@ -53,7 +53,7 @@ ResidualGradient residual_norm_backward(const Ops& /*ops*/, const ResidualNormBa
   const kernels::NormBackward arguments{
       .element = element_of(p.dtype),
       .sum = launch.pointer<float>(x),
-      .mean = launch.pointer<float>(p.norm.bias.defined() ? p.statistics.mean : none),
+      .mean = launch.pointer<float>(p.norm.is_layer_norm() ? p.statistics.mean : none),
       .inverse_std = launch.pointer<float>(p.statistics.inverse_std),
       .weight = launch.pointer<float>(p.norm.weight),
       .dy = launch.pointer(p.dy, p.dtype),

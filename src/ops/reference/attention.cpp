@@ -15,9 +15,9 @@ at::Tensor rows_of(const at::Tensor& packed, const Sequences& sequences, std::in
   return packed.narrow(0, sequences.offsets[i], sequences.length(i)).transpose(0, 1);
 }
 
-/// One sequence in fp32. The last two are [heads, queries, keys].
+/// One sequence in fp32. The last three are [heads, queries, keys].
 struct Sequence {
-  at::Tensor q, k, v, probabilities, dropout_factors;
+  at::Tensor q, k, v, probabilities, dropout_factors, cap_slopes;
 };
 
 Sequence attend(const AttentionProblem& problem, std::int64_t i) {
@@ -30,12 +30,18 @@ Sequence attend(const AttentionProblem& problem, std::int64_t i) {
   const std::int64_t queries = s.q.size(1);
   const std::int64_t keys = s.k.size(1);
   at::Tensor scores = s.q.bmm(s.k.mT()).mul(problem.scale);
-  if (problem.causal) {
+  if (problem.soft_cap > 0) {
+    const at::Tensor unit = scores.div(problem.soft_cap).tanh();
+    s.cap_slopes = unit.square().neg().add(1);
+    scores = unit.mul(problem.soft_cap);
+  }
+  if (problem.causal || problem.reach > 0) {
     const auto integers = s.q.options().dtype(at::kLong);
     const at::Tensor distance =
         at::arange(keys - queries, keys, integers).unsqueeze(1).sub(at::arange(keys, integers));
     const std::int64_t window = problem.window > 0 ? problem.window : keys;
-    scores.masked_fill_(distance.lt(0).logical_or(distance.ge(window)),
+    scores.masked_fill_(problem.causal ? distance.lt(0).logical_or(distance.ge(window))
+                                       : distance.abs().gt(problem.reach),
                         -std::numeric_limits<float>::infinity());
   }
   s.probabilities = scores.softmax(-1);
@@ -68,6 +74,7 @@ void attention_backward(const AttentionProblem& problem, const AttentionResult& 
     const at::Tensor expected = d_probabilities.mul(s.probabilities).sum(-1, /*keepdim=*/true);
     const at::Tensor d_scores =
         d_probabilities.sub(expected).mul(s.probabilities).mul(problem.scale);
+    if (s.cap_slopes.defined()) d_scores.mul_(s.cap_slopes);
     rows_of(gradients.q, *problem.queries, i).copy_(d_scores.bmm(s.k));
     const auto store = [&](const at::Tensor& packed, const at::Tensor& by_head) {
       sum_groups(rows_of(packed, *problem.keys, i).transpose(0, 1), by_head.transpose(0, 1));

@@ -7,7 +7,7 @@ namespace lockstep::reference {
 namespace {
 
 NormResult norm_forward(const NormProblem& p) {
-  if (p.bias.defined()) {
+  if (p.is_layer_norm()) {
     auto [y, mean, inverse_std] =
         at::native_layer_norm(p.x, p.weight.sizes(), p.weight, p.bias, p.epsilon);
     return {y, {mean, inverse_std}};
@@ -19,10 +19,10 @@ NormResult norm_forward(const NormProblem& p) {
 NormGradients norm_backward(const NormProblem& p, const NormStatistics& statistics,
                             const at::Tensor& dy, const at::Tensor& addend) {
   NormGradients d;
-  if (p.bias.defined()) {
+  if (p.is_layer_norm()) {
     std::tie(d.x, d.weight, d.bias) = at::native_layer_norm_backward(
         dy, p.x, p.weight.sizes(), statistics.mean, statistics.inverse_std, p.weight, p.bias,
-        {true, true, true});
+        {true, true, p.bias.defined()});
   } else {
     const at::Tensor unit = p.x.mul(statistics.inverse_std);
     const at::Tensor d_unit = dy.mul(p.weight);

@@ -1,5 +1,7 @@
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
+#include <array>
 #include <nlohmann/json.hpp>
 
 #include "../pipeline/byte_level.h"
@@ -65,7 +67,9 @@ Spec bos_and_eos(const Definition& definition, bool add_bos, bool add_eos) {
 }
 
 void refuse_other_class(const Settings& settings, const fs::path& folder) {
-  if (settings.family() != Family::kOther && settings.family() != Family::kLlama) return;
+  constexpr std::array kNeedJson = {Family::kOther, Family::kLlama, Family::kGptNeox,
+                                    Family::kGemma};
+  if (std::ranges::count(kNeedJson, settings.family()) == 0) return;
   throw InputError("{}: the tokenizer class {} is only supported with a tokenizer.json",
                    folder.string(), settings.config()["tokenizer_class"].text_or("in config.json"));
 }

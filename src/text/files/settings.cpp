@@ -17,21 +17,34 @@
 namespace lockstep::text {
 namespace {
 
-struct NamedToken {
-  const char* key;
-  std::string_view gpt2, roberta, bert, llama, qwen2;  // The defaults.
-};
-
 // In the order in which transformers gives them ids.
-constexpr auto kNamedTokens = std::to_array<NamedToken>({
-    {"bos_token", "<|endoftext|>", "<s>", "", "<s>", ""},
-    {"eos_token", "<|endoftext|>", "</s>", "", "</s>", "<|endoftext|>"},
-    {"unk_token", "<|endoftext|>", "<unk>", "[UNK]", "<unk>", "<|endoftext|>"},
-    {"sep_token", "", "</s>", "[SEP]", "", ""},
-    {"pad_token", "", "<pad>", "[PAD]", "", "<|endoftext|>"},
-    {"cls_token", "", "<s>", "[CLS]", "", ""},
-    {"mask_token", "", "<mask>", "[MASK]", "", ""},
-});
+constexpr std::array kNamedTokens = {"bos_token", "eos_token", "unk_token", "sep_token",
+                                     "pad_token", "cls_token", "mask_token"};
+
+/// A class's defaults for those.
+std::array<std::string_view, kNamedTokens.size()> default_tokens(Family family) {
+  constexpr std::string_view kEnd = "<|endoftext|>";
+  switch (family) {
+    case Family::kGpt2:
+      return {kEnd, kEnd, kEnd};
+    case Family::kGptNeox:
+      return {kEnd, kEnd, kEnd, "", "<|padding|>"};
+    case Family::kQwen2:
+      return {"", kEnd, kEnd, "", kEnd};
+    case Family::kLlama:
+      return {"<s>", "</s>", "<unk>"};
+    case Family::kGemma:
+      return {"<bos>", "<eos>", "<unk>", "", "<pad>", "", "<mask>"};
+    case Family::kRoberta:
+      return {"<s>", "</s>", "<unk>", "</s>", "<pad>", "<s>", "<mask>"};
+    case Family::kBert:
+    case Family::kDistilBert:
+      return {"", "", "[UNK]", "[SEP]", "[PAD]", "[CLS]", "[MASK]"};
+    case Family::kOther:
+      break;
+  }
+  return {};
+}
 
 struct FamilyName {
   std::string_view model_type;
@@ -51,6 +64,10 @@ constexpr auto kFamilies = std::to_array<FamilyName>({
     {"", "LlamaTokenizer", Family::kLlama},
     {"qwen2", "Qwen2Tokenizer", Family::kQwen2},
     {"qwen3", "Qwen2Tokenizer", Family::kQwen2},
+    {"camembert", "CamembertTokenizer", Family::kRoberta},
+    {"gpt_neox", "GPTNeoXTokenizer", Family::kGptNeox},
+    {"gemma2", "GemmaTokenizer", Family::kGemma},
+    {"gemma3_text", "GemmaTokenizer", Family::kGemma},
 });
 
 Spec read_if_present(const fs::path& path) {
@@ -83,12 +100,7 @@ Family find_family(const fs::path& folder, const Naming& naming, Family fallback
 }
 
 std::string_view default_token(Family family, std::string_view key) {
-  if (family == Family::kOther) return {};
-  const NamedToken& token = *std::ranges::find(kNamedTokens, key, &NamedToken::key);
-  if (family == Family::kGpt2) return token.gpt2;
-  if (family == Family::kLlama) return token.llama;
-  if (family == Family::kQwen2) return token.qwen2;
-  return family == Family::kRoberta ? token.roberta : token.bert;
+  return default_tokens(family).at(std::ranges::find(kNamedTokens, key) - kNamedTokens.begin());
 }
 
 std::optional<std::int64_t> read_length_limit(const Spec& config) {
@@ -182,8 +194,8 @@ std::optional<AddedToken> Settings::named_token(const std::string& key) const {
 
 std::vector<AddedToken> Settings::special_tokens() const {
   std::vector<AddedToken> tokens;
-  for (const NamedToken& name : kNamedTokens) {
-    if (const auto token = named_token(name.key)) tokens.push_back(*token);
+  for (const char* key : kNamedTokens) {
+    if (const auto token = named_token(key)) tokens.push_back(*token);
   }
   for (const Spec* file : {&config_, &special_tokens_}) {
     for (const char* key : {"additional_special_tokens", "extra_special_tokens"}) {
@@ -222,9 +234,8 @@ void Settings::apply(Definition& definition) const {
   for (const AddedToken& token : special_tokens()) {
     definition.added_tokens.add(token, definition.model);
   }
-  for (const NamedToken& name : kNamedTokens) {
-    if (const auto token = named_token(name.key))
-      definition.named_tokens[name.key] = token->content;
+  for (const char* key : kNamedTokens) {
+    if (const auto token = named_token(key)) definition.named_tokens[key] = token->content;
   }
   definition.model_max_length = read_length_limit(config_);
   definition.passes_type_ids = passes_type_ids_;

@@ -11,7 +11,7 @@ namespace lockstep::text {
 
 /// The transformers class of a tokenizer, which sets its default special tokens and, without a
 /// `tokenizer.json`, its pipeline.
-enum class Family { kOther, kGpt2, kRoberta, kBert, kDistilBert, kLlama, kQwen2 };
+enum class Family { kOther, kGpt2, kRoberta, kBert, kDistilBert, kLlama, kQwen2, kGptNeox, kGemma };
 
 /// The small files beside a vocabulary: `tokenizer_config.json`, `special_tokens_map.json`,
 /// `added_tokens.json`, chat templates and the model's `config.json`. Each may be missing.

@@ -202,20 +202,28 @@ Model make_bpe(const ModelData& data) {
   return Bpe(data);
 }
 
-bool can_split_at_metaspace(const ModelData& data) {
+std::optional<std::string> bytes_joined_to_metaspace(const ModelData& data) {
   const Vocabulary& vocabulary = data.vocabulary;
-  if (data.kind != ModelKind::kBpe || !vocabulary.find(kMetaspace)) return false;
-  if (data.settings["ignore_merges"].flag_or(false)) return false;
+  if (data.kind != ModelKind::kBpe || !vocabulary.find(kMetaspace)) return std::nullopt;
+  if (data.settings["ignore_merges"].flag_or(false)) return std::nullopt;
   // A character that is dropped, or whose unknown token ends in "▁", would join two runs of "▁".
   const auto unknown = unknown_id(data);
   if (unknown ? vocabulary.token(*unknown).ends_with(kMetaspace)
               : std::ranges::count(fallback_ids(data), kNone) > 0) {
-    return false;
+    return std::nullopt;
   }
-  return std::ranges::none_of(data.merges, [&](const Merge& merge) {
-    return vocabulary.token(merge.right).starts_with(kMetaspace) &&
-           !vocabulary.token(merge.left).ends_with(kMetaspace);
-  });
+  std::string joined;
+  for (const Merge& merge : data.merges) {
+    const std::string& left = vocabulary.token(merge.left);
+    if (!vocabulary.token(merge.right).starts_with(kMetaspace) || left.ends_with(kMetaspace))
+      continue;
+    // These are not spelled as the text that they stand for.
+    if (left.empty() || left.find("<0x") != std::string::npos ||
+        (unknown && left.ends_with(vocabulary.token(*unknown))))
+      return std::nullopt;
+    if (joined.find(left.back()) == std::string::npos) joined += left.back();
+  }
+  return joined;
 }
 
 }  // namespace lockstep::text

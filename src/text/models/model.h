@@ -36,9 +36,10 @@ Model make_unigram(const ModelData& data);
 /// U+2581, which stands for a space in SentencePiece vocabularies.
 inline constexpr std::string_view kMetaspace = "▁";
 
-/// Whether a token boundary always falls where a run of "▁" starts. Llama 2 and Mistral pass a
-/// whole text to the model as one word; if this holds, it can still be split into words.
-bool can_split_at_metaspace(const ModelData& data);
+/// Llama 2, Mistral and Gemma pass a whole text to the model as one word. It can still be split
+/// where a run of "▁" starts, except after these bytes, which some merge joins to it: Gemma has
+/// ">▁</". Empty where no such split is certain.
+std::optional<std::string> bytes_joined_to_metaspace(const ModelData& data);
 
 /// The model of `data.kind`, with a cache for the ids of frequent words.
 Model make_model(const ModelData& data);

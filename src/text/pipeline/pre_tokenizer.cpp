@@ -69,11 +69,22 @@ PreTokenizer split_by_pattern(Pattern pattern, bool keep_matches, bool keep_gaps
   };
 }
 
+PreTokenizer split_after(Pattern pattern) {
+  return [pattern = std::move(pattern)](std::string_view text, const OnWord& on_word) {
+    WordEmitter emitter(text, on_word);
+    pattern.for_each_match(
+        text, [&](std::size_t /*begin*/, std::size_t end) { emitter.emit_until(end); });
+    emitter.emit_until(text.size());
+  };
+}
+
 PreTokenizer make_split(const Spec& spec) {
   const std::string behavior = spec["behavior"].text();
   const bool isolated = behavior == "Isolated";
-  if (!isolated && behavior != "Removed") spec["behavior"].refuse();
   const bool invert = spec["invert"].flag_or(false);
+  if (behavior == "MergedWithPrevious" && !invert)
+    return split_after(Pattern::from_spec(spec["pattern"]));
+  if (!isolated && behavior != "Removed") spec["behavior"].refuse();
   return split_by_pattern(Pattern::from_spec(spec["pattern"]), isolated || invert,
                           isolated || !invert);
 }

@@ -31,11 +31,13 @@ bool can_span_a_split(const Piece& piece) {
          piece.token->content.find_first_of(kWhitespace) != std::string::npos;
 }
 
-void split_at_metaspace(std::string_view word, const OnWord& on_word) {
+void split_at_metaspace(std::string_view word, std::string_view joined, const OnWord& on_word) {
   std::size_t done = 0;
   for (std::size_t at = word.find(kMetaspace, 1); at != std::string_view::npos;
        at = word.find(kMetaspace, at + kMetaspace.size())) {
-    if (word.substr(0, at).ends_with(kMetaspace)) continue;
+    if (word.substr(0, at).ends_with(kMetaspace) ||
+        joined.find(word[at - 1]) != std::string_view::npos)
+      continue;
     on_word(word.substr(done, at - done));
     done = at;
   }
@@ -59,7 +61,7 @@ Splitter::Splitter(const Definition& definition)
     : normalizer_(make_normalizer(definition.normalizer)),
       first_pre_tokenizer_(make_pre_tokenizer(definition.pre_tokenizer, true)),
       pre_tokenizer_(make_pre_tokenizer(definition.pre_tokenizer, false)),
-      split_at_metaspace_(can_split_at_metaspace(definition.model)) {
+      split_at_metaspace_(bytes_joined_to_metaspace(definition.model)) {
   check_prepend_scheme_first(definition);
   update_added_tokens(definition);
 }
@@ -84,7 +86,9 @@ void Splitter::split(std::string_view text, const OnWord& on_word,
     first = false;
     on_token(token);
   };
-  const OnWord split_word = [&](std::string_view word) { split_at_metaspace(word, on_word); };
+  const OnWord split_word = [&](std::string_view word) {
+    split_at_metaspace(word, *split_at_metaspace_, on_word);
+  };
   const OnWord pre_tokenize = [&](std::string_view part) {
     (first ? first_pre_tokenizer_ : pre_tokenizer_)(part,
                                                     split_at_metaspace_ ? split_word : on_word);

@@ -32,7 +32,8 @@ class Splitter {
   Normalizer normalizer_;
   PreTokenizer first_pre_tokenizer_;  // For the part that starts the text.
   PreTokenizer pre_tokenizer_;
-  bool split_at_metaspace_;
+  /// Set if words are split at "▁": the bytes after which they are not.
+  std::optional<std::string> split_at_metaspace_;
   AddedTokenMatcher raw_tokens_;
   AddedTokenMatcher normalized_tokens_;
   std::size_t longest_token_ = 0;

@@ -26,14 +26,16 @@ constexpr auto kGpuPeaks = std::to_array<GpuPeak>({
     {"RTX 3090", {35.6, 35.6, 71}},     {"T4", {8.1, 0, 65}},
 });
 
-/// The scores that a sequence's queries see.
-double visible_scores(double length, bool causal, std::int64_t window) {
-  if (!causal) return length * length;
-  const double seen = window > 0 ? std::min(length, static_cast<double>(window)) : length;
-  return (seen * (seen + 1) / 2) + ((length - seen) * seen);
-}
-
 }  // namespace
+
+double visible_scores(double length, const AttentionSpec& attention) {
+  const auto up_to_itself = [&](std::int64_t window) {
+    const double seen = window > 0 ? std::min(length, static_cast<double>(window)) : length;
+    return (seen * (seen + 1) / 2) + ((length - seen) * seen);
+  };
+  if (attention.causal) return up_to_itself(attention.window);
+  return attention.reach > 0 ? (2 * up_to_itself(attention.reach + 1)) - length : length * length;
+}
 
 std::optional<PeakRates> peak_rates(const Gpu& gpu) {
   // Laptop GPUs share the names of faster ones.
@@ -58,8 +60,9 @@ double training_flops(const Architecture& model, const Sequences& sequences,
   const double rows = sequences.offsets.back();
   const double outputs = real(output_rows);
   const bool classifies = model.head_kind() == HeadKind::kClassifier;
+  const std::int64_t dense = model.names.head_dense.empty() ? 0 : model.hidden;
   double weight_uses =
-      outputs * real(model.hidden * (classifies ? model.hidden + model.labels : model.vocabulary));
+      outputs * real(model.hidden * (classifies ? dense + model.labels : model.vocabulary));
   double score_channels = 0;
   for (std::int64_t layer = 0; layer < std::ssize(model.layers); ++layer) {
     const LayerSpec spec = model.layer_spec(layer);
@@ -73,8 +76,7 @@ double training_flops(const Architecture& model, const Sequences& sequences,
     weight_uses += (rows * key_weights) + ((outputs_only ? outputs : rows) * other_weights);
     for (std::int64_t i = 0; i < sequences.count(); ++i) {
       const double length = real(sequences.length(i));
-      const double scores =
-          outputs_only ? length : visible_scores(length, attention.causal, attention.window);
+      const double scores = outputs_only ? length : visible_scores(length, attention);
       score_channels += scores * real(attention.heads * attention.head_size);
     }
   }

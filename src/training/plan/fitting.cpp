@@ -26,13 +26,16 @@ PassSize largest_pass(const Job& job, const DataSize& data, int ranks, std::int6
   const std::int64_t size =
       std::min(job.batch.per_device_train_batch_size, divide_up(global, ranks));
   const std::int64_t bound = batch_tokens(data.train, size);
-  if (data.dataset == nullptr || size == 1) return {bound};
+  const std::int64_t longest = data.train.longest_sequence;
+  if (data.dataset == nullptr || longest == 0) return {bound, bound, data.train.longest};
+  const std::int64_t padded = size * data.train.most_sequences * longest;
+  if (size == 1) return {bound, padded, longest};
   const DistributedSampler sampler(*data.dataset,
                                    {global, size, job.data.shuffle, job.schedule.seed}, ranks);
   const std::int64_t steps = Schedule(job.schedule, sampler.steps_per_epoch()).steps();
   const std::int64_t seen = std::min(steps, divide_up(kMostExamplesSeen, global));
   // Without shuffling, the first steps say nothing of the later ones.
-  if (seen < steps && !job.data.shuffle) return {bound};
+  if (seen < steps && !job.data.shuffle) return {bound, padded, longest};
   std::int64_t most = 0;
   for (std::int64_t step = 0; step < seen; ++step) {
     for (const std::vector<std::int64_t>& batch : sampler.share(step, 0).micro_batches) {
@@ -41,8 +44,7 @@ PassSize largest_pass(const Job& job, const DataSize& data, int ranks, std::int6
       most = std::max(most, tokens);
     }
   }
-  return {std::min(bound, most + (seen < steps ? data.train.longest : 0)),
-          size * data.train.longest};
+  return {std::min(bound, most + (seen < steps ? data.train.longest : 0)), padded, longest};
 }
 
 std::int64_t evaluation_bytes(const MemoryModel& memory, const DataSize& data,
@@ -102,6 +104,10 @@ DataSize DataSize::of(const Job& job, const Corpus& corpus) {
   if (find_task(job).scores_training_data && job.evaluation.max_train_score_samples > 0)
     size.scored.push_back(size.train);
   return size;
+}
+
+std::int32_t DataSize::mean_length() const {
+  return static_cast<std::int32_t>(divide_up(train.tokens, std::max(examples, train.sequences)));
 }
 
 std::int64_t assumed_length(const Job& job) {

@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "attention_cost.h"
 #include "lockstep/base/error.h"
 #include "lockstep/base/rounding.h"
 #include "lockstep/data/detail/loading.h"
@@ -59,23 +60,27 @@ Survey survey_data(Rank& rank, const Job& job, Workload& workload, bool has_toke
 struct PlannedDevices {
   GpuRequest gpus;
   Devices devices;
-  bool has_bf16 = true;
+  /// 0 for CPUs.
+  int compute_capability = 0;
+
+  [[nodiscard]] bool has_bf16() const { return compute_capability >= kAmpere; }
 };
 
 PlannedDevices choose_planned_devices(const Rank& rank, const Job& job,
                                       const Inventory& inventory) {
-  const auto of = [](const GpuRequest& gpus, bool has_bf16) {
-    return PlannedDevices{gpus, Devices::of_gpus(gpus.count, gpus.memory_bytes), has_bf16};
+  const auto of = [](const GpuRequest& gpus, int compute_capability) {
+    return PlannedDevices{gpus, Devices::of_gpus(gpus.count, gpus.memory_bytes),
+                          compute_capability};
   };
   if (const std::optional<GpuRequest> asked = parse_gpu_request(job.plan.gpus))
-    return of(*asked, asked->model == nullptr || asked->model->bf16);
+    return of(*asked, asked->model != nullptr ? asked->model->compute_capability : kAmpere);
 
   const std::vector<Gpu> visible = visible_gpus(inventory, rank.environment());
   const std::vector<std::string>& listed = job.hardware.devices;
   const auto is = [&](const char* word) { return listed == std::vector<std::string>{word}; };
   if (visible.empty() || is("cpu")) {
     const Devices devices = Devices::of(rank);
-    return {{devices.ranks, "CPU", devices.room}, devices, false};
+    return {{devices.ranks, "CPU", devices.room}, devices};
   }
   const Gpu smallest = std::ranges::min(visible, {}, &Gpu::memory_bytes);
   const auto count = static_cast<int>(is("auto") || is("cuda") ? visible.size() : listed.size());
@@ -84,7 +89,7 @@ PlannedDevices choose_planned_devices(const Rank& rank, const Job& job,
   const GpuModel* model = known != models.end() ? &*known : nullptr;
   return of({count, model != nullptr ? std::string(model->name) : smallest.name,
              smallest.memory_bytes, model},
-            smallest.compute_capability >= kAmpere);
+            smallest.compute_capability);
 }
 
 struct Forecast : PlannedDevices {
@@ -104,7 +109,7 @@ struct Forecast : PlannedDevices {
 Forecast make_forecast(const Architecture& model, const Job& job, const Survey& survey,
                        const PlannedDevices& planned) {
   const DataSize& data = survey.size;
-  const auto& [gpus, devices, has_bf16] = planned;
+  const auto& [gpus, devices, compute_capability] = planned;
   Forecast result{planned, fit_job(model, job, data, devices), global_batch_size(job, gpus.count)};
   Job& fitted = result.fitted;
   fitted.batch.per_device_eval_batch_size = fit_eval_batch_size(model, fitted, data, devices);
@@ -167,7 +172,7 @@ std::string verdict(const Forecast& forecast, const Job& given, const Architectu
   }
   const HardwareSettings& hardware = given.hardware;
   const MemoryFacts facts{.ranks = forecast.gpus.count,
-                          .could_use_bf16 = forecast.has_bf16 && !hardware.bf16 && !hardware.fp16,
+                          .could_use_bf16 = forecast.has_bf16() && !hardware.bf16 && !hardware.fp16,
                           .frozen_in_fp32 = model.lora && model.lora->frozen_dtype == at::kFloat};
   const bool for_state = forecast.need.state() > forecast.devices.room;
   return fmt::format(
@@ -197,11 +202,11 @@ std::string describe_time(const Forecast& forecast) {
 
 void resolve_precision(Job& job, Rank& rank, const PlannedDevices& planned) {
   HardwareSettings& hardware = job.hardware;
-  if (hardware.bf16 && !planned.has_bf16 && !planned.devices.on_cpu) {
+  if (hardware.bf16 && !planned.has_bf16() && !planned.devices.on_cpu) {
     throw InputError("bf16: the {} has no bf16; use `fp16: true` or `bf16: auto`",
                      planned.gpus.name);
   }
-  rank.set_bf16(hardware.bf16 || (planned.has_bf16 && !hardware.fp16));
+  rank.set_bf16(hardware.bf16 || (planned.has_bf16() && !hardware.fp16));
   choose_precision(rank, job);
 }
 
@@ -227,6 +232,7 @@ std::string forecast(Rank& rank, Job job, const Inventory& inventory) {
   return fmt::format("Plan for {}x{}", gpus.count, gpus.name) +
          plan_line("fits", verdict(result, job, model)) +
          model_lines(job, workload.source, Model(model).parameters) +
+         attention_line(model, job.hardware, result.compute_capability, survey.size) +
          plan_line("training", survey.description) +
          plan_line(
              "global batch",

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "lockstep/base/rounding.h"
+#include "lockstep/ops/detail/score_tiles.h"
 #include "lockstep/optim/optimizer.h"
 #include "lockstep/training/detail/memory_model.h"
 #include "lockstep/training/detail/stages.h"
@@ -14,6 +15,27 @@ constexpr std::int64_t kCublasWorkspace = 33 << 20;
 
 std::int64_t size_of(at::ScalarType dtype) {
   return static_cast<std::int64_t>(c10::elementSize(dtype));
+}
+
+/// The elements per token that a block's backward pass has freed when it reaches attention.
+std::int64_t freed_by_mlp(const LayerSpec& layer, std::int64_t hidden) {
+  return ((layer.mlp.gated() ? 2 : 1) * layer.mlp.intermediate()) + (2 * hidden);
+}
+
+// Padded copies of q, k, v and the output's gradient, fp32 sums for k and v, and two tiles of
+// scores.
+std::int64_t capped_attention_bytes(const LayerSpec& layer, std::int64_t hidden, PassSize pass,
+                                    std::int64_t operand) {
+  if (pass.tokens == 0) return 0;
+  const AttentionSpec& attention = layer.attention;
+  const std::int64_t queries = attention.heads * attention.head_size;
+  const std::int64_t keys = attention.key_heads * attention.head_size;
+  const std::int64_t per_position = pass.padded_tokens * attention.heads * operand;
+  const std::int64_t tile =
+      per_position * std::min(pass.longest, gpu::score_tile_queries(per_position));
+  const std::int64_t gradients = (2 * (queries + keys + hidden)) - freed_by_mlp(layer, hidden);
+  return (pass.padded_tokens * ((((2 * queries) + (3 * keys)) * operand) + (2 * keys * kFloat))) +
+         (2 * tile) + (pass.tokens * gradients * operand);
 }
 
 }  // namespace
@@ -68,7 +90,7 @@ std::int64_t MemoryModel::adapter_bytes(const LayerSpec& layer) const {
   return elements * operand_;
 }
 
-// A block saves both norms' inputs, q, k, v, attention's output and the activation's input. Trained
+// A block saves its norms' inputs, q, k, v, attention's output and the activation's input. Trained
 // linear layers save the norms' outputs too.
 MemoryModel::BlockBytes MemoryModel::block_bytes(std::int64_t layer) const {
   const Architecture& shape = model_.architecture;
@@ -82,32 +104,39 @@ MemoryModel::BlockBytes MemoryModel::block_bytes(std::int64_t layer) const {
     const std::int64_t saved = (hidden + (2 * keys)) * operand_;
     return {saved, hidden * kFloat, saved + (2 * hidden * kFloat)};
   }
-  const std::int64_t intermediate = spec.mlp.up.out;
+  const std::int64_t intermediate = spec.mlp.intermediate();
   const std::int64_t operands = qkv + queries + (attention.qk_norm ? queries + keys : 0) +
-                                ((spec.mlp.gate ? 2 : 1) * intermediate);
+                                ((spec.mlp.gated() ? 2 : 1) * intermediate);
   const std::int64_t inputs = shape.lora ? adapter_bytes(spec) : 2 * hidden * operand_;
   const std::int64_t statistics = attention.heads + 4;
-  return {.saved = (((2 * hidden) + statistics) * kFloat) + (operands * operand_) + inputs,
+  const std::int64_t norms =
+      (spec.residual == ResidualForm::kParallel || spec.attention_norm.name.empty() ? 1 : 2) +
+      (spec.attention_output_norm ? 1 : 0) + (spec.mlp_output_norm ? 1 : 0);
+  return {.saved = (((norms * hidden) + statistics) * kFloat) + (operands * operand_) + inputs,
           .forward = (intermediate + (3 * hidden)) * operand_,
           .backward = (hidden * kFloat) + ((intermediate + (3 * hidden)) * operand_)};
 }
 
 // In fp32 it is the memory-efficient kernel's: q, k, v, the output and their gradients with as many
-// heads as q, and a workspace. With dropout they are padded copies.
+// heads as q, and a workspace. With dropout or a mask they are padded copies.
 std::int64_t MemoryModel::attention_bytes(std::int64_t layer, PassSize pass) const {
   const Architecture& shape = model_.architecture;
-  if (layout_.target.on_cpu || operand_ < kFloat || shape.computes_outputs_only(layer)) return 0;
+  if (layout_.target.on_cpu || shape.computes_outputs_only(layer)) return 0;
   constexpr std::int64_t kWorkspaceColumns = 64;
   const LayerSpec spec = shape.layer_spec(layer);
   const AttentionSpec& attention = spec.attention;
+  if (attention.soft_cap > 0) return capped_attention_bytes(spec, shape.hidden, pass, operand_);
+  if (operand_ < kFloat) return 0;
   const std::int64_t queries = attention.heads * attention.head_size;
   const std::int64_t qkv = queries + (2 * attention.key_heads * attention.head_size);
-  const bool pads = attention.dropout > 0 && pass.padded_tokens > pass.tokens;
+  const bool masks = attention.reach > 0 && attention.reach + 1 < pass.longest;
+  const bool pads = (attention.dropout > 0 || masks) && pass.padded_tokens > pass.tokens;
   const std::int64_t workspace = attention.heads * round_up(attention.head_size, kWorkspaceColumns);
   const std::int64_t copies =
       pads ? pass.padded_tokens * ((8 * queries) + workspace) : pass.tokens * workspace;
-  const std::int64_t freed = ((spec.mlp.gate ? 2 : 1) * spec.mlp.up.out) + (2 * shape.hidden);
-  return kFloat * (copies + (pass.tokens * (qkv + (4 * queries) + (2 * shape.hidden) - freed)));
+  const std::int64_t freed = freed_by_mlp(spec, shape.hidden);
+  return kFloat * (copies + (masks ? pass.padded_tokens * pass.longest : 0) +
+                   (pass.tokens * (qkv + (4 * queries) + (2 * shape.hidden) - freed)));
 }
 
 std::int64_t MemoryModel::head_bytes(std::int64_t tokens) const {

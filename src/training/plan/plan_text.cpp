@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "attention_cost.h"
 #include "lockstep/base/rounding.h"
 #include "lockstep/job/command_line.h"
 #include "lockstep/models/detail/ops_target.h"
@@ -85,7 +86,8 @@ std::string rank_invariance_line(const Plan& plan, const Rank& rank, const Job& 
                                  const Workload& workload) {
   const bool fused_dropout = !rank.device().is_cpu() &&
                              ops_target(workload.source.architecture).attention_dropout &&
-                             workload.ops.attention.forward != reference::attention().forward;
+                             workload.ops.attention.forward != reference::attention().forward &&
+                             workload.ops.attention.forward != gpu::capped_attention().forward;
   if (fused_dropout)
     return "no: the GPU's fused attention draws its own dropout (reference_ops or `dropout: 0` "
            "avoids that)";
@@ -173,6 +175,9 @@ std::string describe_plan(const Plan& plan, const Rank& rank, const Job& job,
   text += plan_line("precision", rank.precision());
   text += tensor_core_line(rank);
   text += model_lines(job, workload.source, workload.model->parameters);
+  text += attention_line(workload.source.architecture, job.hardware,
+                         rank.gpu() != nullptr ? rank.gpu()->compute_capability : 0,
+                         DataSize::of(job, workload.corpus));
   text += layout_line(workload);
   text += data_lines(workload.corpus);
   if (job.data.rules != kNewestDataRules)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "attention_cost.h"
 #include "lockstep/base/rounding.h"
 #include "lockstep/training/detail/memory_model.h"
 #include "lockstep/training/detail/stages.h"
@@ -35,10 +36,13 @@ std::optional<double> estimate_step_seconds(const Architecture& model, const Job
                                             std::int64_t global_batch_size) {
   if (gpus.model == nullptr) return std::nullopt;
   const std::int64_t examples = divide_up(global_batch_size, gpus.count);
-  const auto length = static_cast<std::int32_t>(divide_up(data.train.tokens, data.examples));
+  const std::int32_t length = data.mean_length();
+  const double sequences =
+      std::max(1.0, static_cast<double>(data.train.sequences) / static_cast<double>(data.examples));
   const std::int64_t outputs = model.head_kind() == HeadKind::kClassifier ? 1 : length;
-  double flops = static_cast<double>(examples) *
+  double flops = static_cast<double>(examples) * sequences *
                  training_flops(model, Sequences({0, length}, at::kCPU), outputs);
+  flops *= 1 + attention_cost(model, job.hardware, gpus.model->compute_capability, length).added;
   // The forward pass is one of three equal parts, or of two where the weights are frozen.
   if (job.hardware.gradient_checkpointing) flops *= model.lora ? 1.5 : 4.0 / 3;
   const PeakRates peak = peak_rates({.name = std::string(gpus.model->product)}).value();

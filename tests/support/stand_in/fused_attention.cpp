@@ -1,5 +1,6 @@
 #include <ATen/Context.h>
 #include <ATen/ops/arange.h>
+#include <ATen/ops/cat.h>
 #include <ATen/ops/full.h>
 
 #include "lockstep/ops/attention.h"
@@ -62,12 +63,19 @@ class Call {
     if (!flash_ && p.k.size(1) != p.q.size(1)) violation("grouped keys, which LibTorch 2.10 lacks");
     if (flash_) {
       p.causal = (*this)["is_causal"].toBool();
-      p.window = (*this)["window_size_left"].toOptional<std::int64_t>().value_or(-1) + 1;
+      const std::int64_t left = (*this)["window_size_left"].toOptional<std::int64_t>().value_or(-1);
+      const std::int64_t right =
+          (*this)["window_size_right"].toOptional<std::int64_t>().value_or(-1);
+      if (right != (p.causal ? std::min<std::int64_t>(left, 0) : left))
+        violation("a lopsided window");
+      if (p.causal) p.window = left + 1;
+      if (!p.causal && left > 0) p.reach = left;
     } else {
       const std::int64_t mask = (*this)["custom_mask_type"].toInt();
       if (mask == 1 && queries_.offsets != keys_.offsets)
         violation("a top-left causal mask for fewer queries than keys");
       p.causal = mask != 0;
+      p.reach = reach_;
       p.window = (*this)["window_size"].toOptional<std::int64_t>().value_or(0);
     }
     return p;
@@ -94,15 +102,16 @@ class Call {
     return result;
   }
 
-  /// The only bias that this mock knows is one that hides keys from all queries.
+  /// This mock knows a bias that hides keys from all queries, and local attention's.
   void hide_keys(const at::Tensor& bias) {
     const at::Tensor query = (*this)["query"].toTensor();
     const std::vector shape = {query.size(0), query.size(2), query.size(1), keys_.longest};
     if (bias.sizes() != shape || bias.scalar_type() != query.scalar_type() ||
-        bias.stride(0) % 8 != 0 || bias.stride(1) != 0 || bias.stride(2) != 0 ||
+        bias.stride(0) % 8 != 0 || bias.stride(1) != 0 || bias.stride(2) % 8 != 0 ||
         bias.stride(3) != 1) {
       violation("an attention bias's shape, type or alignment");
     }
+    if (bias.stride(2) != 0) return read_local_mask(bias.select(1, 0));
     const at::Tensor by_key = bias.select(1, 0).select(1, 0);
     const at::Tensor seen = by_key.eq(0);
     if (!seen.logical_or(by_key.isneginf()).all().item<bool>()) violation("a bias that is no mask");
@@ -113,9 +122,30 @@ class Call {
     keys_ = {offsets, at::kCPU};
   }
 
+  /// Runs of rows that see only each other count as sequences. The mask has to be exactly theirs.
+  void read_local_mask(const at::Tensor& mask) {
+    const std::int64_t length = mask.size(1);
+    const at::Tensor positions = at::arange(length);
+    const at::Tensor distances = positions.sub(positions.unsqueeze(1)).abs();
+    reach_ = distances.mul(mask.eq(0)).max().item<std::int64_t>();
+    const at::Tensor starts = at::cat(
+        {mask.new_ones({mask.size(0), 1}, at::kBool), mask.diagonal(-1, 1, 2).isneginf()}, 1);
+    const at::Tensor runs = starts.cumsum(1);
+    const at::Tensor hidden =
+        runs.unsqueeze(1).ne(runs.unsqueeze(2)).logical_or(distances.gt(reach_));
+    if (!mask.equal(mask.new_zeros(mask.sizes()).masked_fill_(hidden, -INFINITY)))
+      violation("a bias that is no local mask");
+    std::vector<std::int32_t> offsets;
+    for (const at::Tensor& start : starts.flatten().nonzero().unbind())
+      offsets.push_back(start.item<int>());
+    offsets.push_back(static_cast<std::int32_t>(starts.numel()));
+    queries_ = keys_ = {offsets, at::kCPU};
+  }
+
   const c10::FunctionSchema* schema_;
   torch::jit::Stack arguments_;
   bool flash_;
+  std::int64_t reach_ = 0;
   at::Tensor seen_keys_;
   Sequences queries_, keys_;
 };
@@ -135,7 +165,7 @@ torch::jit::Stack forward(const Call& call, bool flash) {
 
 torch::jit::Stack backward(const Call& call, bool flash) {
   AttentionProblem problem = call.problem(call[flash ? "rng_state" : "philox_seed"].toTensor());
-  if (has_fault("window")) problem.window = 0;
+  if (has_fault("window")) problem.window = problem.reach = 0;
   if (has_fault("mask")) ++problem.dropout.site;
   const AttentionGradients d{problem.q.new_empty(problem.q.sizes()),
                              problem.k.new_empty(problem.k.sizes()),

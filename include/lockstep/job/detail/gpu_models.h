@@ -18,7 +18,8 @@ struct GpuModel {
   std::int64_t memory_mib = 0;
   /// The bus bandwidth of NCCL's all-gather inside a node, in GB/s.
   double link_gbps = 0;
-  bool bf16 = true;
+  /// 80 for sm80.
+  int compute_capability = 0;
 };
 
 std::span<const GpuModel> gpu_models();

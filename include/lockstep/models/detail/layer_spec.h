@@ -27,6 +27,10 @@ struct NormSpec {
   /// RMSNorm, which has no bias. Otherwise LayerNorm.
   bool rms = false;
   double epsilon = 1e-5;
+  /// Of a LayerNorm.
+  bool bias = true;
+  /// Gemma's norms multiply by 1 + weight.
+  bool zero_centred = false;
 };
 
 struct QkNormSpec {
@@ -48,6 +52,12 @@ struct AttentionSpec {
   std::optional<QkNormSpec> qk_norm;
   /// On the attention weights, and on the output before the residual add.
   double dropout = 0, output_dropout = 0;
+  /// Local attention that is not causal sees this far to each side; 0 sees the whole sequence.
+  std::int64_t reach = 0;
+  /// On the scores of causal attention, or 0.
+  double soft_cap = 0;
+  /// The fused projection gives q, k and v of one head, then of the next. It needs RoPE.
+  bool interleaved_heads = false;
 };
 
 /// down(activation(up(x))), or with a gate, down(activation(gate(x)) * up(x)).
@@ -56,17 +66,34 @@ struct MlpSpec {
   std::optional<LinearSpec> gate;
   Activation activation = Activation::kGelu;
   double output_dropout = 0;
+  /// `up` is twice as wide, and its first half is the gate.
+  bool fused_gate = false;
+  /// On the input of `down`.
+  double activation_dropout = 0;
+
+  [[nodiscard]] bool gated() const { return gate || fused_gate; }
+  [[nodiscard]] std::int64_t intermediate() const { return down.in; }
 };
 
-/// x + f(norm(x)), or norm(x + f(x)). All layers of a model have the same form.
-enum class ResidualForm { kPreNorm, kPostNorm };
+/// All layers of a model have the same form.
+enum class ResidualForm {
+  /// x + f(norm(x)), for attention and then for the MLP.
+  kPreNorm,
+  /// norm(x + f(x)), for each.
+  kPostNorm,
+  /// x + attention(norm(x)) + mlp(norm(x))
+  kParallel,
+};
 
 struct LayerSpec {
   ResidualForm residual = ResidualForm::kPreNorm;
   AttentionSpec attention;
+  /// The first of pre-norm layers may do without; its name is then empty.
   NormSpec attention_norm;
   MlpSpec mlp;
   NormSpec mlp_norm;
+  /// In a pre-norm layer: on the branches' outputs, before the residual add.
+  std::optional<NormSpec> attention_output_norm, mlp_output_norm;
 
   [[nodiscard]] std::vector<LinearSpec> linear_layers() const;
 };
@@ -77,5 +104,7 @@ AttentionSpec default_attention_spec(const Architecture& model, const std::strin
                                      std::int64_t layer);
 MlpSpec default_mlp_spec(const Architecture& model, const std::string& prefix);
 LayerSpec default_layer_spec(const Architecture& model, std::int64_t layer);
+/// Those of all layers, for a family to adjust.
+std::vector<LayerSpec> default_layer_specs(const Architecture& model);
 
 }  // namespace lockstep

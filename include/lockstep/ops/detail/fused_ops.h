@@ -1,5 +1,6 @@
 #pragma once
 
+#include "lockstep/ops/detail/capped_cross_entropy.h"
 #include "lockstep/ops/detail/mlp_activation.h"
 #include "lockstep/ops/detail/multi_tensor.h"
 #include "lockstep/ops/detail/nf4.h"
@@ -27,6 +28,7 @@ struct FusedOps {
   /// May be null.
   AttentionGradientsOp* attention_gradients = nullptr;
   DequantizeNf4Op* dequantize_nf4 = reference::dequantize_nf4;
+  CappedCrossEntropyOp* capped_cross_entropy = composed::capped_cross_entropy;
 
   /// The simple ops that these fused ops replace, so that `Ops::fused_in_use` can tell when a
   /// caller has overridden one.
@@ -38,6 +40,7 @@ struct FusedOps {
     AdamW8bitOp* adamw_8bit;
     NormOp norm;
     RotaryOp* rotary;
+    CrossEntropyOp* cross_entropy;
   };
   Covered covered{};
 };

@@ -11,7 +11,7 @@ namespace lockstep {
 
 struct Ops;
 
-/// [rows, heads, head size], with contiguous rows.
+/// [rows, heads, head size]. Rows are contiguous; with RoPE, only heads have to be.
 using Qkv = AttentionGradients;
 
 /// QK-norm over each head: disabled without a weight, and RMSNorm without a bias.

@@ -32,7 +32,7 @@ std::vector<TaskEntry>& task_registry();
 std::vector<TaskRules> registered_task_rules();
 
 const TaskEntry& find_task(const Job& job);
-/// For a job that names no task: the first one that uses the head of the model's family.
-const TaskEntry& default_task(const Architecture& model);
+/// For a job that names no task: the first one that uses the head that the model was saved with.
+const TaskEntry& default_task(const ModelSource& source);
 
 }  // namespace lockstep

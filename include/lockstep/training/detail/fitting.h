@@ -32,6 +32,9 @@ struct DataSize {
   /// Null where the sizes are assumed.
   const Dataset* dataset = nullptr;
 
+  /// The tokens in an average sequence.
+  [[nodiscard]] std::int32_t mean_length() const;
+
   static DataSize of(const Job& job, const Corpus& corpus);
 };
 

@@ -10,6 +10,7 @@ struct PassSize {
   std::int64_t tokens = 0;
   /// If every sequence were as long as the longest.
   std::int64_t padded_tokens = tokens;
+  std::int64_t longest = tokens;
 };
 
 /// What a job allocates on one rank's device, computed from shapes alone.

@@ -23,6 +23,9 @@ struct PeakRates {
 /// Empty for a GPU that the table lacks, and for a MIG instance.
 std::optional<PeakRates> peak_rates(const Gpu& gpu);
 
+/// The scores that one head of a sequence computes, if it skips the masked ones.
+double visible_scores(double length, const AttentionSpec& attention);
+
 /// The FLOPs of the matmuls that the batch's gradients need, attention's included. Padding, masked
 /// scores, recomputation, frozen weights' gradients and LoRA's small matmuls do not count.
 double training_flops(const Architecture& model, const Batch& batch);
