@@ -13,7 +13,7 @@ namespace lockstep {
 
 int run_train(Rank& rank, Job job, Stopwatch since_start);
 int run_eval(Rank& rank, Invocation invocation);
-int run_score(Rank& rank, Job job);
+int run_score(Rank& rank, Invocation invocation);
 int run_generate(Rank& rank, Job job);
 int run_preview(Rank& rank, Job job);
 int run_tokenize(World& world, const Job& job, const Environment& environment);

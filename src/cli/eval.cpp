@@ -11,8 +11,8 @@ namespace lockstep {
 
 int run_eval(Rank& rank, Invocation invocation) {
   Job& job = invocation.job;
-  // The training files matter only as the source of a split, or of the classes' names.
-  if (!find_task(job).layout(job).labels && !job.data.validation_file.empty())
+  // The training files matter only as the source of a split, or of a classifier's classes and loss.
+  if (find_task(job).head != HeadKind::kClassifier && !job.data.validation_file.empty())
     job.data.train_file.clear();
   Workload workload =
       open_workload(rank, job, Purpose::kInference, !invocation.given.contains("task"));

@@ -72,7 +72,7 @@ int run_on(Rank& rank, Accelerator& accelerator, const Invocation& invocation,
     case Command::kEval:
       return run_eval(rank, invocation);
     case Command::kScore:
-      return run_score(rank, invocation.job);
+      return run_score(rank, invocation);
     case Command::kGenerate:
       return run_generate(rank, invocation.job);
     case Command::kPreview:

@@ -12,6 +12,7 @@
 #include "lockstep/training/detail/fitting.h"
 #include "lockstep/training/detail/memory_advice.h"
 #include "lockstep/training/detail/reference.h"
+#include "lockstep/training/final_scores.h"
 #include "lockstep/training/trainer.h"
 
 namespace lockstep {
@@ -93,13 +94,16 @@ void report_stop(World& world, const StopWatcher& stop, const Progress& progress
   spdlog::info("Stopped by {} after step {}. {}", reason, progress.step, how_to_resume(folder));
 }
 
-int carry_out(const Plan& plan, Rank& rank, const Job& job, Workload& workload, RunFolder* folder,
+int carry_out(Plan plan, Rank& rank, const Job& job, Workload& workload, RunFolder* folder,
               Stopwatch since_start) {
   Identity identity = identity_of(job, workload);
   identity.global_batch_size = plan.global_batch_size;
   StopWatcher stop(job.output.max_minutes, rank.environment(), since_start);
   label_with_reference(rank, workload, job, plan);
   const MemoryFacts facts = memory_facts(rank, workload);
+  with_memory_advice(MemoryUse::kEvaluation, job, facts, [&] {
+    score_base_model(rank, workload, job, plan, [&] { return !stop.reason(0).empty(); });
+  });
   std::optional<Trainer> trainer;
   with_memory_advice(MemoryUse::kModel, job, facts,
                      [&] { trainer.emplace(rank, workload, job, plan, identity, folder, stop); });

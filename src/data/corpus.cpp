@@ -4,6 +4,7 @@
 #include "io/byte_source.h"
 #include "lockstep/base/error.h"
 #include "lockstep/data/detail/loading.h"
+#include "records/classes.h"
 #include "records/labels.h"
 #include "sampling/split.h"
 #include "store/store_builder.h"
@@ -31,7 +32,8 @@ CachedStore obtain_store(StoreSpec& spec, const Tokenizer& tokenizer,
 /// Whether the layout leaves a column open, which the job's first file then chooses for all.
 bool chooses_once(const Layout& layout, const DataSettings& settings) {
   if (settings.rules == DataRules::kVersion1) return false;  // Each file chose its own.
-  return std::ranges::any_of(layout.columns, &std::string::empty, &Column::name);
+  return !layout.chooses_per_file &&
+         std::ranges::any_of(layout.columns, &std::string::empty, &Column::name);
 }
 
 /// For the keys that are set, the training files first. No file is read in full yet.
@@ -96,15 +98,25 @@ void add_description(Corpus& corpus, const Source& source) {
   }
 }
 
+LabelMap label_map_of(const Source& source, const Names& classes, const CorpusOptions& options) {
+  const Layout& layout = source.spec.layout;
+  if (layout.has_classes) return map_classes(source, classes);
+  return layout.labels ? map_labels(source, classes, *layout.labels, options.num_labels)
+                       : LabelMap();
+}
+
 void add_datasets(Corpus& corpus, const Source& source, const CorpusSettings& settings,
                   const CorpusOptions& options) {
   const Layout& layout = source.spec.layout;
-  const Examples examples(source, layout.labels ? map_labels(source, corpus.label_names,
-                                                             *layout.labels, options.num_labels)
-                                                : LabelMap());
+  const Examples examples(source, label_map_of(source, corpus.label_names, options));
+  const auto selected = [&](Selection selection, std::optional<std::int64_t> limit) {
+    const auto& assemble = source.spec.encoder.assemble;
+    const auto records = make_dataset(examples, std::move(selection),
+                                      assemble ? std::nullopt : limit, options.heartbeat);
+    return assemble ? assemble(records, limit, options.heartbeat) : records;
+  };
   const auto for_evaluation = [&](Selection selection) {
-    return make_dataset(examples, std::move(selection), settings.data.max_eval_samples,
-                        options.heartbeat);
+    return selected(std::move(selection), settings.data.max_eval_samples);
   };
   if (source.spec.key != "train_file") {
     (source.spec.key == "test_file" ? corpus.test : corpus.validation) = for_evaluation({});
@@ -118,8 +130,7 @@ void add_datasets(Corpus& corpus, const Source& source, const CorpusSettings& se
                            corpus.warnings);
   }
   if (!held.empty()) corpus.validation = for_evaluation({Selection::Mode::kOnly, held});
-  corpus.train = make_dataset(examples, {Selection::Mode::kAllBut, held},
-                              settings.data.max_train_samples, options.heartbeat);
+  corpus.train = selected({Selection::Mode::kAllBut, held}, settings.data.max_train_samples);
 }
 
 }  // namespace
@@ -138,7 +149,8 @@ Corpus load_corpus(const CorpusSettings& settings, const Layout& layout, const T
     require_examples(sources.back());
     add_description(corpus, sources.back());
   }
-  if (layout.labels) corpus.label_names = choose_class_names(sources, options);
+  if (layout.labels)
+    corpus.label_names = (layout.has_classes ? find_classes : choose_class_names)(sources, options);
   for (const Source& source : sources) add_datasets(corpus, source, settings, options);
   return corpus;
 }

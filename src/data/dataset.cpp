@@ -18,6 +18,13 @@ std::int64_t token_count(const Example& example) {
   return count;
 }
 
+std::vector<Example> Dataset::together(std::span<const std::int64_t> indices,
+                                       std::uint64_t /*key*/) const {
+  std::vector<Example> examples(indices.size());
+  std::ranges::transform(indices, examples.begin(), [this](std::int64_t i) { return at(i); });
+  return examples;
+}
+
 void count_example(DatasetTotals& totals, const Example& example) {
   const std::int64_t tokens = token_count(example);
   const std::int64_t sequences = std::max<std::int64_t>(1, std::ssize(example.sequences));

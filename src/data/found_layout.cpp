@@ -1,57 +1,12 @@
 #include "lockstep/data/detail/found_layout.h"
 
-#include "formats/first_record.h"
-#include "io/file_list.h"
-#include "lockstep/base/error.h"
+#include "first_file.h"
 #include "lockstep/data/detail/layouts.h"
 #include "records/chat_layouts.h"
 #include "records/fields.h"
 
 namespace lockstep::data {
 namespace {
-
-/// The first record of a job's data, in one layout after another.
-class FirstFile {
- public:
-  explicit FirstFile(const DataSettings& settings) : settings_(&settings) {}
-
-  std::optional<Record> read(const Layout& layout) try {
-    if (!file_) file_ = open();
-    if (!file_) return std::nullopt;
-    std::optional<Record> record = first_record(*file_, layout, *settings_);
-    has_matched_ = has_matched_ || record.has_value();
-    return record;
-  } catch (const InputError&) {
-    return std::nullopt;
-  }
-
-  /// Telling the encoding for certain reads the whole file, so it is only for when nothing matched.
-  bool retry_with_certain_encoding() try {
-    if (has_matched_ || !file_) return false;
-    Notes notes;
-    file_ = identify_text(file_->path, settings_->encoding, no_heartbeat, notes);
-    return true;
-  } catch (const InputError&) {
-    return false;
-  }
-
- private:
-  [[nodiscard]] std::optional<TextFile> open() const {
-    for (const auto* patterns :
-         {&settings_->train_file, &settings_->validation_file, &settings_->test_file}) {
-      if (patterns->empty()) continue;
-      for (const fs::path& path : expand_paths("", *patterns, settings_->rules)) {
-        if (format_of(path) == FileFormat::kText) return std::nullopt;
-        if (fs::file_size(path) > 0) return detect_encoding_from_head(path);
-      }
-    }
-    return std::nullopt;
-  }
-
-  const DataSettings* settings_;
-  std::optional<TextFile> file_;
-  bool has_matched_ = false;
-};
 
 AnswerSettings answer_settings(const Job& job) {
   return {job.text, !job.model.bos_token.empty(), job.chat.assistant_only_loss};
@@ -119,16 +74,13 @@ FoundLayout preference_layout_of(FirstFile& file, const Job& job) {
   return {std::move(layout), use_for_answers(job, are_messages, otherwise), true};
 }
 
-FoundLayout search(const Job& job, FoundLayout (*layout_of)(FirstFile&, const Job&)) {
-  FirstFile file(job.data);
-  FoundLayout found = layout_of(file, job);
-  if (file.retry_with_certain_encoding()) return layout_of(file, job);
-  return found;
-}
-
 }  // namespace
 
-FoundLayout find_language_layout(const Job& job) { return search(job, language_layout_of); }
-FoundLayout find_preference_layout(const Job& job) { return search(job, preference_layout_of); }
+FoundLayout find_language_layout(const Job& job) {
+  return search_first_file(job, language_layout_of);
+}
+FoundLayout find_preference_layout(const Job& job) {
+  return search_first_file(job, preference_layout_of);
+}
 
 }  // namespace lockstep::data

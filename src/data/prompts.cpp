@@ -6,7 +6,6 @@
 #include "formats/record_reader.h"
 #include "io/file_list.h"
 #include "io/input_error.h"
-#include "io/line_reader.h"
 #include "records/fields.h"
 #include "strings/unicode.h"
 
@@ -29,17 +28,6 @@ Layout prompt_layout(const std::string& prompt_column) {
   return layout;
 }
 
-/// Blank lines at the end of the file are left out: they shift no result.
-void read_prompt_lines(const TextFile& file, const RecordSink& sink) {
-  LineReader lines(file);
-  std::int64_t passed = 0;
-  for (std::string_view line; lines.next(line);) {
-    if (is_blank(line)) continue;
-    while (++passed < lines.number()) sink({.cells = {""}, .line = passed});
-    sink({.cells = {std::string(line)}, .line = passed});
-  }
-}
-
 using RowSink = std::function<void(const fs::path&, Record)>;
 
 void read_input_rows(const fs::path& input_file, const DataSettings& settings, const Layout& layout,
@@ -54,7 +42,7 @@ void read_input_rows(const fs::path& input_file, const DataSettings& settings, c
     const TextFile file = identify_text(path, settings.encoding, heartbeat, notes);
     const FileFormat format = format_of(path);
     if (format == FileFormat::kText) {
-      read_prompt_lines(file, sink);
+      read_lines(file, /*keeps_blank=*/true, sink);
     } else if (format == FileFormat::kCsv || format == FileFormat::kTsv) {
       read_table(file, request, sink, notes);
     } else {

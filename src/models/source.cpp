@@ -136,8 +136,8 @@ void untie_if_needed(ModelSource& source) {
 
 /// An adapter's classifier has labels and an activation that its base knows nothing of.
 void copy_head_fields(const ModelConfig& from, ModelConfig& to) {
-  for (const char* key : {"id2label", "label2id", "problem_type", "sentence_transformers",
-                          "sbert_ce_default_activation_function"}) {
+  for (const char* key : {"id2label", "label2id", "problem_type", "finetuning_task",
+                          "sentence_transformers", "sbert_ce_default_activation_function"}) {
     to.values().erase(key);
     if (from.has(key)) to.values()[key] = from.values()[key];
   }

@@ -88,6 +88,8 @@ circle.best { fill: transparent; stroke: var(--best); stroke-width: 2 }
 .scroll { max-height: 560px; overflow: auto }
 table { width: 100%; border-collapse: collapse; font-size: 13px; white-space: nowrap }
 th, td { padding: 4px 8px; border-bottom: 1px solid var(--rule); text-align: right }
+table.compact { width: auto }
+table.compact th, table.compact td { padding: 4px 14px }
 thead th { position: sticky; top: 0; background: var(--page) }
 )css";
 

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "curves.h"
+#include "final_results.h"
 #include "html.h"
 #include "lockstep/report/format.h"
 #include "page_style.h"
@@ -51,10 +52,6 @@ void add_overview(Html& html, const RunReport& report, const Curves& curves) {
   if (const auto mfu = curves.find("mfu"); mfu != curves.end())
     tile("Share of peak FLOP/s", fmt::format("{:.1f}%", 100 * mfu->second.last().value));
   html.add("</dl>\n");
-  if (report.final_metrics.empty()) return;
-  html.add(R"(<section id="scores"><h2>The saved model</h2><dl>)");
-  for (const auto& [name, value] : report.final_metrics) tile(name, format_metric(value));
-  html.add("</dl></section>\n");
 }
 
 void add_plots(Html& html, const RunReport& report, const Curves& curves) {
@@ -161,6 +158,8 @@ std::string render_report(const RunReport& report, const fs::path& metrics_file,
   add_head(html, report);
   html.add("<body>");
   add_overview(html, report, curves);
+  add_final_scores(html, report);
+  if (report.confusion) add_confusion(html, *report.confusion);
   add_plots(html, report, curves);
   add_rank_times(html, report.ranks);
   add_samples(html, samples_file, report.best_step);

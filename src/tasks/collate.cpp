@@ -54,8 +54,12 @@ Batch collate_next_tokens(std::span<const KeyedExample> examples, const Model& m
 }
 
 Batch collate_labels(std::span<const KeyedExample> examples, const Model& model) {
+  // A decoder's tokenizer may give an empty text no token at all.
+  const auto padding =
+      static_cast<std::int32_t>(std::max<std::int64_t>(0, model.architecture.skipped_by_pooling));
   return collate<float>(examples, model, [&](const Sequence& sequence, std::vector<float>& labels) {
     labels.push_back(sequence.label);
+    if (sequence.tokens.empty()) return SequenceInput{.tokens = {&padding, 1}};
     return SequenceInput{.tokens = sequence.tokens,
                          .first_output = pooled_token(sequence.tokens, model.architecture),
                          .second_type_start = sequence.second_type_start};

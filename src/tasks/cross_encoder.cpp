@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "classifier_parts.h"
 #include "lockstep/base/error.h"
+#include "lockstep/data/detail/found_layout.h"
 #include "lockstep/data/detail/layouts.h"
 #include "lockstep/models/loading.h"
 #include "lockstep/ops/transfer.h"
@@ -11,78 +13,63 @@
 #include "lockstep/tasks/detail/registry.h"
 #include "lockstep/tasks/metrics.h"
 #include "pair_losses.h"
+#include "reranker.h"
 #include "scorer_config.h"
 
 namespace lockstep {
 namespace {
 
-void add_class_metrics(Metrics& metrics, const at::Tensor& logits,
-                       const std::vector<float>& labels) {
-  const at::Tensor best = logits.argmax(1).to(at::kInt);
-  const std::span predicted(best.const_data_ptr<int>(), labels.size());
-  const std::vector<int> actual(labels.begin(), labels.end());
-  metrics["accuracy"] = accuracy(predicted, actual);
-  metrics["macro_f1"] = macro_f1(predicted, actual);
-}
-
-void add_ranking_metrics(Metrics& metrics, const Dataset& dataset, std::span<const float> logits) {
+std::vector<Candidate> grouped_pairs(const Dataset& dataset, std::span<const float> logits) {
   // Logits rank as their scores do, but do not tie where a sigmoid saturates.
   std::vector<Candidate> candidates;
   for (std::int64_t i = 0; i < dataset.size(); ++i) {
     const Example example = dataset.at(i);
     candidates.push_back({example.group, logits[i], example.label});
   }
-  const RankingMetrics ranking = ranking_metrics(candidates);
-  metrics.insert({{"mrr@10", ranking.mrr_at_10},
-                  {"ndcg@10", ranking.ndcg_at_10},
-                  {"map", ranking.map},
-                  {"recall@1", ranking.recall_at_1},
-                  {"recall@5", ranking.recall_at_5},
-                  {"recall@10", ranking.recall_at_10}});
+  return candidates;
+}
+
+std::unique_ptr<Task> make_cross_encoder(const Job& job, ModelSource& source, Purpose purpose) {
+  if (const auto loss = data::find_pair_layout(job).list_loss)
+    return make_reranker(job, *loss, source, purpose);
+  return std::make_unique<CrossEncoder>(job, source, purpose);
 }
 
 }  // namespace
 
 TaskEntry cross_encoder_task() {
-  return {
-      .rules = rules_of(TaskKind::kCrossEncoder),
-      .head = HeadKind::kClassifier,
-      .layout =
-          [](const Job& job) { return data::labelled_pair_layout(job.pairs, job.text.max_length); },
-      .scoring_layout =
-          [](const Job& job) {
-            return data::unlabelled_pair_layout(job.pairs, job.text.max_length);
-          },
-      .make = [](const Job& job, ModelSource& source, Purpose purpose) -> std::unique_ptr<Task> {
-        return std::make_unique<CrossEncoder>(job, source, purpose);
-      },
-      .scores_training_data = true};
+  return {.rules = rules_of(TaskKind::kCrossEncoder),
+          .head = HeadKind::kClassifier,
+          .layout = [](const Job& job) { return data::find_pair_layout(job).layout; },
+          .scoring_layout =
+              [](const Job& job) {
+                return data::unlabelled_pair_layout(job.pairs, job.text.max_length);
+              },
+          .make = make_cross_encoder,
+          .scores_training_data = true,
+          .scores_base_model = true};
 }
 
 CrossEncoder::CrossEncoder(const PairSettings& settings, std::optional<std::int64_t> max_length,
                            ModelSource& source, Purpose purpose)
-    : model_limit_(std::min(source.architecture.max_length(),
-                            source.tokenizer.model_max_length().value_or(INT64_MAX))),
-      ranks_groups_(!settings.group_column.empty()) {
-  // The tokenizer's limit is a default that the job may raise up to the model's own.
-  if (max_length) model_limit_ = source.architecture.max_length();
-  const std::optional<std::int64_t> stored = stored_labels(source);
-  labels_ = source.architecture.labels = settings.num_labels.value_or(stored.value_or(1));
-  // A classifier whose head is missing is corrupt. It gets no new one, so that loading reports it.
-  source.new_head = stored ? *stored != labels_ : !source.was_classifier;
-  if (source.new_head && purpose == Purpose::kInference) {
-    throw InputError("{} has no trained head for num_labels {}; train it first",
-                     source.folder.string(), labels_);
-  }
+    : labels_(settings.num_labels.value_or(stored_labels(source).value_or(1))),
+      model_limit_(classifier_length_limit(source, max_length)),
+      ranks_groups_(!settings.group_column.empty()),
+      pos_weight_(settings.pos_weight) {
+  size_head(source, labels_, purpose);
   if (!source.new_head) stored_label_names_ = read_label_names(source.config, labels_);
 
-  const bool was_regression = purpose == Purpose::kInference && is_regression(source.config);
+  const bool was_regression =
+      purpose == Purpose::kInference && !pos_weight_ && is_regression(source.config);
   const PairLoss one_label_loss = was_regression ? PairLoss::kMse : PairLoss::kBce;
   loss_ = settings.loss.value_or(labels_ > 1 ? PairLoss::kCrossEntropy : one_label_loss);
   if (spec_of(loss_).needs_classes != (labels_ > 1)) {
     throw InputError("loss: this loss needs {}, but num_labels is {}",
                      labels_ > 1 ? "one label" : "several labels", labels_);
   }
+  if (pos_weight_ && loss_ != PairLoss::kBce)
+    throw InputError("pos_weight is for `loss: bce`, with one label, but num_labels is {}",
+                     labels_);
   if (ranks_groups_ && labels_ > 1) {
     throw InputError("group_column ranks pairs by one score, but num_labels is {}", labels_);
   }
@@ -107,41 +94,48 @@ Batch CrossEncoder::collate(std::span<const KeyedExample> examples, const Model&
 
 at::Tensor CrossEncoder::train(const Model& model, Pass& pass,
                                const at::Tensor& gradient_scale) const {
-  const at::Tensor logits = model.classifier->forward(model.body.forward(pass), pass);
-  const PairLosses losses = spec_of(loss_).compute(logits, pass.batch->targets);
-  model.body.backward(model.classifier->backward(losses.gradient.mul(gradient_scale), pass), pass);
+  const PairLosses losses =
+      pair_losses(loss_, pos_weight_, classifier_logits(model, pass), pass.batch->targets);
+  classifier_backward(model, pass, losses.gradient.mul(gradient_scale));
   return losses.each.sum();
 }
 
 at::Tensor CrossEncoder::predict(const Model& model, Pass& pass) const {
-  return model.classifier->forward(model.body.forward(pass), pass).view(-1);
+  return classifier_logits(model, pass).view(-1);
+}
+
+std::optional<Confusion> CrossEncoder::confusion(const Dataset& dataset,
+                                                 std::span<const float> predictions) const {
+  if (labels_ == 1) return std::nullopt;
+  std::vector<std::string> names = class_names_;
+  while (std::ssize(names) < labels_) names.push_back(std::to_string(names.size()));
+  return class_confusion(dataset, predictions, std::move(names));
+}
+
+void CrossEncoder::fit_to_data(ModelSource& /*source*/, const Corpus& corpus) {
+  class_names_ = corpus.label_names.empty() ? stored_label_names_ : corpus.label_names;
 }
 
 Metrics CrossEncoder::metrics(const Dataset& dataset, std::span<const float> predictions) const {
-  std::vector<float> labels(dataset.size());
-  for (std::int64_t i = 0; i < dataset.size(); ++i) labels[i] = dataset.at(i).label;
-  const at::Tensor logits =
-      upload_bytes(std::as_bytes(predictions), at::kFloat, at::kCPU).view({-1, labels_});
-  const at::Tensor losses = spec_of(loss_).compute(logits, upload(labels, at::kCPU)).each;
-  Metrics metrics{{"loss", losses.mean(at::kDouble).item<double>()}};
-  if (labels_ > 1) {
-    add_class_metrics(metrics, logits, labels);
-    return metrics;
-  }
+  if (labels_ > 1) return class_metrics(dataset, predictions);
+  const std::vector<float> labels = labels_of(dataset);
+  const PairLosses losses =
+      pair_losses(loss_, pos_weight_, logits_of(predictions, 1), upload(labels, at::kCPU));
+  Metrics metrics{{"loss", losses.each.mean(at::kDouble).item<double>()}};
   const std::vector<double> expected(labels.begin(), labels.end());
   std::vector<double> scores(predictions.size());
   std::ranges::transform(predictions, scores.begin(), [this](float logit) { return score(logit); });
   metrics["pearson"] = pearson(scores, expected);
   metrics["spearman"] = spearman(scores, expected);
-  if (ranks_groups_) add_ranking_metrics(metrics, dataset, predictions);
+  if (ranks_groups_) add_ranking_metrics(metrics, grouped_pairs(dataset, predictions));
   return metrics;
 }
 
 std::vector<std::string> CrossEncoder::metric_names() const {
   if (labels_ > 1) return {"loss", "accuracy", "macro_f1"};
-  if (!ranks_groups_) return {"spearman", "pearson", "loss"};
-  return {"spearman", "pearson",  "loss",     "mrr@10",   "ndcg@10",
-          "map",      "recall@1", "recall@5", "recall@10"};
+  std::vector<std::string> names = {"spearman", "pearson", "loss"};
+  if (ranks_groups_) std::ranges::move(ranking_metric_names(), std::back_inserter(names));
+  return names;
 }
 
 std::string CrossEncoder::score_line(std::span<const float> logits) const {

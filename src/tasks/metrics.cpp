@@ -7,6 +7,8 @@
 #include <tuple>
 #include <vector>
 
+#include "lockstep/data/detail/relevance.h"
+
 namespace lockstep {
 namespace {
 
@@ -47,7 +49,7 @@ std::vector<double> ranks_of(std::span<const double> values) {
 // The functions below take one query's candidates, best score first.
 using Ranked = std::span<const Candidate>;
 
-bool is_relevant(const Candidate& candidate) { return candidate.label >= 0.5; }
+bool is_relevant(const Candidate& candidate) { return candidate.label >= kRelevantLabel; }
 
 double relevant_in_top(Ranked ranked, std::size_t count) {
   return static_cast<double>(

@@ -11,9 +11,11 @@ namespace lockstep {
 TaskEntry causal_lm_task();
 TaskEntry cross_encoder_task();
 TaskEntry dpo_task();
+TaskEntry text_classification_task();
 
 std::vector<TaskEntry>& task_registry() {
-  static std::vector<TaskEntry> entries = {causal_lm_task(), cross_encoder_task(), dpo_task()};
+  static std::vector<TaskEntry> entries = {causal_lm_task(), cross_encoder_task(), dpo_task(),
+                                           text_classification_task()};
   return entries;
 }
 
@@ -31,13 +33,19 @@ const TaskEntry& find_task(const Job& job) {
   throw InputError("task: there is no task {}", name);
 }
 
-const TaskEntry& default_task(const ModelSource& source) {
-  return *std::ranges::find(task_registry(), stored_head(source), &TaskEntry::head);
+const TaskEntry& default_task(const Job& job, const ModelSource& source) {
+  const HeadKind head = stored_head(source);
+  for (const TaskEntry& entry : task_registry()) {
+    if (entry.head == head && entry.is_meant != nullptr && entry.is_meant(job, source))
+      return entry;
+  }
+  return *std::ranges::find(task_registry(), head, &TaskEntry::head);
 }
 
 TaskKind task_of(const ModelSource& source) {
   Job job;
-  set_task(job, default_task(source).rules.name);
+  set_task(job,
+           std::ranges::find(task_registry(), stored_head(source), &TaskEntry::head)->rules.name);
   return job.task;
 }
 

@@ -9,7 +9,8 @@ using nlohmann::json;
 
 constexpr const char* kLegacyActivationKey = "sbert_ce_default_activation_function";
 
-std::string default_label_name(std::int64_t index) { return fmt::format("LABEL_{}", index); }
+constexpr const char* kTaskKey = "finetuning_task";
+constexpr const char* kTextClassification = "text_classification";
 
 /// Empty when `values` has no text at that path.
 std::string text_at(const json& values, const std::string& pointer) {
@@ -31,6 +32,8 @@ std::string activation_name(const ModelSource& source) {
 }
 
 }  // namespace
+
+std::string default_label_name(std::int64_t index) { return fmt::format("LABEL_{}", index); }
 
 std::vector<std::string> read_label_names(const ModelConfig& config, std::int64_t labels) {
   std::vector<std::string> names;
@@ -74,7 +77,24 @@ void write_scoring(ModelConfig& config, const PairLossSpec& loss) {
   values["sentence_transformers"] = {{"activation_fn", activation}};
   values[kLegacyActivationKey] = activation;
   values.erase("problem_type");
+  if (is_text_classifier(config)) values.erase(kTaskKey);
   if (loss.is_regression) values["problem_type"] = "regression";
+}
+
+bool is_text_classifier(const ModelConfig& config) {
+  return text_at(config.values(), fmt::format("/{}", kTaskKey)) == kTextClassification;
+}
+
+bool is_multi_label(const ModelConfig& config) {
+  return text_at(config.values(), "/problem_type") == "multi_label_classification";
+}
+
+void write_text_classification(ModelConfig& config) {
+  json& values = config.values();
+  values.erase("sentence_transformers");
+  values.erase(kLegacyActivationKey);
+  values["problem_type"] = "single_label_classification";
+  values[kTaskKey] = kTextClassification;
 }
 
 }  // namespace lockstep

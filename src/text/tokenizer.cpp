@@ -117,6 +117,17 @@ PairEncoding Tokenizer::encode_pair(std::string_view first, std::string_view sec
   return text::post_process(parts_->post_processor.pair, encode(first), encode(second), max_length);
 }
 
+PairEncoding Tokenizer::encode_single(std::string_view text, std::int64_t max_length) const {
+  return text::post_process(parts_->post_processor.single, encode(text), {}, max_length);
+}
+
+PairJoiner Tokenizer::pair_joiner(std::int64_t max_length) const {
+  return [items = parts_->post_processor.pair, max_length](std::span<const TokenId> first,
+                                                           std::span<const TokenId> second) {
+    return text::post_process(items, first, second, max_length);
+  };
+}
+
 std::string Tokenizer::decode(std::span<const TokenId> ids, bool skip_special) const {
   return text::decode(parts_->definition, ids, skip_special);
 }

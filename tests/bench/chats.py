@@ -5,7 +5,6 @@ import json
 import os
 import statistics
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,22 +12,20 @@ from transformers import AutoTokenizer
 
 from bench.harness import (
     CORES,
-    Measurement,
     Setting,
     Steps,
     execute,
     open_setting,
     option_parser,
-    progress,
 )
 from bench.jobs import ONLY_STEPS, Job, reference_job
-from bench.lockstep_side import measure_lockstep
 from bench.report import print_report, print_table
-from bench.trainer_side import measure_trainer
+from bench.side_by_side import compare_training
 from support.programs import BUILD, ROOT
 from support.runs import flags
 
 BATCH = 8
+TRL = ("TRL", "bench.trl_rank")
 ROLES = {"human": "user", "gpt": "assistant"}
 METHOD = (
     "Both sides take the same batches of 8 in fp32, on one rank, without gradient checkpointing."
@@ -82,32 +79,6 @@ def chat_job(name: str, setting: Setting, steps: Steps) -> Job:
     return Job(ROOT / "configs" / f"{name}.yaml", keys, base.model_origin)
 
 
-def compare_training(name: str, setting: Setting, steps: Steps, runs: int) -> Iterator[Row]:
-    job = chat_job(name, setting, steps)
-    results: dict[str, list[Measurement]] = {"TRL": [], "Lockstep": []}
-    for _ in range(runs):
-        results["TRL"].append(measure_trainer(job, 1, steps, setting, False, "bench.trl_rank"))
-        results["Lockstep"].append(measure_lockstep(job, 1, steps, setting))
-        latest = [round(each[-1].seconds / steps.timed, 3) for each in results.values()]
-        progress(f"{name}: {latest} s/step")
-
-    def median(side: str, figure: str) -> float:
-        return float(statistics.median(getattr(run, figure) for run in results[side]))
-
-    for side in results:
-        seconds, peak = median(side, "seconds"), median(side, "peak_memory_mb")
-        yield {
-            "Job": name,
-            "Program": side,
-            "s/step": f"{seconds / steps.timed:.3f}",
-            "Speed": f"{median('TRL', 'seconds') / seconds:.2f}×",
-            "Peak MB": f"{peak:,.0f}",
-            "Memory": f"{peak / median('TRL', 'peak_memory_mb'):.2f}×",
-            "Start, s": f"{median(side, 'start_seconds'):.1f}",
-            "Mean loss": f"{median(side, 'mean_loss'):.3f}",
-        }
-
-
 def compare_preparing(count: int, setting: Setting, runs: int) -> Row:
     model = reference_job("answers", setting).flags["model_name_or_path"]
     chats = identity_chats(setting)
@@ -153,7 +124,9 @@ def main() -> None:
         rows = [
             row
             for name in options.jobs
-            for row in compare_training(name, setting, steps, options.runs)
+            for row in compare_training(
+                name, chat_job(name, setting, steps), TRL, setting, steps, options.runs
+            )
         ]
         if rows:
             print_table(rows)

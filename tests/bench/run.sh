@@ -4,9 +4,9 @@
 set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 
-if [[ ! ${1:-} =~ ^(speed|gpu_step|gpu_speed|memory|sharding|chats|attention|scaling|tokenizing|corpus|quality)$ ]]; then
+if [[ ! ${1:-} =~ ^(speed|gpu_step|gpu_speed|memory|sharding|chats|rerankers|attention|scaling|tokenizing|corpus|quality)$ ]]; then
   echo "usage: tests/bench/run.sh BENCHMARK [--help] [OPTION...]" >&2
-  echo "BENCHMARK is speed, gpu_step, gpu_speed, memory, sharding, chats, attention, scaling, tokenizing, corpus or quality." >&2
+  echo "BENCHMARK is speed, gpu_step, gpu_speed, memory, sharding, chats, rerankers, attention, scaling, tokenizing, corpus or quality." >&2
   exit 2
 fi
 

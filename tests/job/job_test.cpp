@@ -253,7 +253,8 @@ TEST(Rules, ContradictionsAreRefused) {
            {"--task cross_encoder --num_labels 1 --loss cross_entropy", "disagree"},
            {"--task cross_encoder --num_labels 3 --label_range 0,2", "label_range is for scores"},
            {"--task cross_encoder --metric_for_best_model perplexity", "needs task causal_lm"},
-           {"--task cross_encoder --metric_for_best_model ndcg@10", "needs group_column"},
+           {"--task cross_encoder --num_labels 3 --metric_for_best_model map",
+            "needs num_labels 1"},
            {"--task cross_encoder --num_labels 3 --metric_for_best_model pearson", "num_labels 1"},
            {"--task cross_encoder --num_labels 1 --metric_for_best_model accuracy", "above 1"}}) {
     EXPECT_THAT(refusal(std::string(kTrainable) + flags), HasSubstr(message)) << flags;

@@ -21,6 +21,7 @@ PLANS = {
     "answers": r"training +38 examples.*global batch 4 examples",
     "chat": r"layout +chats, through the chat template.*training +41 examples",
     "dpo": r"layout +preferences, through the chat template.*learning rate 5e-06",
+    "ranking": r"loss +lambda.*training +6 examples.*global batch 2 examples.*highest map",
     "pairs": r"test +40 examples.*steps +12 .*highest spearman",
 }
 
@@ -36,12 +37,15 @@ def workplace(tmp_path_factory):
     folder = tmp_path_factory.mktemp("configs")
     language_model = {"config_overrides": "n_layer=1,n_embd=16,n_head=2,n_positions=512"}
     train(tiny_job("causal_lm", folder) | language_model | {"max_steps": 1}, folder / "gpt")
-    train(tiny_job("cross_encoder", folder) | {"max_steps": 1}, folder / "bert")
+    encoder = tiny_job("cross_encoder", folder)
+    encoder["config_overrides"] += ",max_position_embeddings=128"
+    train(encoder | {"max_steps": 1}, folder / "bert")
     for name, model in [
         ("EleutherAI/gpt-neo-125m", "gpt"),
         ("HuggingFaceTB/SmolLM2-135M-Instruct", "gpt"),
         ("dbmdz/german-gpt2", "gpt"),
         ("cross-encoder/ms-marco-MiniLM-L6-v2", "bert"),
+        ("sentence-transformers/all-MiniLM-L6-v2", "bert"),
     ]:
         (folder / name).parent.mkdir()
         (folder / name).symlink_to(folder / model)
@@ -60,6 +64,10 @@ def workplace(tmp_path_factory):
     pairs = [(row["a"], row["b"], 5 * row["label"]) for row in pair_rows(40, 1)]
     for split in ("train", "dev", "test"):
         write_csv(folder / f"stsb-en-{split}.csv", pairs)
+    (folder / "trecqa").mkdir()
+    candidates = [(texts[i % 6], i // 6 % 2, texts[i]) for i in range(6, 60)]
+    for split in ("train", "dev", "test"):
+        write_csv(folder / "trecqa" / f"{split}.csv", [("qtext", "label", "atext"), *candidates])
     (folder / "configs").symlink_to(CONFIGS)
     return folder
 

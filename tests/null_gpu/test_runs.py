@@ -12,6 +12,7 @@ import pytest
 from null_gpu.harness import SLOW, needs_null_gpu, run_job
 from support.chat_cases import chat_job, chat_rows, preference_rows
 from support.outcomes import assert_whole_checkpoints
+from support.rankings import list_rows, positive_rows, ranking_job, teacher_rows
 from support.runs import Output
 from support.small_models import DECODERS, SHAPES, save_small_model
 from support.tiny import pair_rows, starting_from, tiny_job, write_jsonl
@@ -44,10 +45,13 @@ class Case(NamedTuple):
         return "-".join([self.family, *self.hardware, self.optimizer, str(self.ranks), self.extra])
 
     def pairs(self):
-        """The pairs of settings to cover. The family is paired only with the rank count."""
+        """The pairs of settings to cover. The family is paired only with its attention kernel."""
         precision, is_decoder = self.hardware[1], self.family in DECODERS
         settings = (precision, is_decoder, self.optimizer, self.ranks, self.extra)
-        special = [("family", self.family, self.ranks), ("card", self.hardware, is_decoder)]
+        special = [
+            ("family", self.family, precision in ("bf16", "fp16")),
+            ("card", self.hardware, is_decoder),
+        ]
         return {*itertools.combinations(enumerate(settings), 2), *special}
 
 
@@ -138,6 +142,23 @@ def test_chats_and_preferences_from_training_to_use(task, ranks, extra, tmp_path
     asked |= {"max_new_tokens": NEW_TOKENS}
     (trace,) = run_job(asked, tmp_path, command="generate").traces
     assert trace.products() > 0
+
+
+@pytest.mark.parametrize(
+    ("family", "rows", "keys"),
+    [
+        ("modernbert", list_rows(24), {"bf16": True, "shard_model": True}),
+        ("qwen3", positive_rows(24, 1), {"fp16": True} | EXTRAS["lora"]),
+        ("bert", list_rows(24), {"loss": "listnet"}),
+        ("bert", teacher_rows(24, 2), {}),
+    ],
+    ids=["lambda", "multiple_negatives", "listnet", "margin_mse"],
+)
+def test_a_ranking_loss_does_not_block(family, rows, keys, tmp_path):
+    job = ranking_job(tmp_path, rows, family) | keys | {"max_steps": 3}
+    job |= {"test_file": job["train_file"], "output_dir": tmp_path / "run"}
+    assert_steps_do_not_block(run_job(job, tmp_path, ranks=2 if "bf16" in keys else 1), 3)
+    assert {"base_test_map", "test_map"} <= set(Output(tmp_path / "run").summary())
 
 
 @pytest.mark.parametrize("task", ["causal_lm", "cross_encoder"])

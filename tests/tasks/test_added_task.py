@@ -94,7 +94,11 @@ def test_ranks_and_a_resume_give_the_same_model_with_dropout(case, tmp_path):
     [
         ("", {"block_size": 8}, "block_size is for task causal_lm, but the task is preference"),
         ("", {"task": "causal_lm", "metric_for_best_model": "margin"}, "needs task preference"),
-        ("", {"task": "other"}, "one of causal_lm, cross_encoder, dpo, preference"),
+        (
+            "",
+            {"task": "other"},
+            "one of causal_lm, cross_encoder, dpo, text_classification, preference",
+        ),
         ("generate", {"prompt": "a"}, "`train generate` is for task causal_lm"),
     ],
 )

@@ -1,4 +1,4 @@
-"""The newer families' tokenizers against `tokenizers` and `AutoTokenizer`: small ones with the steps
+"""Newer families' tokenizers against `tokenizers` and `AutoTokenizer`: small ones with the steps
 of each variant, trained here, and a real one."""
 
 import functools

@@ -18,6 +18,7 @@ class ChatTemplate;
 struct CorpusOptions {
   /// The most tokens that the model takes in one sequence.
   std::int64_t model_limit = 0;
+  /// 0 takes the number of classes from the data, where the layout has classes.
   std::int64_t num_labels = 1;
   /// The class names of an existing classifier, by index.
   std::vector<std::string> label_names;
@@ -43,7 +44,7 @@ struct Corpus {
   std::int64_t max_length = 0;
   /// Records that had no text or no target.
   std::int64_t skipped = 0;
-  /// Class names by index; empty for one label, or for classes given as numbers.
+  /// Class names by index; empty for one label, or for pairs whose classes are numbers.
   std::vector<std::string> label_names;
   /// `train_file`, `validation_file` and `test_file`, where set, to a hash of their token ids and
   /// labels. Independent of paths, threads and the cache's format.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -19,6 +20,8 @@ struct Sequence {
   std::int32_t second_type_start = 0;
   /// The score mapped onto 0..1, or the class index.
   float label = 0;
+  /// Holds the tokens instead, where they were put together from parts.
+  std::shared_ptr<const std::vector<TokenId>> storage;
 };
 
 /// A list of sequences that stay together, on one rank and in one micro-batch. Read them with
@@ -64,6 +67,9 @@ class Dataset {
   [[nodiscard]] virtual std::int64_t size() const = 0;
   [[nodiscard]] virtual Example at(std::int64_t index) const = 0;
   [[nodiscard]] virtual DatasetTotals totals() const = 0;
+  /// The examples of a training step, in which one may draw on the others, as `key` decides.
+  [[nodiscard]] virtual std::vector<Example> together(std::span<const std::int64_t> indices,
+                                                      std::uint64_t key) const;
 };
 
 }  // namespace lockstep

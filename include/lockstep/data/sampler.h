@@ -26,6 +26,8 @@ struct StepShare {
   std::int64_t examples = 0;
   std::int64_t tokens = 0;
   std::int64_t targets = 0;
+  /// The examples of `micro_batches`, as they are trained in this step.
+  std::vector<std::vector<Example>> own_examples;
 };
 
 /// Decides which examples make up a step, and which rank trains on each. It has no state and sends

@@ -13,7 +13,18 @@
 namespace lockstep {
 
 enum class TaskKind { kCausalLm, kCrossEncoder };
-enum class PairLoss { kBce, kMse, kCrossEntropy };
+enum class PairLoss {
+  kBce,
+  kMse,
+  kCrossEntropy,
+  kMultipleNegatives,
+  kLambda,
+  kListNet,
+  kRankNet,
+  kMarginMse
+};
+/// Whether it compares the documents of a query, as opposed to judging each pair alone.
+inline bool is_ranking_loss(PairLoss loss) { return loss > PairLoss::kCrossEntropy; }
 enum class Scheduler {
   kLinear,
   kCosine,
@@ -98,6 +109,9 @@ struct PairSettings {
   std::optional<std::int64_t> num_labels;  // Unset: an existing cross-encoder's, else 1.
   std::optional<PairLoss> loss;
   std::string group_column;
+  std::int64_t num_negatives = 4;
+  std::optional<double> pos_weight;
+  std::vector<std::string> keep_columns;  // For `train score`.
 };
 
 struct ChatSettings {
@@ -173,6 +187,7 @@ struct EvaluationSettings {
   std::vector<std::string> sample_prompts;
   std::int64_t max_train_score_samples = 5000;  // Training pairs scored at the end.
   bool do_eval = false;                         // Set only with `eval_strategy: no`.
+  bool score_base_model = true;
 
   [[nodiscard]] bool evaluates() const { return eval_strategy != Strategy::kNo || do_eval; }
 };

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "lockstep/base/detail/confusion.h"
 #include "lockstep/report/metrics_log.h"
 
 namespace lockstep {
@@ -31,6 +33,9 @@ struct RunReport {
   std::vector<RankTime> ranks;
   std::vector<std::string> warnings;
   std::string plan, job_yaml;
+  /// Those of `final_metrics` that the model had before training.
+  std::map<std::string, double> base_metrics;
+  std::optional<Confusion> confusion;
 };
 
 /// Returns one self-contained HTML page. A missing log file counts as empty.

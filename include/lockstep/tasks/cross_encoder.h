@@ -25,6 +25,10 @@ class CrossEncoder final : public Task {
   /// One score, or one for each class and the class that has the highest.
   [[nodiscard]] std::string score_line(std::span<const float> logits) const override;
 
+  void fit_to_data(ModelSource& source, const Corpus& corpus) override;
+  [[nodiscard]] std::optional<Confusion> confusion(
+      const Dataset& dataset, std::span<const float> predictions) const override;
+
   /// What sentence-transformers' `predict` makes of a logit.
   [[nodiscard]] double score(float logit) const;
 
@@ -35,6 +39,8 @@ class CrossEncoder final : public Task {
   PairLoss loss_ = PairLoss::kBce;
   bool sigmoid_ = false;
   bool ranks_groups_;
+  std::optional<double> pos_weight_;
+  std::vector<std::string> class_names_;
 };
 
 }  // namespace lockstep

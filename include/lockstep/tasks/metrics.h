@@ -18,7 +18,7 @@ double macro_f1(std::span<const int> predicted, std::span<const int> actual);
 struct Candidate {
   std::uint64_t query = 0;
   double score = 0;
-  /// From 0 to 1: the gain in nDCG. For the other metrics, 0.5 or more is relevant.
+  /// 0 or more: the gain in nDCG. For the other metrics, 0.5 or more is relevant.
   double label = 0;
 };
 

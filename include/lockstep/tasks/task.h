@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "lockstep/base/detail/confusion.h"
 #include "lockstep/data/corpus.h"
 #include "lockstep/models/model.h"
 #include "lockstep/models/source.h"
@@ -50,6 +51,16 @@ class Task {
   /// What is logged besides the loss. If there is any, `train` returns a vector: the sum of the
   /// losses, then the sum of each of these. They share the loss's divisor.
   [[nodiscard]] virtual std::vector<std::string> training_figures() const { return {}; }
+
+  /// Called once the data is read and before the model is built, for a head that depends on it.
+  virtual void fit_to_data(ModelSource& /*source*/, const Corpus& /*corpus*/) {}
+  /// Set if the task predicts classes.
+  [[nodiscard]] virtual std::optional<Confusion> confusion(
+      const Dataset& /*dataset*/, std::span<const float> /*predictions*/) const {
+    return std::nullopt;
+  }
+  /// For the plan: the loss, where the job need not name it.
+  [[nodiscard]] virtual std::string describe_loss() const { return ""; }
 };
 
 /// Training may give a model a new head; inference may not.

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -22,6 +23,8 @@ struct PairEncoding {
   std::int32_t second_type_start = 0;
   bool cut = false;  // Whether the pair was truncated.
 };
+
+using PairJoiner = std::function<PairEncoding(std::span<const TokenId>, std::span<const TokenId>)>;
 
 /// The special tokens that a post-processor puts around a single text.
 struct TemplateTokens {
@@ -121,6 +124,10 @@ class Tokenizer {
   [[nodiscard]] std::optional<AddedTokenInfo> added_token(TokenId id) const;
   /// Those that are written in the text, in no particular order.
   [[nodiscard]] std::vector<AddedTokenInfo> added_tokens_in(std::string_view text) const;
+  /// `encode_with_template`, truncated to `max_length` tokens in all.
+  [[nodiscard]] PairEncoding encode_single(std::string_view text, std::int64_t max_length) const;
+  /// Does what `encode_pair` does after `encode`. It does not refer to this tokenizer.
+  [[nodiscard]] PairJoiner pair_joiner(std::int64_t max_length) const;
   /// As the vocabulary spells it.
   [[nodiscard]] const std::string& spelling(TokenId id) const;
 

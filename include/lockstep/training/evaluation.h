@@ -26,6 +26,10 @@ std::optional<std::vector<float>> predict(Rank& rank, const Workload& workload,
 std::optional<Metrics> evaluate(Rank& rank, const Workload& workload, const Dataset& dataset,
                                 const EvaluationOptions& options);
 
+/// Those of these predictions.
+Metrics agreed_metrics(Rank& rank, const Workload& workload, const Dataset& dataset,
+                       std::span<const float> predictions);
+
 /// As in "loss 3.2011, perplexity 24.56".
 std::string describe(const Metrics& metrics);
 

@@ -36,6 +36,9 @@ struct Progress {
   std::optional<double> carried_learning_rate;
   /// As `unlogged_loss`, for each of the task's figures.
   std::map<std::string, double> unlogged_figures;
+  /// The starting model's, as in `eval_map`, and the fingerprint of the test data among them.
+  std::map<std::string, double> base_scores;
+  std::string base_test_data;
 
   [[nodiscard]] bool evaluated_now() const { return latest && latest->step == step; }
   [[nodiscard]] bool best_is_now() const { return best && best->step == step; }

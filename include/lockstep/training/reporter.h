@@ -18,6 +18,8 @@ class Reporter {
   /// A failed write is a warning, as the run does not depend on the page. Of many updates in quick
   /// succession, only some are written.
   void update(const Progress& progress, const PhaseSeconds& spent);
+  /// Adds the saved model's confusion matrix to what `finish` writes.
+  void show(std::optional<Confusion> confusion) { report_.confusion = std::move(confusion); }
   /// A run without final metrics has stopped early.
   void finish(const Progress& progress, const PhaseSeconds& spent,
               const std::optional<Metrics>& final_metrics);

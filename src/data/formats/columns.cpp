@@ -52,6 +52,13 @@ Positions columns_among(const Names& names, std::span<const char* const> list) {
   return positions_where(names, [&](std::size_t i) { return is_among(names[i], list); });
 }
 
+std::optional<std::size_t> first_called(const Names& names, std::span<const char* const> list) {
+  for (const char* name : list) {
+    if (const auto found = find_column(names, name)) return found;
+  }
+  return std::nullopt;
+}
+
 Positions spare_columns(const Names& names, std::span<const std::optional<std::size_t>> used) {
   return positions_where(names, [&](std::size_t i) {
     return std::ranges::find(used, std::optional(i)) == used.end() &&
@@ -108,6 +115,8 @@ FoundColumns ColumnRequest::find_optional(const Names& names) const {
   FoundColumns found;
   for (const std::string& name : layout_->optional_columns)
     found.push_back(find_column(names, name));
+  if (layout_->find_more_columns)
+    std::ranges::copy(layout_->find_more_columns(names), std::back_inserter(found));
   return found;
 }
 
@@ -129,7 +138,8 @@ void ColumnRequest::choose(const Names& names, std::vector<std::string>& notes) 
   if (!chosen_.empty()) return;
   for (const auto& position : taken) chosen_.push_back(names[*position]);
   // In version 1, each file chose its own.
-  if (earlier_.empty() && rules_ != DataRules::kVersion1) earlier_ = chosen_;
+  if (earlier_.empty() && rules_ != DataRules::kVersion1 && !layout_->chooses_per_file)
+    earlier_ = chosen_;
 }
 
 std::string ColumnRequest::explain(const Names& names) const {

@@ -21,6 +21,9 @@ std::optional<std::size_t> find_column(const Names& names, std::string_view name
 /// The columns whose name is in the list, whose entries are lower case and have no separators.
 Positions columns_among(const Names& names, std::span<const char* const> list);
 
+/// The column that has the earliest of these names.
+std::optional<std::size_t> first_called(const Names& names, std::span<const char* const> list);
+
 /// The columns that are not `used` and are not row numbers.
 Positions spare_columns(const Names& names, std::span<const std::optional<std::size_t>> used);
 

@@ -45,13 +45,21 @@ class RecordParser {
             root.is_object() ? " in the column " + excerpt(matched_[record.cells.size() - 1]) : "");
       }
     }
-    if (!root.is_object()) optional_ = request_->find_optional(last_names_ = {});
+    if (!root.is_object()) {
+      const Names& names = request_->column_names();
+      optional_ =
+          request_->find_optional(last_names_ = names.size() == values_.size() ? names : Names());
+    }
     for (const auto& position : optional_) {
       // pandas writes NaN for a value that a row lacks.
-      if (position && !python.replaced.contains(*position)) {
-        add_cell(record, values_[*position]);
-      } else {
+      const std::uint32_t bit = Record::bit_of(record.cells.size());
+      if (position) seen_optional_ |= bit;
+      if (!position && (seen_optional_ & bit) == 0) {
+        record.add_lacking_cell();
+      } else if (!position || python.replaced.contains(*position)) {
         record.cells.emplace_back();
+      } else {
+        add_cell(record, values_[*position]);
       }
     }
     return record;
@@ -158,7 +166,9 @@ class RecordParser {
   }
 
   void add_cell(Record& record, dom::element value) const {
-    if (value.is_array() || value.is_object()) record.nested |= 1U << record.cells.size();
+    const std::uint32_t bit = Record::bit_of(record.cells.size());
+    if (value.is_array() || value.is_object()) record.nested |= bit;
+    if (!value.is_string()) record.literal |= bit;
     record.cells.push_back(cell(value));
   }
 
@@ -169,6 +179,8 @@ class RecordParser {
   std::vector<dom::element> values_;
   Names matched_, last_names_;
   FoundColumns optional_;
+  /// The optional cells that a record has had. If a later one lacks them, its values are missing.
+  std::uint32_t seen_optional_ = 0;
   std::int64_t line_ = 0;
 };
 

@@ -123,9 +123,13 @@ void read_table(const TextFile& file, ColumnRequest& request, const RecordSink& 
     check_width(file.path, row, header, dialect.separator);
     Record record{.line = row.line, .decimal_commas = dialect.separator == ';'};
     for (const std::size_t position : header.positions) record.cells.push_back(row.cells[position]);
-    for (const auto& position : optional)
-      record.cells.push_back(position.value_or(SIZE_MAX) < row.cells.size() ? row.cells[*position]
-                                                                            : "");
+    for (const auto& position : optional) {
+      if (position) {
+        record.cells.push_back(*position < row.cells.size() ? row.cells[*position] : "");
+      } else {
+        record.add_lacking_cell();
+      }
+    }
     sink(std::move(record));
   } while (rows.next(row));
 }

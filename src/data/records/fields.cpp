@@ -95,9 +95,7 @@ bool Fields::has(std::string_view name) const {
   return index(name) < record_->cells.size() && !is_blank(record_->cells[index(name)]);
 }
 
-bool Fields::is_nested(std::string_view name) const {
-  return ((record_->nested >> index(name)) & 1U) != 0;
-}
+bool Fields::is_nested(std::string_view name) const { return record_->is_nested(index(name)); }
 
 bool Fields::holds_messages(std::string_view name) const {
   return has(name) && (is_nested(name) || is_json_of_chat(record_->cells[index(name)]));

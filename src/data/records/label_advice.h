@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string>
 #include <string_view>
 
@@ -10,12 +11,15 @@
 namespace lockstep::data {
 
 inline constexpr std::string_view kAdviceOnTriplets =
-    "a cross-encoder trains on labelled pairs, so write each triplet as two rows: the query and "
-    "the positive with the label 1, and the query and the negative with the label 0";
+    "these rows are triplets, which need a ranking loss such as multiple_negatives, in the job's "
+    "first file too";
 
 inline constexpr std::string_view kAdviceOnTextsAsLabels =
-    "set label_column if another column has the labels; if the rows are triplets, write each as "
-    "two pairs, with the labels 1 and 0";
+    "set label_column if another column has the labels; if the rows are triplets, set `loss: "
+    "multiple_negatives`";
+
+/// What a column of labels is called, as `columns_among` takes it.
+inline constexpr std::array kUsualLabels = {"label", "labels", "score"};
 
 /// Whether a column of this name holds the third text of a triplet.
 inline bool names_negatives(std::string_view name) {

@@ -28,12 +28,6 @@ const StoreEntry* first_where(const Source& source, Predicate predicate) {
   return found == entries.end() ? nullptr : &*found;
 }
 
-[[noreturn]] void reject(const Source& source, const StoreEntry& entry, std::string_view why) {
-  const std::string label =
-      is_numeric(entry) ? fmt::to_string(entry.label) : excerpt(names_in(source)[entry.label_name]);
-  fail_at(source.spec.files[entry.file].path, entry.line, "the label {} {}", label, why);
-}
-
 std::pair<double, double> span_of(const Source& source) {
   const auto [least, most] = std::ranges::minmax(source.store->entries(), {}, &StoreEntry::label);
   return {least.label, most.label};
@@ -77,13 +71,14 @@ void refuse_marks_of_no_label(const Source& source,
   const auto entries = source.store->entries();
   const auto count = std::ranges::count_if(entries, is_mark);
   if (count == std::ssize(entries)) {
-    reject(source, *mark,
-           fmt::format("stands for no label, and no row has one; leave the file out of {}, and use "
-                       "`train score` for its predictions",
-                       source.spec.key));
+    reject_label(
+        source, *mark,
+        fmt::format("stands for no label, and no row has one; leave the file out of {}, and use "
+                    "`train score` for its predictions",
+                    source.spec.key));
   }
   const bool may_be_real = names_in(source).empty() && span_of(source).second == 1;
-  reject(
+  reject_label(
       source, *mark,
       fmt::format("usually stands for no label; remove the {} such row(s), or leave their label "
                   "empty to skip them{}",
@@ -110,9 +105,9 @@ void refuse_texts_as_labels(const Source& source) {
       2 * sentences > std::ssize(names) || (names.size() > kFewClasses && 2 * names.size() > rows);
   if (named && names_negatives(columns[label]) &&
       (texts || names.size() > 2 || names.size() == rows)) {
-    reject(source, first, fmt::format("{}; {}", what, kAdviceOnTriplets));
+    reject_label(source, first, fmt::format("{}; {}", what, kAdviceOnTriplets));
   }
-  if (texts) reject(source, first, fmt::format("{}; {}", what, kAdviceOnTextsAsLabels));
+  if (texts) reject_label(source, first, fmt::format("{}; {}", what, kAdviceOnTextsAsLabels));
 }
 
 /// For labels that do not fit the job: reports a cause that no other `num_labels` would cure.
@@ -142,10 +137,11 @@ void refuse_mixed_labels(const Source& source) {
   if (mostly_names) refuse_texts_as_labels(source);
   refuse_marks_of_no_label(source);
   if (mostly_names) {
-    reject(source, *first_where(source, is_numeric), "is a number, but most labels are names");
+    reject_label(source, *first_where(source, is_numeric),
+                 "is a number, but most labels are names");
   }
-  reject(source, *first_where(source, std::not_fn(is_numeric)),
-         "is not a number such as 3 or 0.75, as the other labels are");
+  reject_label(source, *first_where(source, std::not_fn(is_numeric)),
+               "is not a number such as 3 or 0.75, as the other labels are");
 }
 
 LabelMap map_names(const Source& source, const Indices& indices) {
@@ -161,11 +157,13 @@ LabelMap map_scores(const Source& source, LabelRange range) {
     }
     refuse_what_is_no_label(source);
     const StoreEntry& first = source.store->entries().front();
-    if (!is_training(source)) reject(source, first, "is not a number, but the model gives a score");
-    if (names.size() == 1) reject(source, first, "is not a number, and there is no other class");
-    reject(source, first,
-           fmt::format("is not a number; to learn the classes {}, set num_labels: {}",
-                       excerpts(names), names.size()));
+    if (!is_training(source))
+      reject_label(source, first, "is not a number, but the model gives a score");
+    if (names.size() == 1)
+      reject_label(source, first, "is not a number, and there is no other class");
+    reject_label(source, first,
+                 fmt::format("is not a number; to learn the classes {}, set num_labels: {}",
+                             excerpts(names), names.size()));
   }
   const auto outside = [&](const StoreEntry& e) {
     return e.label < range.low || e.label > range.high;
@@ -174,12 +172,13 @@ LabelMap map_scores(const Source& source, LabelRange range) {
     if (range.low > -1) refuse_marks_of_no_label(source, "set label_range: [-1, 1]");
     const auto [least, most] = span_of(source);
     const bool classes = is_training(source) && counts_from(source, 0);
-    reject(source, *entry,
-           fmt::format(
-               "is outside label_range [{}, {}]; the labels go from {} to {}, so correct "
-               "them or set label_range to their scale{}",
-               range.low, range.high, least, most,
-               classes ? fmt::format("; if they are classes, set num_labels: {}", most + 1) : ""));
+    reject_label(
+        source, *entry,
+        fmt::format(
+            "is outside label_range [{}, {}]; the labels go from {} to {}, so correct "
+            "them or set label_range to their scale{}",
+            range.low, range.high, least, most,
+            classes ? fmt::format("; if they are classes, set num_labels: {}", most + 1) : ""));
   }
   return {.low = range.low, .width = range.high - range.low};
 }
@@ -191,9 +190,9 @@ void check_class_numbers(const Source& source, std::int64_t classes) {
   if (const StoreEntry* entry = first_where(source, no_index)) {
     refuse_what_is_no_label(source);
     const bool scores = is_training(source) && is_numeric(*entry);
-    reject(source, *entry,
-           fmt::format("is not a class number from 0 to {}{}", classes - 1,
-                       scores ? "; for scores, set num_labels: 1 and label_range" : ""));
+    reject_label(source, *entry,
+                 fmt::format("is not a class number from 0 to {}{}", classes - 1,
+                             scores ? "; for scores, set num_labels: 1 and label_range" : ""));
   }
   const auto beyond = [&](const StoreEntry& e) { return e.label >= static_cast<double>(classes); };
   if (const StoreEntry* entry = first_where(source, beyond)) {
@@ -202,12 +201,24 @@ void check_class_numbers(const Source& source, std::int64_t classes) {
     if (is_training(source) && counts_from(source, 0)) {
       advice += fmt::format(" or set num_labels: {}", span_of(source).second + 1);
     }
-    reject(source, *entry,
-           fmt::format("is too high for {} classes, which count from 0; {}", classes, advice));
+    reject_label(
+        source, *entry,
+        fmt::format("is too high for {} classes, which count from 0; {}", classes, advice));
   }
 }
 
 }  // namespace
+
+void reject_label(const Source& source, const StoreEntry& entry, std::string_view why) {
+  const std::string label =
+      is_numeric(entry) ? fmt::to_string(entry.label) : excerpt(names_in(source)[entry.label_name]);
+  fail_at(source.spec.files[entry.file].path, entry.line, "the label {} {}", label, why);
+}
+
+void refuse_what_is_no_class(const Source& source) {
+  refuse_mixed_labels(source);
+  refuse_what_is_no_label(source);
+}
 
 Names choose_class_names(std::span<const Source> sources, const CorpusOptions& options) {
   for (const Source& source : sources) refuse_mixed_labels(source);
@@ -221,8 +232,9 @@ Names choose_class_names(std::span<const Source> sources, const CorpusOptions& o
   }
   if (!training) {
     refuse_what_is_no_label(first);
-    reject(first, first.store->entries().front(),
-           "is a name, but the model has no names for its classes; give the classes as numbers");
+    reject_label(
+        first, first.store->entries().front(),
+        "is a name, but the model has no names for its classes; give the classes as numbers");
   }
   Names names = names_in(first);
   std::ranges::sort(names);
@@ -249,8 +261,8 @@ LabelMap map_labels(const Source& source, const Names& class_names, LabelRange r
     const auto unknown = [&](const StoreEntry& e) {
       return !indices.contains(fold(names_in(source)[e.label_name]));
     };
-    reject(source, *first_where(source, unknown),
-           fmt::format("is not one of the classes {}", excerpts(class_names)));
+    reject_label(source, *first_where(source, unknown),
+                 fmt::format("is not one of the classes {}", excerpts(class_names)));
   }
   return map_names(source, indices);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -23,12 +24,21 @@ struct LabelMap {
   double width = 1;
   /// The number that each of the store's label names stands for.
   std::vector<double> named;
+  /// If there are any: the class that each number stands for.
+  std::map<double, double> numbered;
 
   float operator()(const StoreEntry& entry) const {
     const bool numeric = entry.label_name == StoreEntry::kNumericLabel;
+    if (numeric && !numbered.empty()) return static_cast<float>(numbered.at(entry.label));
     return static_cast<float>(((numeric ? entry.label : named[entry.label_name]) - low) / width);
   }
 };
+
+/// Names the entry's file, line and label. `why` completes "the label X".
+[[noreturn]] void reject_label(const Source& source, const StoreEntry& entry, std::string_view why);
+
+/// Refuses labels that are both numbers and names, that are texts, or that stand for no label.
+void refuse_what_is_no_class(const Source& source);
 
 /// Class names by index: the model's if they include all names in the training files, else the
 /// files' names, sorted. Empty for one label, or for classes given as numbers.

@@ -9,6 +9,7 @@
 #include "label_advice.h"
 #include "lockstep/base/hash.h"
 #include "lockstep/data/detail/layouts.h"
+#include "pair_encoding.h"
 
 namespace lockstep::data {
 namespace {
@@ -17,7 +18,6 @@ namespace {
 constexpr std::size_t kLabelCell = 2;
 constexpr std::size_t kGroupCell = 3;
 
-constexpr std::array kUsualLabels = {"label", "labels", "score"};
 constexpr std::array<std::array<std::string_view, 2>, 10> kUsualPairs = {{
     {"sentence1", "sentence2"},
     {"sentence_a", "sentence_b"},
@@ -130,12 +130,7 @@ struct PairEncoder {
         .tokens = std::move(pair.ids), .second_type_start = pair.second_type_start});
     if (!labelled) return example;
 
-    const std::string_view label = strip(cells[kLabelCell]);
-    if (const auto number = parse_number(label, record.decimal_commas)) {
-      sequence.label = *number;
-    } else {
-      sequence.label_name = label;
-    }
+    read_label(sequence, record, kLabelCell);
     if (cells.size() > kGroupCell) {
       const std::string_view group = strip(cells[kGroupCell]);
       if (group.empty()) fail_at(file, record.line, "the cell of group_column is empty");
@@ -151,8 +146,7 @@ Layout pair_layout(const PairSettings& settings, std::optional<std::int64_t> max
     infer_pair_columns(settings, names, guess, found);
   };
   const auto make_encoder = [max_length, settings](const EncoderContext& context) {
-    const std::int64_t specials = std::ssize(context.tokenizer->encode_pair("", "", {}).ids);
-    const std::int64_t length = checked_max_length(max_length, specials + 2, context.model_limit);
+    const std::int64_t length = pair_max_length(max_length, context);
     // Version 1 stripped the texts, and had segments even where transformers passes none.
     const bool old = context.rules == DataRules::kVersion1;
     const PairEncoder encode{context.tokenizer, length, old,
@@ -172,6 +166,21 @@ Layout pair_layout(const PairSettings& settings, std::optional<std::int64_t> max
 }
 
 }  // namespace
+
+std::int64_t pair_max_length(std::optional<std::int64_t> max_length,
+                             const EncoderContext& context) {
+  const std::int64_t specials = std::ssize(context.tokenizer->encode_pair("", "", {}).ids);
+  return checked_max_length(max_length, specials + 2, context.model_limit);
+}
+
+void read_label(EncodedSequence& sequence, const Record& record, std::size_t cell) {
+  const std::string_view label = strip(record.cells[cell]);
+  if (const auto number = parse_number(label, record.decimal_commas)) {
+    sequence.label = *number;
+  } else {
+    sequence.label_name = label;
+  }
+}
 
 Layout labelled_pair_layout(const PairSettings& settings, std::optional<std::int64_t> max_length) {
   Layout layout = pair_layout(settings, max_length);

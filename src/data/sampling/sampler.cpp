@@ -13,10 +13,10 @@ namespace {
 
 /// Keeps the order's keys apart from others that come from the same seed.
 constexpr std::uint64_t kOrderStream = 0x6f72646572;
+constexpr std::uint64_t kDrawStream = 0x64726177;
 
 struct Item {
-  std::int64_t position;  // In the epoch.
-  std::int64_t index;
+  std::int64_t position;  // In the step.
   std::int64_t tokens;
 };
 
@@ -35,13 +35,6 @@ std::vector<std::vector<Item>> balance(std::vector<Item> items, std::int64_t bin
     if (count + 1 < capacity) open.emplace(tokens + item.tokens, count + 1, bin);
   }
   return bins;
-}
-
-std::vector<std::int64_t> indices_in_order(std::vector<Item> items) {
-  std::ranges::sort(items, {}, &Item::position);
-  std::vector<std::int64_t> indices(items.size());
-  std::ranges::transform(items, indices.begin(), &Item::index);
-  return indices;
 }
 
 }  // namespace
@@ -66,11 +59,14 @@ StepShare DistributedSampler::share(std::int64_t step, int rank) const {
 
   const data::Permutation order(dataset_->size(),
                                 mix(mix(settings_.seed, kOrderStream), share.epoch));
+  std::vector<std::int64_t> indices(share.examples);
+  for (std::int64_t i = 0; i < share.examples; ++i)
+    indices[i] = settings_.shuffle ? order(first + i) : first + i;
+  std::vector<Example> examples =
+      dataset_->together(indices, mix(mix(settings_.seed, kDrawStream), share.epoch));
   std::vector<Item> items;
-  for (std::int64_t position = first; position < first + share.examples; ++position) {
-    const std::int64_t index = settings_.shuffle ? order(position) : position;
-    const Example example = dataset_->at(index);
-    items.push_back({position, index, token_count(example)});
+  for (const Example& example : examples) {
+    items.push_back({std::ssize(items), token_count(example)});
     share.tokens += items.back().tokens;
     share.targets += example.targets;
   }
@@ -80,7 +76,13 @@ StepShare DistributedSampler::share(std::int64_t step, int rank) const {
   const std::int64_t capacity = divide_up(divide_up(share.examples, ranks_), micro) * micro;
   const std::vector<Item> own = balance(std::move(items), ranks_, capacity).at(rank);
   for (std::vector<Item>& batch : balance(own, divide_up(std::ssize(own), micro), micro)) {
-    share.micro_batches.push_back(indices_in_order(std::move(batch)));
+    std::ranges::sort(batch, {}, &Item::position);
+    share.micro_batches.emplace_back();
+    share.own_examples.emplace_back();
+    for (const Item& item : batch) {
+      share.micro_batches.back().push_back(indices[item.position]);
+      share.own_examples.back().push_back(std::move(examples[item.position]));
+    }
   }
   return share;
 }

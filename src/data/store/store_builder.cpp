@@ -6,7 +6,6 @@
 
 #include "../formats/record_reader.h"
 #include "../io/input_error.h"
-#include "../io/line_reader.h"
 #include "../io/text_source.h"
 #include "../records/label_advice.h"
 #include "../strings/excerpt.h"
@@ -114,15 +113,8 @@ class StoreBuilder {
     const Reading reading = spec_.files[index].reading;
     if (reading == Reading::kJson) read_json(file, request_, sink, notes);
     if (reading == Reading::kTable) read_table(file, request_, sink, notes);
-    if (reading == Reading::kLines) read_lines(file, sink);
+    if (reading == Reading::kLines) read_lines(file, spec_.layout.keeps_every_row, sink);
     submit();
-  }
-
-  static void read_lines(const TextFile& file, const RecordSink& sink) {
-    LineReader lines(file);
-    for (std::string_view line; lines.next(line);) {
-      if (!is_blank(line)) sink({.cells = {std::string(line)}, .line = lines.number()});
-    }
   }
 
   void store(TokenBatch batch) {

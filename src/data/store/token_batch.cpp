@@ -13,7 +13,7 @@ void check_sequence(const EncodedSequence& sequence, const StoreSpec& spec, cons
   const std::int64_t length = std::ssize(sequence.tokens);
   // An empty pair to score has no tokens if the tokenizer adds no special ones.
   bool valid = (length > 0 || !spec.layout.has_targets) &&
-               (spec.encoder.blocks || length <= spec.encoder.max_length);
+               (spec.encoder.blocks || spec.encoder.assemble || length <= spec.encoder.max_length);
   std::int32_t first_allowed = 1;
   for (const TokenSpan span : sequence.targets) {
     valid = valid && first_allowed <= span.begin && span.begin < span.end && span.end <= length;

@@ -45,7 +45,7 @@ bool reads_held_out_data(std::string_view key) {
                          "validation_split_percentage", "shuffle_split", "max_eval_samples", "seed",
                          "text_column", "line_by_line", "block_size", "prompt_column",
                          "response_column", "label_range", "loss", "assistant_only_loss",
-                         "chosen_column", "rejected_column", "beta"});
+                         "chosen_column", "rejected_column", "beta", "num_negatives", "pos_weight"});
 }
 
 bool steers_generation(std::string_view key) {
@@ -87,16 +87,17 @@ std::string_view command_name(Command command) {
 bool reads_key(Command command, std::string_view key) {
   switch (command) {
     case Command::kTrain:
-      return !is_one_of(key, {"input_file", "prompt", "gpus", "as_json"});
+      return !is_one_of(key, {"input_file", "prompt", "gpus", "as_json", "keep_columns"});
     case Command::kPlan:
-      return !is_one_of(key, {"input_file", "prompt"});
+      return !is_one_of(key, {"input_file", "prompt", "keep_columns"});
     case Command::kPreview:
-      return !is_one_of(key, {"input_file", "prompt", "gpus"});
+      return !is_one_of(key, {"input_file", "prompt", "gpus", "keep_columns"});
     case Command::kEval:
       return runs_a_model(key) || reads_pairs(key) || reads_held_out_data(key) ||
              steers_template(key);
     case Command::kScore:
-      return runs_a_model(key) || reads_pairs(key) || key == "input_file";
+      return runs_a_model(key) || reads_pairs(key) ||
+             is_one_of(key, {"input_file", "text_column", "keep_columns", "top_k"});
     case Command::kGenerate:
       return runs_a_model(key) || steers_generation(key) || steers_template(key);
     case Command::kTokenize:

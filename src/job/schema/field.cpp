@@ -199,7 +199,9 @@ Field json_object(std::string& member) {
 }
 
 Field loss(std::optional<PairLoss>& pairs, std::optional<PreferenceLoss>& preferences) {
-  std::vector<Spellings> options = {{"bce"}, {"mse"}, {"cross_entropy"}};
+  std::vector<Spellings> options = {
+      {"bce"},    {"mse"},     {"cross_entropy"}, {"multiple_negatives"},
+      {"lambda"}, {"listnet"}, {"ranknet"},       {"margin_mse"}};
   const std::size_t pair_losses = options.size();
   options.insert(options.end(), {{"sigmoid"}, {"hinge"}, {"ipo"}});
   const auto set = [&, pair_losses](std::size_t index) {

@@ -39,7 +39,7 @@ Field strategy(Strategy& member, bool allows_best) {
 std::vector<Key> model_keys(Field task_field, ModelSettings& s) {
   return {
     {"task", std::move(task_field), kResult,
-     "Train a causal language model, or a cross-encoder that scores pairs of texts."},
+     "What to train: a language model, a reranker or scorer of pairs, or a classifier of texts."},
     {"model_name_or_path", text(s.model_name_or_path, kPath), kResult,
      "The pretrained model or a PEFT adapter: a folder or a Hugging Face Hub name."},
     {"model_revision", text(s.model_revision), kResult,
@@ -180,18 +180,25 @@ std::vector<Key> preference_keys(PreferenceSettings& s) {
 
 std::vector<Key> pair_keys(PairSettings& s, PreferenceSettings& preferences) {
   return {
-    {"pair_columns", list(s.pair_columns), kResult, "The two columns with the texts."},
-    {"label_column", text(s.label_column), kResult, "The column with the score or class."},
+    {"pair_columns", list(s.pair_columns), kResult, 
+     "The two columns with the texts: for a ranking, the query and its positives or documents."},
+    {"label_column", text(s.label_column), kResult, "The column with the score or class, or a list of scores."},
     {"label_range", interval(s.label_range), kResult,
      "The lowest and highest label, which are rescaled to 0 and 1."},
     {"num_labels", whole(s.num_labels, kPositive), kResult,
-     "1 for a score, else the number of classes.", "an existing cross-encoder's, else 1"},
+     "1 for a score, else the number of classes.", 
+     "an existing cross-encoder's, else 1; for `text_classification`, from the data"},
     {"loss", loss(s.loss, preferences.loss), kResult,
      "The loss function. `sigmoid`, `hinge` and `ipo` are for `task: dpo`.",
-     "`bce` for one label, else `cross_entropy`; `sigmoid` for DPO", {"loss_type"}},
+     "[by the data's layout](ranking.md#layouts); `sigmoid` for DPO", {"loss_type"}},
+    {"num_negatives", whole(s.num_negatives, kNotNegative), kResult,
+     "For `multiple_negatives`: how many documents of the step's other rows each query is also "
+     "compared with."},
+    {"pos_weight", number(s.pos_weight, kPositive), kResult,
+     "For `bce`: the weight of a positive, often the number of negatives for each.", "1"},
     {"group_column", text(s.group_column), kResult,
-     "The column that groups pairs by query, for ranking metrics. The validation split keeps each "
-     "group together."},
+     "The column that groups pairs by query, for ranking losses and metrics, and for `top_k`. The "
+     "validation split keeps each group together."},
   };
 }
 
@@ -300,7 +307,8 @@ std::vector<Key> evaluation_keys(EvaluationSettings& s, TaskList tasks) {
      "Distribute evaluation over all ranks instead of running it on rank 0."},
     {"metric_for_best_model", metric(s.metric_for_best_model, tasks), kResult,
      "The metric that selects the best model. An `eval_` prefix is allowed.",
-     "`loss`; `spearman` for one-label pairs"},
+     "`loss`; `spearman` for one-label pairs, `ndcg@10` for a ranking, `accuracy` for "
+     "`text_classification`"},
     {"greater_is_better", toggle(s.greater_is_better), kResult,
      "Whether a higher value of that metric is better.", "true, except for loss and perplexity"},
     {"load_best_model_at_end", toggle(s.load_best_model_at_end), kResult,
@@ -310,7 +318,9 @@ std::vector<Key> evaluation_keys(EvaluationSettings& s, TaskList tasks) {
     {"sample_prompts", list(s.sample_prompts, kProse), kFree,
      "Prompts to generate sample text from at each evaluation."},
     {"max_train_score_samples", whole(s.max_train_score_samples, kNotNegative), kFree,
-     "How many training pairs the saved cross-encoder is scored on."},
+     "How many training examples a saved cross-encoder or classifier is scored on."},
+    {"score_base_model", toggle(s.score_base_model), kFree,
+     "Score a cross-encoder or classifier before training too, to show what tuning gained."},
   };
 }
 
@@ -365,10 +375,13 @@ std::vector<Key> output_keys(OutputSettings& s) {
   };
 }
 
-std::vector<Key> inference_keys(std::filesystem::path& input_file, GenerationSettings& s) {
+std::vector<Key> inference_keys(std::filesystem::path& input_file, Words& keep_columns,
+                                GenerationSettings& s) {
   return {
     {"input_file", path(input_file), kFree,
      "The input of `train score`, `train generate` and `train tokenize`."},
+    {"keep_columns", list(keep_columns), kFree,
+     "Columns of `input_file` that `train score` prints with each result."},
     {"prompt", text(s.prompt, kProse), kFree, "The text that `train generate` continues."},
     {"max_new_tokens", whole(s.max_new_tokens, kPositive), kFree,
      "The maximum number of tokens to generate for each prompt."},
@@ -377,7 +390,8 @@ std::vector<Key> inference_keys(std::filesystem::path& input_file, GenerationSet
     {"temperature", number(s.temperature, kNotNegative), kFree,
      "The sampling temperature. 0 means greedy decoding."},
     {"top_k", whole(s.top_k, kNotNegative), kFree,
-     "Sample from this many of the most likely tokens. 0 disables the filter."},
+     "Sample from this many of the most likely tokens. For `train score`, print this many of each "
+     "group's best. 0 disables the filter."},
     {"top_p", number(s.top_p, kProbability), kFree,
      "Nucleus sampling: sample from the most likely tokens whose probabilities add up to this."},
   };
@@ -409,7 +423,8 @@ std::vector<KeyGroup> key_groups(Job& job, TaskList tasks) {
       {"Hardware", hardware_keys(job.hardware)},
       {"Evaluation", evaluation_keys(job.evaluation, tasks)},
       {"Output", output_keys(job.output)},
-      {"Scoring and generation", inference_keys(job.input_file, job.generation)},
+      {"Scoring and generation",
+       inference_keys(job.input_file, job.pairs.keep_columns, job.generation)},
       {"Planning", plan_keys(job.plan)},
   };
 }

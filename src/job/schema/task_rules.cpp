@@ -14,10 +14,6 @@ std::string_view classes(const Job& job) {
   return job.pairs.num_labels == 1 ? "num_labels above 1" : "";
 }
 
-std::string_view groups(const Job& job) {
-  return job.pairs.group_column.empty() ? "group_column" : "";
-}
-
 }  // namespace
 
 TaskList task_kind_rules() {
@@ -29,19 +25,19 @@ TaskList task_kind_rules() {
        .metrics = {kLossMetric, {.name = "perplexity", .greater_is_better = false}},
        .commands = {Command::kGenerate}},
       {.name = "cross_encoder",
-       .keys = {"pair_columns", "label_column", "label_range", "num_labels", "loss",
-                "group_column"},
+       .keys = {"pair_columns", "label_column", "label_range", "num_labels", "loss", "group_column",
+                "num_negatives", "pos_weight"},
        .metrics = {kLossMetric,
                    {"pearson", one_label},
                    {"spearman", one_label},
                    {"accuracy", classes},
                    {"macro_f1", classes},
-                   {"mrr@10", groups},
-                   {"ndcg@10", groups},
-                   {"map", groups},
-                   {"recall@1", groups},
-                   {"recall@5", groups},
-                   {"recall@10", groups}},
+                   {"mrr@10", one_label},
+                   {"ndcg@10", one_label},
+                   {"map", one_label},
+                   {"recall@1", one_label},
+                   {"recall@5", one_label},
+                   {"recall@10", one_label}},
        .commands = {Command::kScore}},
   };
   return rules;

@@ -33,8 +33,13 @@ void check_labels(const PairSettings& pairs) {
   const bool classes = pairs.num_labels.value_or(1) > 1;
   if (pairs.num_labels && pairs.loss) {
     require(classes == (pairs.loss == PairLoss::kCrossEntropy),
-            "loss and num_labels disagree: bce and mse need num_labels 1, cross_entropy 2 or more");
+            "loss and num_labels disagree: cross_entropy needs num_labels 2 or more, the others 1");
   }
+  require(!pairs.pos_weight || (!classes && pairs.loss.value_or(PairLoss::kBce) == PairLoss::kBce),
+          "pos_weight is for `loss: bce`, with one label");
+  require(pairs.num_negatives == PairSettings().num_negatives ||
+              pairs.loss.value_or(PairLoss::kMultipleNegatives) == PairLoss::kMultipleNegatives,
+          "num_negatives is for `loss: multiple_negatives`");
   require(!classes || pairs.label_range == PairSettings().label_range,
           "label_range is for scores, but num_labels asks for classes; remove one of them");
 }
@@ -158,6 +163,8 @@ void check_job(const Invocation& invocation, TaskList tasks) {
     case Command::kScore:
       require(has_model, "`train score` needs model_name_or_path");
       require(!job.input_file.empty(), "`train score` needs input_file");
+      require(job.generation.top_k == 0 || !job.pairs.group_column.empty(),
+              "top_k needs group_column, the column that tells the queries apart");
       check_task_command(job, tasks, Command::kScore);
       break;
     case Command::kGenerate:

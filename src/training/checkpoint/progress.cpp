@@ -49,6 +49,10 @@ void to_json(nlohmann::json& json, const Progress& progress) {
   for_each_number(progress, [&](const char* name, auto value) { json[name] = value; });
   if (!progress.scheduler_metrics.empty()) json["scheduler_metrics"] = progress.scheduler_metrics;
   if (!progress.unlogged_figures.empty()) json["unlogged_figures"] = progress.unlogged_figures;
+  if (!progress.base_scores.empty()) {
+    json["base_scores"] = progress.base_scores;
+    json["base_test_data"] = progress.base_test_data;
+  }
   if (progress.carried_learning_rate)
     json["carried_learning_rate"] = *progress.carried_learning_rate;
 }
@@ -61,6 +65,11 @@ void from_json(const nlohmann::json& json, Progress& progress) {
   for (const auto& metric : json.value("scheduler_metrics", nlohmann::json()))
     progress.scheduler_metrics.push_back(read_metric(metric));
   progress.unlogged_figures = json.value("unlogged_figures", std::map<std::string, double>());
+  progress.base_scores.clear();
+  const nlohmann::json base_scores = json.value("base_scores", nlohmann::json::object());
+  for (const auto& [name, value] : base_scores.items())
+    progress.base_scores[name] = read_metric(value);
+  progress.base_test_data = json.value("base_test_data", "");
   progress.carried_learning_rate.reset();
   if (json.contains("carried_learning_rate"))
     progress.carried_learning_rate = json["carried_learning_rate"];

@@ -90,7 +90,12 @@ std::optional<Metrics> evaluate(Rank& rank, const Workload& workload, const Data
                                 const EvaluationOptions& options) {
   const auto predictions = predict(rank, workload, dataset, options);
   if (!predictions) return std::nullopt;
-  Metrics metrics = workload.task->metrics(dataset, *predictions);
+  return agreed_metrics(rank, workload, dataset, *predictions);
+}
+
+Metrics agreed_metrics(Rank& rank, const Workload& workload, const Dataset& dataset,
+                       std::span<const float> predictions) {
+  Metrics metrics = workload.task->metrics(dataset, predictions);
   // Another kind of CPU could differ in the last bit, and then choose another best model.
   for (auto& [name, value] : metrics)
     rank.world().broadcast(std::as_writable_bytes(std::span(&value, 1)));

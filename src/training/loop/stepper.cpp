@@ -37,6 +37,11 @@ std::unique_ptr<Optimizer> optimizer_for(Rank& rank, const Workload& workload, c
                                 });
 }
 
+/// A step whose lists have no two different labels has nothing to learn, and a loss of 0.
+std::int64_t loss_divisor(const StepShare& share) {
+  return std::max<std::int64_t>(1, share.targets);
+}
+
 /// Counts the time that a step's passes wait for sharded weights as communication.
 class WaitTimer {
  public:
@@ -82,11 +87,11 @@ PreparedStep Stepper::prepare(std::int64_t index) const {
   step.clock.enter(kData);
   step.share = sampler_->share(index, rank_->world().rank());
   const std::uint64_t epoch_key = mix(mix(job_->schedule.seed, kDropoutStream), step.share.epoch);
-  for (const std::vector<std::int64_t>& indices : step.share.micro_batches) {
-    std::vector<KeyedExample> examples;
-    examples.reserve(indices.size());
-    for (const std::int64_t i : indices)
-      examples.push_back({workload_->corpus.train->at(i), mix(epoch_key, i)});
+  for (std::size_t batch = 0; batch < step.share.micro_batches.size(); ++batch) {
+    const std::vector<std::int64_t>& indices = step.share.micro_batches[batch];
+    std::vector<KeyedExample> examples(indices.size());
+    for (std::size_t i = 0; i < indices.size(); ++i)
+      examples[i] = {step.share.own_examples[batch][i], mix(epoch_key, indices[i])};
     step.batches.push_back(workload_->task->collate(examples, *workload_->model));
   }
   step.clock.stop();
@@ -95,7 +100,7 @@ PreparedStep Stepper::prepare(std::int64_t index) const {
 
 at::Tensor Stepper::compute_gradients(PreparedStep& step) {
   Model& model = *workload_->model;
-  const at::Tensor gradient_scale = scaler_.scale().div(step.share.targets);
+  const at::Tensor gradient_scale = scaler_.scale().div(loss_divisor(step.share));
   const std::uint64_t rank_key =
       mix(mix(mix(job_->schedule.seed, kFusedDropoutStream), step.index), rank_->world().rank());
   at::Tensor loss = gradient_scale.new_zeros({1 + std::ssize(figure_names_)});
@@ -169,7 +174,7 @@ QueuedStep Stepper::update(PreparedStep step, const at::Tensor& own_loss, double
   rank_->collectives().join();
 
   step.clock.enter(kOptimizer);
-  const at::Tensor means = totals.slice(0, 1).div(step.share.targets);
+  const at::Tensor means = totals.slice(0, 1).div(loss_divisor(step.share));
   const at::Tensor norm = totals[0].sqrt().div(scaler_.scale());
   const at::Tensor skip = totals.isfinite().all().logical_not().to(at::kFloat);
   const at::Tensor divisor =

@@ -122,10 +122,12 @@ std::optional<Metrics> Trainer::score() {
     if (!resumable) reporter_.finish(progress_, monitor_.spent(), Metrics());
   };
   std::optional<Metrics> scores;
+  std::optional<Confusion> confusion;
   explain_evaluation_memory([&] {
     scores = score_saved_model(*rank_, *workload_, *job_, plan_, progress_,
-                               evaluation_options(resumable, finish_unscored));
+                               evaluation_options(resumable, finish_unscored), confusion);
   });
+  if (scores) reporter_.show(std::move(confusion));
   monitor_.add_pause(kEvaluation, watch.seconds());
   return scores;
 }

@@ -19,6 +19,15 @@ double unix_time() {
   return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
 }
 
+nlohmann::ordered_json confusion_json(const Confusion& confusion) {
+  nlohmann::ordered_json counts = nlohmann::ordered_json::object();
+  for (std::size_t actual = 0; actual < confusion.counts.size(); ++actual) {
+    for (const auto& [predicted, count] : confusion.counts[actual])
+      counts[confusion.classes[actual]][confusion.classes[predicted]] = count;
+  }
+  return {{"data", confusion.data}, {"classes", confusion.classes}, {"counts", counts}};
+}
+
 }  // namespace
 
 Reporter::Reporter(const Rank& rank, const Job& job, const Plan& plan)
@@ -74,6 +83,7 @@ void Reporter::finish(const Progress& progress, const PhaseSeconds& spent,
                       const std::optional<Metrics>& final_metrics) {
   report_.status = final_metrics ? "finished" : "stopped";
   if (final_metrics) report_.final_metrics.assign(final_metrics->begin(), final_metrics->end());
+  report_.base_metrics = progress.base_scores;
   update(progress, spent);
   write_summary(progress, final_metrics);
 }
@@ -108,6 +118,8 @@ void Reporter::write_summary(const Progress& progress,
     for (const auto& [name, seconds] : time.seconds) entry[name] = seconds;
   }
   for (const auto& [name, value] : final_metrics.value_or(Metrics())) summary[name] = value;
+  for (const auto& [name, value] : progress.base_scores) summary["base_" + name] = value;
+  if (report_.confusion) summary["confusion_matrix"] = confusion_json(*report_.confusion);
   with_retries(kSummaryFile, rank_->world().heartbeat(),
                [&] { write_atomically(plan_->output_dir / kSummaryFile, summary.dump(2) + "\n"); });
 }

@@ -38,9 +38,9 @@ PassSize largest_pass(const Job& job, const DataSize& data, int ranks, std::int6
   if (seen < steps && !job.data.shuffle) return {bound, padded, longest};
   std::int64_t most = 0;
   for (std::int64_t step = 0; step < seen; ++step) {
-    for (const std::vector<std::int64_t>& batch : sampler.share(step, 0).micro_batches) {
+    for (const std::vector<Example>& batch : sampler.share(step, 0).own_examples) {
       std::int64_t tokens = 0;
-      for (const std::int64_t index : batch) tokens += token_count(data.dataset->at(index));
+      for (const Example& example : batch) tokens += token_count(example);
       most = std::max(most, tokens);
     }
   }

@@ -58,8 +58,10 @@ std::string choose_metric(const Job& job, const Workload& workload) {
   const std::vector<std::string> names = workload.task->metric_names();
   if (settings.metric_for_best_model.empty()) return names.front();
   if (std::ranges::find(names, settings.metric_for_best_model) == names.end()) {
-    throw InputError("metric_for_best_model: {} is not available; choose one of {}",
-                     settings.metric_for_best_model, fmt::join(names, ", "));
+    throw InputError(
+        "metric_for_best_model: {} is not available; choose one of {}{}",
+        settings.metric_for_best_model, fmt::join(names, ", "),
+        names.front() == "spearman" ? ". Ranking labelled pairs needs group_column" : "");
   }
   return settings.metric_for_best_model;
 }

@@ -179,6 +179,8 @@ std::string describe_plan(const Plan& plan, const Rank& rank, const Job& job,
                          rank.gpu() != nullptr ? rank.gpu()->compute_capability : 0,
                          DataSize::of(job, workload.corpus));
   text += layout_line(workload);
+  if (const std::string loss = workload.task->describe_loss(); !loss.empty())
+    text += plan_line("loss", loss);
   text += data_lines(workload.corpus);
   if (job.data.rules != kNewestDataRules)
     text += plan_line(

@@ -57,7 +57,7 @@ Workload open_source_and_task(Rank& rank, Job& job, Purpose purpose, bool infer_
   require_same_files(rank.world(), workload.source.config.values().dump(),
                      "settings in config.json");
   keep_first_rules_inputs(workload.source, job, purpose);
-  if (infer_task) set_task(job, default_task(workload.source).rules.name);
+  if (infer_task) set_task(job, default_task(job, workload.source).rules.name);
   workload.task = make_task(job, workload.source, purpose);
   // A reference is computed without dropout, so a continued adapter's own is not taken over.
   if (find_task(job).needs_reference) job.lora.dropout_given = true;
@@ -97,6 +97,7 @@ void load_data(Workload& workload, Rank& rank, const Job& job) {
   for (const auto& [key, fingerprint] : workload.corpus.fingerprints) {
     require_same_files(rank.world(), fingerprint, "data in " + key);
   }
+  workload.task->fit_to_data(workload.source, workload.corpus);
 }
 
 void load_model(Workload& workload, Rank& rank, const Job& job) {

@@ -9,6 +9,8 @@
 #include <string>
 #include <vector>
 
+#include "lockstep/base/heartbeat.h"
+#include "lockstep/data/dataset.h"
 #include "lockstep/job/job.h"
 #include "lockstep/text/detail/token_span.h"
 #include "lockstep/text/tokenizer.h"
@@ -43,8 +45,21 @@ struct Record {
   std::int64_t line = 0;
   /// The file is separated by semicolons, so a comma in a number is a decimal comma.
   bool decimal_commas = false;
-  /// Bit i is set if cell i is the JSON of a list or an object.
-  std::uint32_t nested = 0;
+  /// For the first kMarkedCells cells: bit i is set if cell i is the JSON of a list or an object,
+  /// and if it is any JSON value but a string.
+  std::uint32_t nested = 0, literal = 0;
+
+  /// Likewise, if it is of an optional column that the file does not have.
+  std::uint32_t lacking = 0;
+
+  static constexpr std::size_t kMarkedCells = 32;
+  static std::uint32_t bit_of(std::size_t cell) { return cell < kMarkedCells ? 1U << cell : 0; }
+  [[nodiscard]] bool is_nested(std::size_t cell) const { return (nested & bit_of(cell)) != 0; }
+  [[nodiscard]] bool lacks_column(std::size_t cell) const { return (lacking & bit_of(cell)) != 0; }
+  void add_lacking_cell() {
+    lacking |= bit_of(cells.size());
+    cells.emplace_back();
+  }
 };
 
 /// As `Sequence`, but with the label as the file has it: a number, or else a name.
@@ -80,6 +95,12 @@ struct Encoder {
   std::vector<std::string> warnings;
   /// For running text: the token that every block starts with.
   std::optional<TokenId> block_start;
+  /// Optional. `encode` then gives parts of any length, and this makes up to `limit` examples of
+  /// them.
+  std::function<std::shared_ptr<const Dataset>(std::shared_ptr<const Dataset> records,
+                                               std::optional<std::int64_t> limit,
+                                               const Heartbeat& heartbeat)>
+      assemble;
 };
 
 struct EncoderContext {
@@ -136,6 +157,12 @@ struct Layout {
   Names optional_columns;
   /// Whether cells may be lists and objects.
   bool takes_nested = false;
+  /// Optional. More optional columns, of which a file may have any number.
+  std::function<FoundColumns(const Names& names)> find_more_columns;
+  /// Whether each file chooses its own columns. Otherwise the job's first file chooses for all.
+  bool chooses_per_file = false;
+  /// Whether `labels` are always classes, whose number may come from the data.
+  bool has_classes = false;
 };
 
 /// The job's `max_length`, or else the model's limit. Throws InputError if it is out of range.

@@ -17,4 +17,14 @@ Layout labelled_pair_layout(const PairSettings& settings, std::optional<std::int
 /// Two texts, for scoring.
 Layout unlabelled_pair_layout(const PairSettings& settings, std::optional<std::int64_t> max_length);
 
+/// One text, and if it is `labelled`, its class.
+Layout single_text_layout(const TextSettings& text, const std::string& label_column, bool labelled);
+
+/// A query with its positives and negatives, with a list of labelled documents, or with one
+/// labelled document. An example is a query's pairs, and its `targets` are the loss's.
+/// `largest_step` is the most examples in a step, if that is known.
+Layout ranking_layout(const PairSettings& settings, PairLoss loss,
+                      std::optional<std::int64_t> max_length,
+                      std::optional<std::int64_t> largest_step);
+
 }  // namespace lockstep::data

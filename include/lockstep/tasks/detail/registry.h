@@ -25,6 +25,10 @@ struct TaskEntry {
   /// Whether each sequence's label is what `predict` gives for it with the model that training
   /// starts from. All its examples must have two sequences.
   bool needs_reference = false;
+  /// Whether the final scores stand beside those of the model that training starts from.
+  bool scores_base_model = false;
+  /// Optional. Whether a job that names no task means this one, and not the first with its head.
+  bool (*is_meant)(const Job& job, const ModelSource& source) = nullptr;
 };
 
 /// A program may append tasks of its own, before it calls anything else.
@@ -32,7 +36,7 @@ std::vector<TaskEntry>& task_registry();
 std::vector<TaskRules> registered_task_rules();
 
 const TaskEntry& find_task(const Job& job);
-/// For a job that names no task: the first one that uses the head that the model was saved with.
-const TaskEntry& default_task(const ModelSource& source);
+/// For a job that names no task: one that uses the head that the model was saved with.
+const TaskEntry& default_task(const Job& job, const ModelSource& source);
 
 }  // namespace lockstep

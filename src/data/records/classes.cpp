@@ -1,0 +1,131 @@
+#include "classes.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "../strings/excerpt.h"
+#include "../strings/number.h"
+#include "../strings/unicode.h"
+#include "lockstep/base/error.h"
+
+namespace lockstep::data {
+namespace {
+
+constexpr std::size_t kMostClassNumbers = 10'000;
+
+bool has_number(const StoreEntry& entry) { return entry.label_name == StoreEntry::kNumericLabel; }
+
+std::set<double> class_numbers(const Source& source) {
+  std::set<double> numbers;
+  for (const StoreEntry& entry : source.store->entries()) {
+    if (!has_number(entry)) continue;
+    if (entry.label != std::floor(entry.label))
+      reject_label(source, entry, "is not a class; a class is a name or a whole number");
+    numbers.insert(entry.label);
+    if (numbers.size() > kMostClassNumbers) {
+      reject_label(source, entry,
+                   fmt::format("is one of over {} different ones; set label_column to the column "
+                               "with the classes",
+                               kMostClassNumbers));
+    }
+  }
+  return numbers;
+}
+
+Names digits_of(const std::set<double>& numbers) {
+  Names names(numbers.size());
+  std::ranges::transform(numbers, names.begin(), [](double x) { return fmt::format("{:.0f}", x); });
+  return names;
+}
+
+/// Finds a class by its name. A number is also an index, unless the classes are named by numbers.
+class ClassIndex {
+ public:
+  explicit ClassIndex(const Names& classes) {
+    for (std::size_t i = 0; i < classes.size(); ++i) {
+      by_name_.emplace(fold(classes[i]), i);
+      if (const auto number = parse_number(classes[i], false)) by_number_.emplace(*number, i);
+    }
+    if (!by_number_.empty()) return;
+    for (std::size_t i = 0; i < classes.size(); ++i) by_number_.emplace(i, i);
+  }
+
+  /// A class that is not there is NaN.
+  [[nodiscard]] LabelMap map(const Source& source) const {
+    LabelMap map;
+    for (const std::string& name : source.store->summary().label_names)
+      map.named.push_back(find(by_name_, fold(name)));
+    for (const double number : class_numbers(source))
+      map.numbered[number] = find(by_number_, number);
+    return map;
+  }
+
+ private:
+  template <class Key>
+  static double find(const std::map<Key, double>& indices, const Key& key) {
+    const auto found = indices.find(key);
+    return found != indices.end() ? found->second : NAN;
+  }
+
+  std::map<std::string, double> by_name_;
+  std::map<double, double> by_number_;
+};
+
+const StoreEntry* first_unknown(const Source& source, const LabelMap& map) {
+  const auto entries = source.store->entries();
+  const auto found =
+      std::ranges::find_if(entries, [&](const StoreEntry& e) { return std::isnan(map(e)); });
+  return found != entries.end() ? &*found : nullptr;
+}
+
+/// `wanted` is the job's num_labels, or 0. It may add classes that the numbers from 0 skip.
+Names classes_in(const Source& source, std::int64_t wanted) {
+  std::set<double> numbers = class_numbers(source);
+  if (numbers.empty()) {
+    Names names = source.store->summary().label_names;
+    std::ranges::sort(names);
+    return names;
+  }
+  if (*numbers.begin() >= 0 && *numbers.rbegin() < static_cast<double>(wanted)) {
+    for (std::int64_t i = 0; i < wanted; ++i) numbers.insert(static_cast<double>(i));
+  }
+  return digits_of(numbers);
+}
+
+}  // namespace
+
+Names find_classes(std::span<const Source> sources, const CorpusOptions& options) {
+  const Names& known = options.label_names;
+  if (sources.empty() || sources[0].spec.key != "train_file") return known;
+  const Source& source = sources[0];
+  Names found = classes_in(source, options.num_labels);
+  // Numbers are the indices of a model's names only if there are as many.
+  const bool by_index = source.store->summary().label_names.empty() && !known.empty() &&
+                        !parse_number(known[0], false);
+  const bool as_many = by_index
+                           ? found.size() == known.size()
+                           : options.num_labels == 0 || options.num_labels == std::ssize(known);
+  if (as_many && first_unknown(source, ClassIndex(known).map(source)) == nullptr) return known;
+
+  refuse_what_is_no_class(source);
+  if (found.size() < 2)
+    throw InputError("train_file has only the class {}; training needs two or more",
+                     excerpts(found));
+  if (options.num_labels > 0 && std::ssize(found) != options.num_labels) {
+    throw InputError("train_file has {} classes ({}), but num_labels is {}; remove that key",
+                     found.size(), excerpts(found), options.num_labels);
+  }
+  return found;
+}
+
+LabelMap map_classes(const Source& source, const Names& classes) {
+  LabelMap map = ClassIndex(classes).map(source);
+  if (const StoreEntry* unknown = first_unknown(source, map)) {
+    refuse_what_is_no_class(source);
+    reject_label(source, *unknown, fmt::format("is not one of the classes {}", excerpts(classes)));
+  }
+  return map;
+}
+
+}  // namespace lockstep::data
