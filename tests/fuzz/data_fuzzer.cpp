@@ -5,6 +5,9 @@
 
 #include "fuzz_input.h"
 #include "lockstep/data/corpus.h"
+#include "lockstep/data/detail/found_layout.h"
+#include "lockstep/data/detail/layouts.h"
+#include "lockstep/data/detail/loading.h"
 
 namespace lockstep::testing {
 namespace {
@@ -17,6 +20,9 @@ enum class Use {
   kHeadlessPairs,
   kClasses,
   kScoring,
+  kRanking,
+  kMargins,
+  kTextClasses,
   kCount
 };
 
@@ -33,6 +39,7 @@ Job job_for(Use use) {
     job.data.column_names = {"a", "b", "label"};
     job.pairs.group_column = "a";
   }
+  if (use == Use::kMargins) job.pairs.loss = PairLoss::kMarginMse;
   return job;
 }
 
@@ -53,6 +60,16 @@ void read_data(const FuzzInput& input) {
   job.data.encoding = kEncodings.at(input.choice(1, kEncodings.size()));
   job.input_file = input.files.front();
   job.data.train_file = {job.input_file.string()};
+  if (use >= Use::kRanking) {
+    const bool classifies = use == Use::kTextClasses;
+    const data::Layout layout = classifies ? data::single_text_layout(job.text, "", /*labelled=*/true)
+                                           : data::find_pair_layout(job).layout;
+    const Corpus corpus = data::load_corpus(data::corpus_settings(job), layout, tokenizer,
+                                            {.model_limit = 32, .num_labels = classifies ? 0 : 1});
+    const std::array<std::int64_t, 2> step = {0, corpus.train->size() - 1};
+    if (corpus.train->together(step, 0).size() != 2) throw std::logic_error("a step lost an example");
+    return check_examples(*corpus.train, tokenizer);
+  }
   const CorpusOptions options{.model_limit = 32, .num_labels = use == Use::kClasses ? 3 : 1};
   check_examples(use == Use::kScoring ? *load_pairs_to_score(job, tokenizer, options)
                                       : *load_corpus(job, tokenizer, options).train,

@@ -190,7 +190,7 @@ std::vector<Key> pair_keys(PairSettings& s, PreferenceSettings& preferences) {
      "an existing cross-encoder's, else 1; for `text_classification`, from the data"},
     {"loss", loss(s.loss, preferences.loss), kResult,
      "The loss function. `sigmoid`, `hinge` and `ipo` are for `task: dpo`.",
-     "[by the data's layout](ranking.md#layouts); `sigmoid` for DPO", {"loss_type"}},
+     "`bce` for one label, `cross_entropy` for several, a ranking's by its layout; `sigmoid` for DPO", {"loss_type"}},
     {"num_negatives", whole(s.num_negatives, kNotNegative), kResult,
      "For `multiple_negatives`: how many documents of the step's other rows each query is also "
      "compared with."},

@@ -31,7 +31,7 @@ constexpr auto kUsages = std::to_array<Usage>({
                                                    print metrics as one JSON object
 )"},
     {Command::kScore, R"(  train score [job.yaml] --model_name_or_path M --input_file F
-                                                   print a JSON line for each pair
+                                                   print a JSON line for each pair or text
 )"},
     {Command::kGenerate, R"(  train generate --model_name_or_path M --prompt TEXT
                                                    print the continuation
