@@ -5,14 +5,17 @@
 #include "lockstep/data/detail/layouts.h"
 #include "ranking/list_cells.h"
 #include "ranking/ranking_columns.h"
+#include "records/column_words.h"
+#include "strings/excerpt.h"
+#include "strings/unicode.h"
 
 namespace lockstep::data {
 namespace {
 
 /// What the first record has, read as a ranking.
 struct RankingTraits {
-  bool has_negatives = false, has_label = false, has_label_list = false;
-  bool has_other_columns = false, ends_with_number = false;
+  bool has_negatives = false, has_label = false, has_list = false;
+  bool has_other_columns = false, may_end_with_label = false;
 };
 
 std::optional<RankingTraits> read_traits(FirstFile& file, const Job& job) {
@@ -25,21 +28,22 @@ std::optional<RankingTraits> read_traits(FirstFile& file, const Job& job) {
   };
   const std::optional<Record> record = file.read(layout);
   if (!record) return std::nullopt;
-  traits.has_negatives = record->cells.size() > columns.first_negative_cell();
+  traits.has_negatives = has_negatives(*record, columns.first_negative_cell());
   traits.has_label = !record->lacks_column(columns.label_cell());
-  traits.has_label_list = holds_list(*record, columns.label_cell());
-  traits.ends_with_number = parse_relevance(record->cells.back(), true).has_value();
+  traits.has_list = holds_list(*record, columns.label_cell()) || record->is_nested(kDocumentsCell);
+  traits.may_end_with_label =
+      is_blank(record->cells.back()) || parse_relevance(record->cells.back(), true);
   return traits;
 }
 
 /// True too for data that may be labelled pairs, whose reader then says which key it needs.
 bool are_labelled_pairs(FirstFile& file, const Layout& pairs, const RankingTraits& traits,
                         const PairSettings& settings) {
-  if (traits.has_label_list) return false;
+  if (traits.has_list || !settings.negative_columns.empty()) return false;
   const bool readable = file.read(pairs).has_value();
-  // What passes for a negative may be a label, as in `is_negative`.
-  if (traits.has_negatives) return readable && (traits.has_label || traits.ends_with_number);
-  return readable || traits.has_label || traits.has_other_columns || !settings.label_column.empty();
+  // What passes for a negative may be a label, if its column is the only one left.
+  if (traits.has_negatives) return readable && (traits.has_label || traits.may_end_with_label);
+  return readable || traits.has_label || !settings.label_column.empty();
 }
 
 PairLoss loss_for(const RankingTraits& traits, const PairSettings& settings) {
@@ -52,7 +56,16 @@ void check_traits(const RankingTraits& traits, PairLoss loss, const Job& job) {
   if (!job.pairs.label_column.empty() && !traits.has_label)
     throw InputError("label_column names '{}', but the data has no such column",
                      job.pairs.label_column);
-  if (job.data.train_file.empty() || traits.has_negatives || traits.has_label) return;
+  if (!job.pairs.negative_columns.empty() && !traits.has_negatives)
+    throw InputError("negative_columns names {}, but the data has no such column",
+                     excerpts(job.pairs.negative_columns));
+  if (traits.has_negatives || traits.has_label) return;
+  if (traits.has_other_columns && !job.pairs.loss) {
+    throw InputError(
+        "the data has more columns than a query and its documents; set label_column if one has the "
+        "labels, negative_columns if any have negatives, or else `loss: multiple_negatives`");
+  }
+  if (job.data.train_file.empty()) return;
   if (loss == PairLoss::kMultipleNegatives && job.pairs.num_negatives > 0) return;
   throw InputError(
       "train_file has neither labels nor negatives, so it needs in-batch negatives: `loss: "
@@ -77,7 +90,16 @@ FoundPairLayout pair_layout_of(FirstFile& file, const Job& job) {
 
 bool finds_single_texts(FirstFile& file, const Job& job) {
   file.text_is_table = true;
-  if (file.read(unlabelled_pair_layout(job.pairs, {}))) return false;
+  Layout pairs =
+      (job.input_file.empty() ? labelled_pair_layout : unlabelled_pair_layout)(job.pairs, {});
+  bool are_texts = true;
+  pairs.describe_guesses = [&](const Names& names, const FoundColumns& /*certain*/,
+                               const FoundColumns& taken) {
+    for (const std::string& name : {names[*taken[0]], names[*taken[1]]})
+      are_texts = are_texts && !names_ids(name) && !names_metadata(name);
+    return Names();
+  };
+  if (file.read(pairs) && are_texts) return false;
   return (!job.input_file.empty() && format_of(job.input_file) == FileFormat::kText) ||
          file.read(single_text_layout(job.text, job.pairs.label_column, /*labelled=*/false));
 }

@@ -1,5 +1,8 @@
 #include "lockstep/models/config.h"
 
+#include <spdlog/spdlog.h>
+
+#include <array>
 #include <vector>
 
 #include "lockstep/base/error.h"
@@ -9,6 +12,15 @@ namespace lockstep {
 namespace {
 
 using nlohmann::json;
+
+/// Keys that transformers 4 wrote, and the key that holds their values in version 5.
+constexpr auto kSupersededKeys = std::to_array<std::pair<const char*, const char*>>(
+    {{"rope_theta", "rope_parameters"},
+     {"rope_local_base_freq", "rope_parameters"},
+     {"rotary_emb_base", "rope_parameters"},
+     {"rotary_pct", "rope_parameters"},
+     {"sliding_window_pattern", "layer_types"},
+     {"global_attn_every_n_layers", "layer_types"}});
 
 /// Splits at the commas outside brackets, so that a value can be a list.
 std::vector<std::string> split_assignments(std::string_view text) {
@@ -67,6 +79,11 @@ void ModelConfig::override(std::string_view assignments) {
       throw InputError("config_overrides: this model has no key {}. It has:{}", key, known);
     }
     values_[key] = parse_value(assignment.substr(equals + 1));
+  }
+  for (const auto& [older, newer] : kSupersededKeys) {
+    if (assignments.find(older) != std::string_view::npos && has(newer))
+      spdlog::warn("config_overrides: {} has no effect while {} is set; add {}=None", older, newer,
+                   newer);
   }
   if (!assignments.empty()) source_ += " with config_overrides";
 }

@@ -16,15 +16,20 @@ std::string classifier_class(const Family& family) {
                             "ForSequenceClassification");
 }
 
-void pad_with_eos(ModelSource& source) {
-  const std::map<std::string, std::string>& named = source.tokenizer.named_tokens();
-  if (!named.contains("eos_token")) {
+/// The token that the config names, or else EOS.
+void choose_padding(ModelSource& source) {
+  Tokenizer& tokenizer = source.tokenizer;
+  std::optional<AddedTokenInfo> token;
+  if (source.config.has("pad_token_id"))
+    token = tokenizer.added_token(static_cast<TokenId>(source.config.integer("pad_token_id", -1)));
+  if (const auto eos = tokenizer.token(TokenRole::kEos); eos && !token)
+    token = tokenizer.added_token(*eos);
+  if (!token)
     throw InputError(
         "pad_token: a decoder needs one to be a classifier, and its tokenizer has none");
-  }
-  const std::string eos = named.at("eos_token");
-  spdlog::info("The tokenizer has no padding token, so the saved one pads with {}", eos);
-  source.config.values()["pad_token_id"] = source.tokenizer.set_token(TokenRole::kPad, eos);
+  const std::string content(token->content);
+  spdlog::info("The tokenizer has no padding token, so the saved one pads with {}", content);
+  source.config.values()["pad_token_id"] = tokenizer.set_token(TokenRole::kPad, content);
 }
 
 }  // namespace
@@ -43,8 +48,9 @@ void give_decoder_a_classifier(ModelSource& source, bool trains) {
   model.names.head_output = "score";
   model.head_output_bias = false;
   model.pooling = Pooling::kLastToken;
-  if (trains && !source.tokenizer.token(TokenRole::kPad)) pad_with_eos(source);
-  if (source.config.has("pad_token_id"))
+  if (trains && !source.tokenizer.token(TokenRole::kPad)) choose_padding(source);
+  // A stored classifier is used as its own config says, and trained as it will be saved.
+  if ((trains || !source.was_classifier) && source.config.has("pad_token_id"))
     model.skipped_by_pooling = source.config.integer("pad_token_id", -1);
   source.config.values()["architectures"] = {classifier_class(find_family(source.config))};
   source.generation_config = nullptr;

@@ -15,7 +15,7 @@ namespace {
 std::optional<Linear> dense_layer(Parameters& parameters, const Architecture& model) {
   if (model.names.head_dense.empty()) return std::nullopt;
   return Linear(parameters, model, model.names.head_dense, model.hidden, model.hidden,
-                {model.init_std, model.head_dense_bias});
+                {model.residual_init_std, model.head_dense_bias});
 }
 
 std::optional<Norm> head_norm_layer(Parameters& parameters, const Architecture& model) {

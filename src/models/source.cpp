@@ -118,8 +118,10 @@ Architecture fit_to_tokenizer(ModelSource& source, const Family& family) {
     }
   }
   // A pretrained encoder derives position ids from pad_token_id, so that key must not change. A
-  // decoder's is saved for other tools only, and must not freeze that token's embedding.
+  // decoder's becomes the tokenizer's, which must not freeze that token's embedding.
   Architecture as_given = family.describe(config);
+  if (as_given.decoder && names_a_classifier(config) && config.has("pad_token_id"))
+    as_given.skipped_by_pooling = config.integer("pad_token_id", -1);
   if (source.weights && !as_given.decoder) return as_given;
   write_token_ids(config.values(), source.tokenizer);
   return as_given.decoder ? as_given : family.describe(config);
@@ -164,7 +166,11 @@ void read_usage_files(ModelSource& source, const fs::path& beside_adapter, bool 
     if (!folder.empty() && source.generation_config.is_null() && fs::exists(file))
       read_generation_config(source, file, own_tokenizer);
   }
-  if (beside_adapter.empty()) return;
+  if (beside_adapter.empty()) {
+    if (source.adapter && source.config.values().value("id2label", nlohmann::json()).size() > 1)
+      spdlog::warn("The adapter has no config.json beside it, so any class names are its base's");
+    return;
+  }
   source.folder = beside_adapter;
   copy_head_fields(ModelConfig::read(beside_adapter / "config.json"), source.config);
 }
@@ -184,6 +190,9 @@ ModelSource open_source(const ModelSettings& settings, const DataSettings& data,
       .tokenizer = load_tokenizer(settings, folders),
       .adapter = folders.adapter(),
       .rules = data.rules};
+  if (!family.spare_token.empty() && source.config.has("vocab_size") &&
+      source.tokenizer.size() == source.config.integer("vocab_size") + 1)
+    source.tokenizer.remove_last_token(std::string(family.spare_token));
   source.new_tokens = add_job_tokens(source.tokenizer, settings);
   if (!settings.chat_template.empty())
     source.new_tokens.merge(adopt_chat_template(source.tokenizer, folders.chat_template()));

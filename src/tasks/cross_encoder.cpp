@@ -1,5 +1,7 @@
 #include "lockstep/tasks/cross_encoder.h"
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -32,6 +34,8 @@ std::vector<Candidate> grouped_pairs(const Dataset& dataset, std::span<const flo
 std::unique_ptr<Task> make_cross_encoder(const Job& job, ModelSource& source, Purpose purpose) {
   if (const auto loss = data::find_pair_layout(job).list_loss)
     return make_reranker(job, *loss, source, purpose);
+  if (job.pairs.num_negatives != PairSettings().num_negatives)
+    spdlog::warn("num_negatives is ignored: labelled pairs need `loss: multiple_negatives` for it");
   return std::make_unique<CrossEncoder>(job, source, purpose);
 }
 

@@ -1,5 +1,7 @@
 #include "lockstep/tasks/detail/registry.h"
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 
 #include "lockstep/base/error.h"
@@ -63,6 +65,9 @@ std::unique_ptr<Task> make_task(const Job& job, ModelSource& source, Purpose pur
   }
   if (model.decoder && entry.head == HeadKind::kClassifier)
     give_decoder_a_classifier(source, purpose == Purpose::kTraining);
+  if (entry.head == HeadKind::kToken && source.was_classifier)
+    spdlog::warn("{} describes a classifier, but the job needs a language model",
+                 source.config.source());
   model.head = entry.head;
   return entry.make(job, source, purpose);
 }

@@ -39,6 +39,11 @@ PairSettings one_score(PairSettings settings, PairLoss loss) {
   return settings;
 }
 
+double relevance(const Example& list, std::size_t place) {
+  if (list.from_teacher) return place == 0 ? 1 : 0;
+  return std::max(list.sequences[place].label, 0.0F);
+}
+
 class Reranker final : public Task {
  public:
   Reranker(const Job& job, PairLoss loss, ModelSource& source, Purpose purpose)
@@ -60,12 +65,17 @@ class Reranker final : public Task {
   void fit_to_data(ModelSource& /*source*/, const Corpus& corpus) override {
     if (!corpus.train) return;
     for (std::int64_t i = 0; i < corpus.train->size(); ++i) {
-      if (corpus.train->together({&i, 1}, 0)[0].targets > 0) return;
+      const Example list = corpus.train->together({&i, 1}, 0)[0];
+      const bool has_gain = std::ranges::max(list.sequences, {}, &Sequence::label).label > 0;
+      if (list.targets > 0 && (has_gain || loss_ != PairLoss::kLambda)) return;
     }
-    throw InputError("train_file has nothing to learn: no query has {}",
-                     loss_ == PairLoss::kMultipleNegatives ? "a positive"
-                     : loss_ == PairLoss::kMarginMse       ? "a negative"
-                                                           : "two documents with different labels");
+    throw InputError(
+        "train_file has nothing to learn: no query has {}",
+        loss_ == PairLoss::kMultipleNegatives ? "a positive"
+        : loss_ == PairLoss::kMarginMse       ? "a negative"
+        : loss_ == PairLoss::kLambda
+            ? "two documents with different labels, one above 0; label_range rescales them"
+            : "two documents with different labels");
   }
 
   [[nodiscard]] Batch collate(std::span<const KeyedExample> examples,
@@ -98,7 +108,7 @@ class Reranker final : public Task {
                  .sum.item<double>();
       terms += list.targets;
       for (std::size_t i = 0; i < own.size(); ++i)
-        candidates.push_back({static_cast<std::uint64_t>(query), own[i], relevance(labels[i], i)});
+        candidates.push_back({static_cast<std::uint64_t>(query), own[i], relevance(list, i)});
     }
     Metrics metrics{{"loss", sum / std::max(terms, 1.0)}};
     add_ranking_metrics(metrics, candidates);
@@ -133,12 +143,6 @@ class Reranker final : public Task {
     };
     const ListLosses result = list_losses(loss_, {padded(logits), padded(labels), real});
     return {result.sum, result.gradient.view({-1, 1}).index_select(0, inputs[kSlotOfPair])};
-  }
-
-  /// Under margin_mse the labels are a teacher's scores, and the first document is the positive.
-  [[nodiscard]] double relevance(float label, std::size_t place) const {
-    if (loss_ == PairLoss::kMarginMse) return place == 0 ? 1 : 0;
-    return std::max(label, 0.0F);
   }
 
   CrossEncoder pairs_;

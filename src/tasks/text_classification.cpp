@@ -1,5 +1,8 @@
 // One class for each text, as transformers' `text-classification` pipeline gives it.
 
+#include <fmt/ranges.h>
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 
 #include "classifier_parts.h"
@@ -47,6 +50,14 @@ class TextClassification final : public Task {
   [[nodiscard]] CorpusOptions corpus_options() const override { return options_; }
 
   void fit_to_data(ModelSource& source, const Corpus& corpus) override {
+    if (classes_.size() == corpus.label_names.size() && classes_ != corpus.label_names) {
+      const std::string cause =
+          fmt::format("the model's head is for the classes {}, and train_file has {}", classes_,
+                      corpus.label_names);
+      if (purpose_ == Purpose::kInference) throw InputError("{}; train it first", cause);
+      spdlog::warn("{}. Training starts from that head, so the base model's scores say little",
+                   cause);
+    }
     classes_ = corpus.label_names;
     size_head(source, std::ssize(classes_), purpose_);
   }

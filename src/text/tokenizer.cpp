@@ -182,6 +182,13 @@ void Tokenizer::start_with_bos() {
   parts_->store_post_processor();
 }
 
+void Tokenizer::remove_last_token(const std::string& content) {
+  text::Definition& definition = parts_->definition;
+  if (definition.added_tokens.find(content) != size() - 1) return;
+  definition.added_tokens.remove(content);
+  parts_->splitter.update_added_tokens(definition);
+}
+
 void Tokenizer::fit_to_model_type(std::string_view model_type) {
   if (model_type == "qwen2" && text::impose_qwen2_steps(parts_->definition)) {
     parts_ = std::make_unique<Parts>(std::move(parts_->definition));

@@ -16,6 +16,7 @@ from sentence_transformers.cross_encoder import (
     CrossEncoderTrainer,
     CrossEncoderTrainingArguments,
 )
+from sentence_transformers.evaluation import SentenceEvaluator
 from sklearn.metrics import average_precision_score
 
 from bench.cross_encoder_rank import MINI_BATCH, read_lists, trainer_parts
@@ -69,13 +70,13 @@ def mean_average_precision(scores: list[Any], file: Path) -> float:
     )
 
 
-class MapEvaluator:
-    primary_metric = "map"
-
+class MapEvaluator(SentenceEvaluator):
     def __init__(self, file: Path) -> None:
+        super().__init__()
+        self.primary_metric = "map"
         self.file = file
 
-    def __call__(self, model: CrossEncoder, **_: Any) -> dict[str, float]:
+    def __call__(self, model: Any, *_: Any, **__: Any) -> dict[str, float]:
         return {"map": mean_average_precision(predict(model, self.file), self.file)}
 
 

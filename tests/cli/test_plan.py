@@ -11,7 +11,7 @@ import transformers
 
 from support.big_models import GEMMA_2B, LLAMA_8B, LLAMA_70B, QLORA
 from support.runs import command_line, run
-from support.tiny import tiny_job
+from support.tiny import tiny_job, write_jsonl
 
 PASSES = {"block_size": 2048, "per_device_train_batch_size": 1, "bf16": "auto"}
 
@@ -62,7 +62,23 @@ def test_it_says_what_attention_costs_without_flash(config, keys, gpus, cause, t
     said = [line for line in lines if line.startswith("  attention")]
     assert len(said) == bool(cause)
     for line in said:
-        assert re.search(rf"{cause}.*An estimate: [1-9]\d*% more time at 2,048 tokens", line)
+        assert re.search(rf"{cause}.*An estimate: [1-9]\d*% more time", line)
+
+
+def test_padding_and_the_mask_count_where_attention_needs_them(tmp_path):
+    keys = config_only(tmp_path, {"model_type": "modernbert"}) | {"tokenizer_name": "bytes"}
+    keys |= {"task": "text_classification", "block_size": None, "bf16": None, "fp16": True}
+    keys |= {"per_device_train_batch_size": 8, "eval_strategy": "no", "auto_find_batch_size": False}
+
+    def added_percent(lengths):
+        rows = [{"text": "a" * length, "label": i % 2} for i, length in enumerate(lengths)]
+        keys["train_file"] = write_jsonl(tmp_path / "a.jsonl", rows)
+        said = run(keys | {"gpus": "T4"}, command="plan").stdout
+        return int(re.findall(r"(\d+)% more time", said)[0])
+
+    assert 5 * added_percent([1175] * 8) < added_percent([8000] + [200] * 7)
+    mask_mb = 8 * 8000**2 * 2 / 2**20
+    assert plan(keys, "T4")["memory_mb"] > plan(keys, "L4")["memory_mb"] + mask_mb
 
 
 def test_sharded_state_is_sixteen_bytes_a_parameter_over_the_ranks(tmp_path):

@@ -77,6 +77,65 @@ CASES = {
         "bce",
         FOUR,
     ),
+    "ids, scores and counts of negatives": (
+        [
+            {
+                "query": Q,
+                "pos": P,
+                "hard_neg1": N,
+                "negativeId": 5,
+                "negative_score_1": 1,
+                "num_negatives": 1,
+            }
+        ],
+        {},
+        "multiple_negatives",
+        TRIPLET,
+    ),
+    "negatives of any name": (
+        [{"query": Q, "passage1": P, "passage2": N, "score": 1}],
+        {"pair_columns": ["query", "passage1"], "negative_columns": ["passage2"]},
+        "margin_mse",
+        [(Q, P, 0), (Q, N, -1)],
+    ),
+    "a gap in a list, as pandas writes it": (
+        [{"query": Q, "pos": [P], "neg": [N, float("nan")]}],
+        {},
+        "multiple_negatives",
+        TRIPLET,
+    ),
+    "the evaluator's candidates": (
+        [{"query": Q, "positive": [P], "documents": [N, P, M]}],
+        {},
+        "multiple_negatives",
+        FOUR,
+    ),
+    "DPR": (
+        [
+            {
+                "question": Q,
+                "answers": [M],
+                "positive_ctxs": [{"title": "a dog", "text": "sees"}],
+                "hard_negative_ctxs": [{"title": "", "text": N}],
+            }
+        ],
+        {},
+        "multiple_negatives",
+        TRIPLET,
+    ),
+    "a missing margin": (
+        [{"query": Q, "positive": P, "negative": N, "score": x} for x in (None, 2)],
+        {},
+        "margin_mse",
+        [(Q, P, 0), (Q, N, -2)],
+    ),
+    "missing labels": ([LIST | {"labels": None}, LIST], {}, "lambda", GRADED),
+    "pairs with an id and a relevance": (
+        [{"qid": 3, "query": Q, "passage": P, "relevance": 1}],
+        {},
+        None,
+        TRIPLET[:1],
+    ),
     "a margin": (
         [{"query": Q, "positive": P, "negative": N, "score": 2.5}],
         {},
@@ -106,7 +165,7 @@ CASES = {
         TRIPLET[:1],
     ),
     "a label that is called negative": (
-        [{"query": Q, "passage": P, "is_negative": 1}],
+        [{"query": Q, "passage": P, "is_negative": x} for x in (None, 1)],
         {},
         None,
         TRIPLET[:1],
@@ -146,9 +205,13 @@ def test_lists_in_a_table_are_json_or_the_message_says_so(model, tmp_path):
         ([LIST, LIST | {"labels": [1]}], {}, "line 2: there are 3 document(s), but 1 label(s)"),
         ([LIST | {"labels": [1, "good", 0]}], {}, "line 1: the label 'good' is not a number"),
         ([LIST | {"labels": [1, 900, 0]}], {}, "too high for lambda"),
+        ([LIST | {"labels": [-9, -8, -2]}], {}, "one above 0; label_range"),
+        ([{"query": Q, "docs": [P, N], "marks": [1, 0]}], {}, "set label_column if one has"),
+        ([{"query": Q, "positive": P, "source": "web"}], {}, "or else `loss: multiple_negatives`"),
+        ([{"query": Q, "positive": P}], {"negative_columns": ["x"]}, "negative_columns names 'x'"),
         ([LIST], {"loss": "bce"}, "the label 2 is outside label_range"),
         ([LIST | {"labels": [1, 1, 1]}], {}, "no query has two documents with different labels"),
-        ([LIST | {"docs": [{"text": P}] * 3}], {}, "a list of documents needs texts"),
+        ([LIST | {"docs": [{"body": P}] * 3}], {}, "a list of documents needs texts"),
         ([LIST], {"label_column": "grades", "loss": "lambda"}, "label_column names 'grades'"),
         ([{"query": Q, "positive": P}], {"loss": "lambda"}, "neither labels nor negatives"),
         ([{"query": Q, "positive": P}], {"num_negatives": 0}, "neither labels nor negatives"),
@@ -162,6 +225,32 @@ def test_lists_in_a_table_are_json_or_the_message_says_so(model, tmp_path):
 )
 def test_a_refusal_names_the_cause(rows, keys, cause, model, tmp_path):
     assert cause in refusal(model, write_jsonl(tmp_path / "a.jsonl", rows), keys)
+
+
+@pytest.mark.parametrize(
+    ("row", "keys", "columns", "warning"),
+    [
+        (
+            {"query": Q, "positive_1": P, "positive_2": M, "negative_1": N},
+            {"loss": "multiple_negatives"},
+            '"query", "positive_1", "negative_1"',
+            "the column(s) 'positive_2' are not used",
+        ),
+        (
+            {"query": Q, "passage": P, "negative": N, "score": 1},
+            {},
+            '"query", "passage", "score"',
+            "labelled pairs, without 'negative'",
+        ),
+        (LIST | {"labels": [2, -1, -3]}, {}, '"query", "docs", "labels"', "labels below 0"),
+    ],
+)
+def test_the_plan_names_the_columns_and_warns_of_what_is_lost(
+    row, keys, columns, warning, model, tmp_path
+):
+    result = run(job(model, write_jsonl(tmp_path / "a.jsonl", [row]), keys) | {"dry_run": True})
+    assert f"columns {columns}\n" in result.stdout
+    assert warning in result.stdout + result.stderr
 
 
 def test_the_split_keeps_a_query_together_and_limits_count_queries(model, tmp_path):

@@ -31,7 +31,7 @@ def seed(preamble: bytes, files: dict[str, Any]) -> bytes:
 
 def data_seeds(files: list[tuple[str, str]]) -> list[bytes]:
     """Each file for each use in data_fuzzer.cpp, and the first in other encodings."""
-    seeds = [seed(bytes([use, 0]), {name: text}) for name, text in files for use in range(7)]
+    seeds = [seed(bytes([use, 0]), {name: text}) for name, text in files for use in range(10)]
     name, text = files[0]
     encoded = [text.encode(e) for e in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252")]
     seeds += [seed(b"", {name: content}) for content in encoded]
@@ -45,6 +45,7 @@ def table_seeds() -> list[bytes]:
             ("a.csv", "A title\n\na;b;label\nx;y;0,5\nz;w;1\n"),
             ("a.tsv", 'a\tb\tlabel\nx "\ty\tyes\nz\tw\tno\nu\tv\tmaybe\n'),
             ("a.csv", "one, two, 0\nthree, four, 1\n"),
+            ("a.csv", 'anchor,positive,negative_1\nq,a,"[""b"", ""c""]"\nr,d,e\n'),
             ("a.txt", "Grüße  😀\n\nthe end\r"),
         ]
     )
@@ -61,6 +62,11 @@ def json_seeds() -> list[bytes]:
             ("a.json", json.dumps({"version": [1], "data": rows})),
             ("a.json", '[["x", "y", 1], ["z", "w", 0]]'),
             ("a.jsonl", '["x", "y"]\n"z"\n'),
+            (
+                "a.jsonl",
+                '{"query": "q", "pos": ["a"], "neg": ["b", null], "label": [1, 0.5]}\n' * 2,
+            ),
+            ("a.jsonl", '{"query": "q", "docs": ["a", "b"], "labels": [2, true]}\n' * 2),
         ]
     )
 

@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
 
 from support.agreement import assert_close, assert_first_step_agrees, weights_of
 from support.reference import block_examples, language_model_loss, load_strictly
 from support.runs import run, train
 from support.small_cases import records_case, sentences, small_case
-from support.small_models import CHARACTERS, DECODERS, END, numbered
+from support.small_models import CHARACTERS, DECODERS, END, numbered, small_tokenizer
 
 WEIGHTS = "model.safetensors"
 EMBEDDINGS = "transformer.wte.weight"
@@ -179,6 +179,26 @@ def test_new_tokens_start_at_the_mean_and_are_saved(tmp_path, family, tied):
     for name in [table] if tied else [table, list(before)[-1]]:
         np.testing.assert_array_equal(after[name][:rows], before[name])
         np.testing.assert_allclose(after[name][rows:], [before[name].mean(0)] * 3, atol=1e-7)
+
+
+def test_gemma_3s_image_token_gets_no_row(tmp_path):
+    tokenizer = small_tokenizer("gemma3_text")
+    rows = len(tokenizer)
+    tokenizer.add_special_tokens({"additional_special_tokens": ["<image_soft_token>"]})
+    case = records_case(tmp_path, "gemma3_text", tokenizer=tokenizer, vocab_size=rows)
+    output = train(case.keys | {"max_steps": 1}, tmp_path / "out")
+    saved = load_strictly(AutoModelForCausalLM, output.folder)
+    assert saved.config.vocab_size == len(AutoTokenizer.from_pretrained(output.folder)) == rows
+
+
+@pytest.mark.parametrize("family", ["phi3", "modernbert"])
+def test_a_model_from_scratch_does_not_keep_its_familys_padding_id(tmp_path, family):
+    keys = small_case(tmp_path, family).keys | {"model_name_or_path": None, "model_type": family}
+    shape = "hidden_size=16,num_hidden_layers=1,num_attention_heads=2,intermediate_size=8"
+    keys |= {"tokenizer_name": "bytes", "config_overrides": shape, "max_steps": 1}
+    assert (
+        AutoModel.from_pretrained(train(keys, tmp_path / "out").folder).config.pad_token_id is None
+    )
 
 
 def test_a_model_trained_with_new_tokens_gives_its_loss_in_transformers(tmp_path):

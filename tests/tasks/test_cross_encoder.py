@@ -51,6 +51,20 @@ def test_a_language_model_becomes_a_reranker_that_sentence_transformers_loads(tm
     assert "eval_spearman" in evaluate(unnamed | {"cache_dir": tmp_path})
 
 
+@pytest.mark.parametrize("pad_token_id", [None, 5])
+def test_a_decoder_from_elsewhere_is_read_at_the_token_that_its_config_says(tmp_path, pad_token_id):
+    """Reward models read an EOS token, which their tokenizers often pad with."""
+    tokenizer = small_tokenizer("llama")
+    tokenizer.pad_token = tokenizer.eos_token
+    options = {"auto_class": transformers.AutoModelForSequenceClassification, "num_labels": 1}
+    model = save_small_model(
+        tmp_path, "llama", tokenizer=tokenizer, pad_token_id=pad_token_id, **options
+    )
+    pair = ("the fox", f"a dog{tokenizer.eos_token}")
+    expected = model(**tokenizer(*pair, return_tensors="pt")).logits.sigmoid().item()
+    assert_close("score", scores(tmp_path, [pair], tmp_path), [expected])
+
+
 def test_scores_keep_the_inputs_order_on_three_ranks(tmp_path):
     save_small_model(tmp_path / "model", "bert")
     assert_same_scores(tmp_path / "model", tmp_path, ranks=3)
@@ -109,6 +123,7 @@ def test_a_plain_encoder_keeps_its_weights_and_gets_a_head(tmp_path, family, kin
     case = pairs_case(tmp_path, family, auto_class=getattr(transformers, kind))
     output = train(case.keys | {"max_steps": 1, "learning_rate": 0}, tmp_path / "out")
     model = load_classifier(output.folder)
+    transformers.set_seed(0)
 
     log = (output.folder / "train.log").read_text().splitlines()
     note = next(line for line in log if "new head" in line)
@@ -124,9 +139,8 @@ def test_a_plain_encoder_keeps_its_weights_and_gets_a_head(tmp_path, family, kin
         elif name == "head.norm.weight":
             assert (tensor == 1).all()
         else:
-            wide = family == "modernbert" and name.startswith("classifier")
-            spread = model.config.hidden_size**-0.5 if wide else model.config.initializer_range
-            assert tensor.std() == pytest.approx(spread, rel=0.5)
+            fresh = weights_of(type(model)(model.config))[name]
+            assert tensor.std() == pytest.approx(fresh.std(), rel=0.5)
 
 
 def test_the_seed_decides_a_new_head(tmp_path):

@@ -197,3 +197,12 @@ def test_pairs_without_negatives_are_scored_against_other_queries_positives(tmp_
     summary = train(job, tmp_path / "out").summary()
     assert summary["base_eval_mrr@10"] < 0.7
     assert summary["eval_mrr@10"] > 0.9
+
+
+@pytest.mark.parametrize("rows", [list_rows(8), as_pairs(list_rows(8)), positive_rows(8, 2)])
+def test_a_student_is_validated_on_data_without_a_teacher(rows, tmp_path):
+    held_out = {"validation_file": write_jsonl(tmp_path / "held_out.jsonl", rows)}
+    job = ranking_job(tmp_path, teacher_rows(8, 2)) | {"max_steps": 1, "eval_strategy": "epoch"}
+    output = train(job | held_out, tmp_path / "out")
+    saved = {"model_name_or_path": output.folder, "cache_dir": tmp_path, "loss": "listnet"}
+    assert output.summary()["eval_map"] == evaluate(saved | held_out)["eval_map"]

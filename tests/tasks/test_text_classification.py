@@ -1,6 +1,7 @@
 """`task: text_classification` against transformers and scikit-learn."""
 
 import html
+import math
 
 import pytest
 import transformers
@@ -115,6 +116,7 @@ def test_which_classes_a_model_gets(labels, config, keys, classes, is_new, tmp_p
         ([1, 2], 0, {}, "line 1: the label 0 is not one of the classes '1', '2'"),
         ([0, 0.5], 0, {}, "line 2: the label 0.5 is not a class"),
         ([0, 1, -1], 0, {}, "line 3: the label -1 usually stands for no label"),
+        (["[0]", "[0, 1]"], "[0]", {}, "a text can have only one class"),
         (["a", "a"], "a", {}, "only the class 'a'"),
         (["a", "b"], "a", {"num_labels": 3}, "has 2 classes"),
         (["a", "b"], "a", {"group_column": "text"}, "group_column is for task cross_encoder"),
@@ -124,6 +126,24 @@ def test_a_refusal_names_the_cause(labels, held_out, keys, cause, tmp_path):
     file = write_jsonl(tmp_path / "test.jsonl", [{"text": "the fox", "label": held_out}])
     keys = job(tmp_path, labels) | keys | {"test_file": file, "dry_run": True}
     assert cause in the_error(run(keys, expect=2).stderr)
+
+
+def test_a_head_is_not_evaluated_on_other_classes(tmp_path):
+    keys = job(tmp_path, ["a", "b", "c"], **NAMED)
+    keys["validation_file"] = keys["train_file"]
+    assert "is for the classes" in the_error(run(keys, command="eval", expect=2).stderr)
+
+
+def test_an_id_or_a_labels_name_is_no_second_text(tmp_path):
+    keys = {
+        "model_name_or_path": job(tmp_path, ["yes"], **NAMED)["model_name_or_path"],
+        "cache_dir": tmp_path,
+    }
+    rows = [{"text": "the fox", "label": 0, "label_text": "yes"}]
+    tickets = write_jsonl(tmp_path / "tickets.jsonl", [{"ticket_id": "a", "text": "the fox"}])
+    [line] = score_lines(keys | {"input_file": tickets})
+    scores = evaluate(keys | {"validation_file": write_jsonl(tmp_path / "setfit.jsonl", rows)})
+    assert scores["eval_loss"] == pytest.approx(-math.log(line["probabilities"]["yes"]), abs=1e-5)
 
 
 @pytest.mark.hub

@@ -41,6 +41,8 @@ struct Example {
   std::int32_t targets = 0;
   /// The whole list, where the members above cannot express it. Otherwise empty.
   std::vector<Sequence> sequences;
+  /// Lists: the labels are a teacher's scores, and only the first document is relevant.
+  bool from_teacher = false;
 };
 
 std::vector<Sequence> sequences_of(const Example& example);

@@ -112,6 +112,7 @@ struct PairSettings {
   std::int64_t num_negatives = 4;
   std::optional<double> pos_weight;
   std::vector<std::string> keep_columns;  // For `train score`.
+  std::vector<std::string> negative_columns;
 };
 
 struct ChatSettings {

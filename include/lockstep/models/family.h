@@ -21,6 +21,8 @@ struct Family {
   Architecture (*describe)(ModelConfig& config);
   /// A decoder's class with a classifier, where its name does not follow from `class_name`.
   std::string_view classifier_class{};
+  /// A last token that the family's tokenizers have and its embeddings lack, as no text needs it.
+  std::string_view spare_token{};
 };
 
 /// By the config's `model_type`. Throws InputError listing the families there are.

@@ -128,6 +128,8 @@ class Tokenizer {
   [[nodiscard]] PairEncoding encode_single(std::string_view text, std::int64_t max_length) const;
   /// Does what `encode_pair` does after `encode`. It does not refer to this tokenizer.
   [[nodiscard]] PairJoiner pair_joiner(std::int64_t max_length) const;
+  /// Does nothing unless the token with the highest id is an added one of that text.
+  void remove_last_token(const std::string& content);
   /// As the vocabulary spells it.
   [[nodiscard]] const std::string& spelling(TokenId id) const;
 

@@ -137,6 +137,11 @@ void ColumnRequest::choose(const Names& names, std::vector<std::string>& notes) 
   }
   if (!chosen_.empty()) return;
   for (const auto& position : taken) chosen_.push_back(names[*position]);
+  if (layout_->find_more_columns) {
+    for (const auto& position : layout_->find_more_columns(names)) {
+      if (position) chosen_.push_back(names[*position]);
+    }
+  }
   // In version 1, each file chose its own.
   if (earlier_.empty() && rules_ != DataRules::kVersion1 && !layout_->chooses_per_file)
     earlier_ = chosen_;

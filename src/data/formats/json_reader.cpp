@@ -51,15 +51,14 @@ class RecordParser {
           request_->find_optional(last_names_ = names.size() == values_.size() ? names : Names());
     }
     for (const auto& position : optional_) {
-      // pandas writes NaN for a value that a row lacks.
       const std::uint32_t bit = Record::bit_of(record.cells.size());
       if (position) seen_optional_ |= bit;
       if (!position && (seen_optional_ & bit) == 0) {
         record.add_lacking_cell();
-      } else if (!position || python.replaced.contains(*position)) {
+      } else if (!position) {
         record.cells.emplace_back();
       } else {
-        add_cell(record, values_[*position]);
+        add_cell(record, values_[*position]);  // With null for NaN, which pandas writes for a gap.
       }
     }
     return record;

@@ -30,10 +30,32 @@ std::optional<jinja::Value::List> list_in(const Record& record, std::size_t cell
       excerpt(text));
 }
 
+/// DPR's and Tevatron's documents are objects with a `text` and a `title`.
+std::string document_text(const jinja::Value& item) {
+  const auto field = [&](const char* key) {
+    return item.find(key) != nullptr ? item.find(key)->string() : nullptr;
+  };
+  if (const std::string* text = field("text")) {
+    const std::string* title = field("title");
+    return title == nullptr || is_blank(*title) ? *text : *title + " " + *text;
+  }
+  if (item.list() != nullptr || item.dict() != nullptr)
+    throw InputError("a list of documents needs texts, unlike {}", excerpt(item.to_json()));
+  if (item.string() != nullptr) return *item.string();
+  return item.is_none() ? "" : item.to_json();
+}
+
 }  // namespace
 
 bool holds_list(const Record& record, std::size_t cell) {
   return record.is_nested(cell) || is_bracketed(record.cells[cell]);
+}
+
+bool has_negatives(const Record& record, std::size_t first_cell) {
+  for (std::size_t cell = first_cell; cell < record.cells.size(); ++cell) {
+    if (!record.lacks_column(cell)) return true;
+  }
+  return false;
 }
 
 Names texts_in(const Record& record, std::size_t cell) {
@@ -49,11 +71,7 @@ Names texts_in(const Record& record, std::size_t cell) {
   for (const jinja::Value& item : *items) {
     // A text such as "[1]" only looks like a list.
     if (item.string() == nullptr && !item.is_none() && !record.is_nested(cell)) return {text};
-    if (item.list() != nullptr || item.dict() != nullptr)
-      throw InputError("a list of documents needs texts, unlike {}", excerpt(item.to_json()));
-    texts.push_back(item.string() != nullptr ? *item.string()
-                    : item.is_none()         ? ""
-                                             : item.to_json());
+    texts.push_back(document_text(item));
   }
   return texts;
 }

@@ -16,4 +16,7 @@ Names texts_in(const Record& record, std::size_t cell);
 std::optional<double> parse_relevance(std::string_view text, bool decimal_commas);
 std::vector<double> labels_in(const Record& record, std::size_t cell);
 
+/// Whether the file has any of the columns from `first_cell` on.
+bool has_negatives(const Record& record, std::size_t first_cell);
+
 }  // namespace lockstep::data

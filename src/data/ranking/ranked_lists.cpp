@@ -135,7 +135,7 @@ class RankedLists final : public Dataset {
 
   [[nodiscard]] bool lacks_negatives(const RankedList& list) const {
     return list.kind == RecordKind::kPositivesAndNegatives &&
-           settings_.loss != PairLoss::kMarginMse && list.entries.back().label >= kRelevantLabel;
+           list.entries.back().label >= kRelevantLabel;
   }
 
   [[nodiscard]] std::int64_t scored_negatives() const {
@@ -162,7 +162,9 @@ class RankedLists final : public Dataset {
 
   [[nodiscard]] Example joined(const RankedList& list, bool* cut = nullptr) const {
     const std::int64_t terms = std::min<std::int64_t>(loss_terms(list, settings_.loss), INT32_MAX);
-    Example example{.group = list.group, .targets = static_cast<std::int32_t>(terms)};
+    Example example{.group = list.group,
+                    .targets = static_cast<std::int32_t>(terms),
+                    .from_teacher = list.kind == RecordKind::kTeacherScores};
     for (const ListEntry& entry : list.entries) {
       PairEncoding pair = settings_.join(entry.query, entry.document);
       if (cut != nullptr && pair.cut) *cut = true;

@@ -10,10 +10,12 @@ namespace lockstep::data {
 /// Stored as the label of the query, which is the record's first sequence.
 enum class RecordKind {
   kList,
-  /// Its documents are labelled 1 and 0, or by a teacher.
+  /// Its documents are labelled 1 and 0.
   kPositivesAndNegatives,
   /// One labelled document. The pairs of a group form one list.
   kPair,
+  /// A positive and its negatives, as a teacher scores them.
+  kTeacherScores,
 };
 
 struct ListSettings {

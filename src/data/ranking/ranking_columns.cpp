@@ -6,6 +6,7 @@
 #include <array>
 
 #include "../formats/columns.h"
+#include "../records/column_words.h"
 #include "../records/label_advice.h"
 #include "../strings/excerpt.h"
 
@@ -14,50 +15,79 @@ namespace {
 
 // The likelier names come first.
 constexpr std::array kQueryNames = {"query", "anchor", "question", "queries", "qtext"};
-constexpr std::array kDocumentNames = {
-    "positive", "positives", "pos",     "positive_passages", "documents", "docs",   "passages",
-    "document", "doc",       "passage", "candidates",        "answers",   "answer", "atext"};
-constexpr std::array kRankingLabelNames = {"label",     "labels",   "score",      "scores",
-                                           "relevance", "relevant", "is_selected"};
-
-bool names_ids(const std::string& folded) {
-  return std::ranges::any_of(std::array{"_id", "_ids", "qid", "pid", "docid"},
-                             [&](const char* end) { return folded.ends_with(end); });
-}
+constexpr std::array kDocumentNames = {"positive",      "positives", "pos",     "positive_passages",
+                                       "positive_ctxs", "documents", "docs",    "passages",
+                                       "document",      "doc",       "passage", "candidates",
+                                       "answers",       "answer",    "atext"};
 
 }  // namespace
 
-RankingColumns::Found RankingColumns::find(const Names& names, Guess guess) const {
+RankingColumns::Found RankingColumns::find_by_name(const Names& names) const {
   const auto named = [&](const std::string& given, std::span<const char* const> usual) {
     return given.empty() ? first_called(names, usual) : find_column(names, given);
   };
   const Names pair = settings_.pair_columns.empty() ? Names(2) : settings_.pair_columns;
   Found found{named(pair[0], kQueryNames), named(pair[1], kDocumentNames),
               named(settings_.label_column, kRankingLabelNames)};
-  FoundColumns used = {found.query, found.documents, found.label};
-  if (!settings_.group_column.empty()) used.push_back(find_column(names, settings_.group_column));
-  Positions unknown;
+  if (!settings_.group_column.empty()) found.group = find_column(names, settings_.group_column);
+  FoundColumns used = {found.query, found.documents, found.label, found.group};
+  for (const std::string& name : settings_.negative_columns)
+    used.push_back(found.negatives.emplace_back(find_column(names, name)));
   for (const std::size_t i : spare_columns(names, used)) {
-    const std::string folded = fold(names[i]);
-    if (folded.ends_with("score") || folded.ends_with("scores")) {
-      ++found.left;
-    } else if (!names_ids(folded)) {
-      (names_negatives(names[i]) ? found.negatives : unknown).push_back(i);
+    // sentence-transformers' evaluator has `documents` beside `positive`.
+    const bool has_rest =
+        names[i] == "documents" && found.documents && names_positives(names[*found.documents]);
+    if (settings_.negative_columns.empty() && (names_negatives(names[i]) || has_rest)) {
+      found.negatives.emplace_back(i);
+    } else if (!names_ids(names[i])) {
+      (names_metadata(names[i]) ? found.metadata : found.unknown).push_back(i);
     }
   }
-  const std::size_t missing = (found.query ? 0 : 1) + (found.documents ? 0 : 1);
-  found.left += unknown.size() - std::min(missing, unknown.size());
-  if (guess == Guess::kNo || (found.query && found.documents) || !pair[0].empty()) return found;
+  return found;
+}
 
+RankingColumns::Found RankingColumns::find(const Names& names, Guess guess) const {
+  Found found = find_by_name(names);
+  if (guess == Guess::kNo || (found.query && found.documents) || !settings_.pair_columns.empty())
+    return found;
+  Positions& unknown = found.unknown;
+  const std::size_t missing = (found.query ? 0 : 1) + (found.documents ? 0 : 1);
   // A query that is also the group has been left out of `unknown`.
-  if (!found.query && unknown.size() + 1 == missing && used.size() > 3 && used.back())
-    unknown.insert(unknown.begin(), *used.back());
+  if (!found.query && unknown.size() + 1 == missing && found.group)
+    unknown.insert(unknown.begin(), *found.group);
   if (unknown.size() < missing || (unknown.size() > missing && !by_position_)) return found;
   auto next = unknown.begin();
   if (!found.query) found.query = *next++;
   if (!found.documents) found.documents = *next++;
-  found.negatives.insert(found.negatives.end(), next, unknown.end());
+  unknown.erase(unknown.begin(), next);
+  if (!found.negatives.empty()) return found;
+  std::erase_if(unknown, [&](std::size_t i) {
+    if (names_positives(names[i])) return false;
+    found.negatives.emplace_back(i);
+    return true;
+  });
   return found;
+}
+
+Names RankingColumns::describe_guesses(const Names& names) const {
+  const Found certain = find(names, Guess::kNo);
+  const Found taken = find(names, Guess::kYes);
+  Names notes;
+  if (!certain.query || !certain.documents) {
+    notes.push_back(
+        fmt::format("pair_columns is not set; using {} as the query, and {} as its documents",
+                    excerpt(names[*taken.query]), excerpt(names[*taken.documents])));
+  }
+  if (taken.unknown.empty() || !settings_.negative_columns.empty() ||
+      !settings_.label_column.empty())
+    return notes;
+  Names unused;
+  unused.reserve(taken.unknown.size());
+  for (const std::size_t i : taken.unknown) unused.push_back(names[i]);
+  notes.push_back(fmt::format(
+      "the column(s) {} are not used; pair_columns, negative_columns and label_column choose",
+      excerpts(unused)));
+  return notes;
 }
 
 Layout RankingColumns::layout() const {
@@ -76,12 +106,9 @@ Layout RankingColumns::layout() const {
     more.insert(more.end(), found.negatives.begin(), found.negatives.end());
     return more;
   };
-  layout.describe_guesses = [](const Names& names, const FoundColumns& certain,
-                               const FoundColumns& taken) {
-    if (certain[kQueryCell] && certain[kDocumentsCell]) return Names();
-    return Names{
-        fmt::format("pair_columns is not set; using {} as the query, and {} as its documents",
-                    excerpt(names[*taken[kQueryCell]]), excerpt(names[*taken[kDocumentsCell]]))};
+  layout.describe_guesses = [*this](const Names& names, const FoundColumns& /*certain*/,
+                                    const FoundColumns& /*taken*/) {
+    return describe_guesses(names);
   };
   layout.takes_nested = layout.chooses_per_file = true;
   return layout;

@@ -23,16 +23,20 @@ class RankingColumns {
   [[nodiscard]] std::size_t first_negative_cell() const { return label_cell() + 1; }
   /// Whether any column is left that could hold labels.
   [[nodiscard]] bool leaves_columns(const Names& names) const {
-    return find(names, Guess::kYes).left > 0;
+    const Found found = find(names, Guess::kYes);
+    return !found.unknown.empty() || !found.metadata.empty();
   }
 
  private:
   struct Found {
-    std::optional<std::size_t> query, documents, label;
-    std::vector<std::size_t> negatives;
-    std::size_t left = 0;
+    std::optional<std::size_t> query, documents, label, group;
+    FoundColumns negatives;
+    /// The columns that are left, apart from ids.
+    std::vector<std::size_t> metadata, unknown;
   };
+  [[nodiscard]] Found find_by_name(const Names& names) const;
   [[nodiscard]] Found find(const Names& names, Guess guess) const;
+  [[nodiscard]] Names describe_guesses(const Names& names) const;
 
   PairSettings settings_;
   bool by_position_;

@@ -4,6 +4,7 @@
 
 #include "../io/input_error.h"
 #include "../records/pair_encoding.h"
+#include "../strings/excerpt.h"
 #include "../strings/unicode.h"
 #include "list_cells.h"
 #include "lockstep/base/hash.h"
@@ -23,8 +24,9 @@ struct LabelledTexts {
 class RankingEncoder {
  public:
   RankingEncoder(const Tokenizer& tokenizer, const PairSettings& settings, PairLoss loss,
-                 const RankingColumns& columns)
+                 const RankingColumns& columns, bool needs_teacher)
       : tokenizer_(&tokenizer),
+        needs_teacher_(needs_teacher),
         loss_(loss),
         range_{settings.label_range.at(0), settings.label_range.at(1)},
         label_cell_(columns.label_cell()),
@@ -32,7 +34,11 @@ class RankingEncoder {
 
   EncodedExample operator()(const Record& record, const std::filesystem::path& file) const try {
     const std::string& query = record.cells[kQueryCell];
-    if (record.is_nested(kQueryCell)) throw InputError("the query must be one text, not a list");
+    if (record.is_nested(kQueryCell)) {
+      throw InputError(
+          "the query must be one text, not {}{}", excerpt(query),
+          query.starts_with("{\"0\"") ? "; save the file with to_json(orient='records')" : "");
+    }
     const LabelledTexts documents = read(record);
     EncodedExample example{.group = group_of(record)};
     example.sequences.push_back(
@@ -42,8 +48,12 @@ class RankingEncoder {
       example.sequences.push_back(
           {.tokens = tokenizer_->encode(documents.texts[i]), .label = documents.labels[i]});
     }
+    if (loss_ == PairLoss::kLambda &&
+        std::ranges::any_of(documents.labels, [](double x) { return x < 0; }))
+      example.doubts.insert(
+          "have labels below 0, which lambda takes as 0; set label_range to their scale");
     const bool lost_positive =
-        loss_ == PairLoss::kMarginMse && !documents.texts.empty() && is_blank(documents.texts[0]);
+        documents.kind == RecordKind::kTeacherScores && is_blank(documents.texts[0]);
     if (is_blank(query) || example.sequences.size() == 1 || lost_positive) return {};
     return example;
   } catch (const InputError& error) {
@@ -60,7 +70,7 @@ class RankingEncoder {
 
   [[nodiscard]] LabelledTexts read(const Record& record) const {
     const bool has_label = !is_blank(record.cells[label_cell_]);
-    if (record.cells.size() > first_negative_cell_) return read_positives_and_negatives(record);
+    if (has_negatives(record, first_negative_cell_)) return read_positives_and_negatives(record);
     // In a file with labels, a row that lacks its own is no positive.
     if (!has_label && !record.lacks_column(label_cell_)) return {RecordKind::kPair};
     if (!has_label) return read_positives_and_negatives(record);
@@ -69,7 +79,10 @@ class RankingEncoder {
     LabelledTexts list{is_list ? RecordKind::kList : RecordKind::kPair,
                        texts_in(record, kDocumentsCell), labels_in(record, label_cell_)};
     if (loss_ == PairLoss::kMarginMse) {
-      if (!is_list) throw InputError("margin_mse needs a negative beside each positive");
+      if (!is_list && needs_teacher_)
+        throw InputError("margin_mse needs a negative beside each positive; set negative_columns");
+      if (list.labels.size() == list.texts.size()) return list;
+      list.kind = RecordKind::kTeacherScores;
       list.labels = teacher_scores(std::move(list.labels), list.texts.size());
       return list;
     }
@@ -88,10 +101,23 @@ class RankingEncoder {
       std::ranges::move(texts_in(record, cell), std::back_inserter(list.texts));
     list.labels.assign(positives, 1);
     list.labels.resize(list.texts.size(), 0);
-    if (loss_ != PairLoss::kMarginMse) return list;
+    const bool lacks_teacher = record.lacks_column(label_cell_);
+    if (loss_ != PairLoss::kMarginMse || (lacks_teacher && !needs_teacher_)) {
+      // A list of candidates may hold the positives too.
+      const auto own = std::span(list.texts).first(positives);
+      for (std::string& text : std::span(list.texts).subspan(positives)) {
+        if (std::ranges::find(own, text) != own.end()) text.clear();
+      }
+      return list;
+    }
     if (positives > 1) throw InputError("margin_mse needs one positive, not {}", positives);
-    if (is_blank(record.cells[label_cell_]))
-      throw InputError("margin_mse needs a teacher's margins or scores; set label_column to them");
+    if (lacks_teacher) {
+      throw InputError(
+          "margin_mse needs a teacher's margins or scores, all in one column; set label_column to "
+          "it");
+    }
+    if (is_blank(record.cells[label_cell_])) return {list.kind};
+    list.kind = RecordKind::kTeacherScores;
     list.labels = teacher_scores(labels_in(record, label_cell_), list.texts.size());
     return list;
   }
@@ -132,6 +158,8 @@ class RankingEncoder {
   }
 
   const Tokenizer* tokenizer_;
+  /// Evaluation does without one.
+  bool needs_teacher_;
   PairLoss loss_;
   LabelRange range_;
   std::size_t label_cell_, first_negative_cell_;
@@ -155,10 +183,12 @@ Layout ranking_layout(const PairSettings& settings, PairLoss loss,
     const std::int64_t length = pair_max_length(max_length, context);
     const ListSettings lists{loss, settings.num_negatives, largest_step,
                              tokenizer.pair_joiner(length), tokenizer.passes_type_ids()};
+    const bool needs_teacher = loss == PairLoss::kMarginMse && context.is_training;
     return Encoder{
-        .encode = RankingEncoder(tokenizer, settings, loss, columns),
-        .fingerprint = fmt::format("{} {} {} {}", fmt::underlying(loss), by_position,
-                                   settings.label_range, settings.label_column),
+        .encode = RankingEncoder(tokenizer, settings, loss, columns, needs_teacher),
+        .fingerprint =
+            fmt::format("{} {} {} {} {} {}", fmt::underlying(loss), by_position, needs_teacher,
+                        settings.label_range, settings.negative_columns, settings.label_column),
         .max_length = length,
         .assemble = [lists](std::shared_ptr<const Dataset> records,
                             std::optional<std::int64_t> limit, const Heartbeat& heartbeat) {

@@ -108,6 +108,11 @@ Names find_classes(std::span<const Source> sources, const CorpusOptions& options
                            : options.num_labels == 0 || options.num_labels == std::ssize(known);
   if (as_many && first_unknown(source, ClassIndex(known).map(source)) == nullptr) return known;
 
+  for (const std::string& name : found) {
+    if (name.starts_with('[') && name.ends_with(']') && name.find(',') != std::string::npos)
+      throw InputError("train_file has the label {}, but a text can have only one class",
+                       excerpt(name));
+  }
   refuse_what_is_no_class(source);
   if (found.size() < 2)
     throw InputError("train_file has only the class {}; training needs two or more",

@@ -1,10 +1,7 @@
 #pragma once
 
 #include <array>
-#include <string>
 #include <string_view>
-
-#include "../strings/unicode.h"
 
 // What the readers and the label checks both say about files that have no labels.
 
@@ -20,12 +17,9 @@ inline constexpr std::string_view kAdviceOnTextsAsLabels =
 
 /// What a column of labels is called, as `columns_among` takes it.
 inline constexpr std::array kUsualLabels = {"label", "labels", "score"};
-
-/// Whether a column of this name holds the third text of a triplet.
-inline bool names_negatives(std::string_view name) {
-  const std::string folded = fold(name);
-  return folded == "neg" || folded.starts_with("neg_") ||
-         folded.find("negative") != std::string::npos;
-}
+/// And in ranking data, as `first_called` takes it.
+inline constexpr std::array kRankingLabelNames = {
+    "label",      "labels",           "score",  "scores", "relevance", "relevant", "is_selected",
+    "relevances", "relevance_scores", "grades", "ratings"};
 
 }  // namespace lockstep::data

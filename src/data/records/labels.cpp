@@ -10,6 +10,7 @@
 #include "../io/input_error.h"
 #include "../strings/excerpt.h"
 #include "../strings/unicode.h"
+#include "column_words.h"
 #include "label_advice.h"
 
 namespace lockstep::data {

@@ -6,6 +6,7 @@
 #include "../strings/excerpt.h"
 #include "../strings/number.h"
 #include "../strings/unicode.h"
+#include "column_words.h"
 #include "label_advice.h"
 #include "lockstep/base/hash.h"
 #include "lockstep/data/detail/layouts.h"
@@ -61,11 +62,17 @@ void infer_pair_columns(const PairSettings& settings, const Names& names, Guess 
       pair = spare_columns(names, found);
       // The query may be both the group and the first text.
       if (pair.size() < 2) pair = spare_columns(names, std::span(found).first(kGroupCell));
+      if (pair.size() > 2) {
+        std::erase_if(pair, [&](std::size_t i) {
+          return find_column(settings.keep_columns, names[i]).has_value();
+        });
+      }
     }
     if (pair.size() == 2) std::ranges::copy(pair, found.begin());
   }
   if (label_column.empty() && usual_labels.empty() && guess == Guess::kYes) {
     found[kLabelCell] = only(spare_columns(names, found));
+    if (!found[kLabelCell]) found[kLabelCell] = first_called(names, kRankingLabelNames);
   }
   found.resize(cells);
 }
@@ -106,6 +113,15 @@ Names describe_pair_guesses(const Names& names, const FoundColumns& certain,
     notes.push_back(fmt::format("pair_columns is not set; using {} and {}", name(0), name(1)));
   if (certain.size() > kLabelCell && !certain[kLabelCell])
     notes.push_back(fmt::format("label_column is not set; using {}", name(kLabelCell)));
+  const Positions spare = spare_columns(names, taken);
+  const auto negatives =
+      std::ranges::find_if(spare, [&](std::size_t i) { return names_negatives(names[i]); });
+  if (certain.size() > kLabelCell && negatives != spare.end()) {
+    notes.push_back(fmt::format(
+        "the rows are read as labelled pairs, without {}; if {} is a teacher's margin, set `loss: "
+        "margin_mse`",
+        excerpt(names[*negatives]), name(kLabelCell)));
+  }
   return notes;
 }
 

@@ -3,6 +3,7 @@
 #include "../formats/columns.h"
 #include "../strings/excerpt.h"
 #include "../strings/unicode.h"
+#include "column_words.h"
 #include "lockstep/data/detail/layouts.h"
 #include "pair_encoding.h"
 
@@ -20,12 +21,17 @@ void infer_text_and_class(const TextSettings& text, const std::string& label_col
   found.resize(2);
   found[1] =
       label_column.empty() ? first_called(names, kClassNames) : find_column(names, label_column);
+  const auto only_one_left = [&] {
+    Positions spare = spare_columns(names, found);
+    std::erase_if(spare, [&](std::size_t i) { return names_ids(names[i]); });
+    return only(spare);
+  };
   if (text.text_column.empty()) {
     found[0] = first_called(names, kTextNames);
-    if (!found[0] && guess == Guess::kYes) found[0] = only(spare_columns(names, found));
+    if (!found[0] && guess == Guess::kYes) found[0] = only_one_left();
   }
   if (label_column.empty() && found[0] && !found[1] && guess == Guess::kYes)
-    found[1] = only(spare_columns(names, found));
+    found[1] = only_one_left();
   found.resize(cells);
 }
 

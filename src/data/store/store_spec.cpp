@@ -66,9 +66,9 @@ StoreSpec make_store_spec(const std::string& key, const std::vector<std::string>
   }
   constexpr std::int64_t kLongest = std::numeric_limits<std::int32_t>::max();
   const std::int64_t model_limit = options.model_limit;
-  spec.encoder =
-      layout.make_encoder({&tokenizer, model_limit > 0 ? std::min(model_limit, kLongest) : kLongest,
-                           spec.is_stream(), settings.rules, options.chat_template});
+  spec.encoder = layout.make_encoder(
+      {&tokenizer, model_limit > 0 ? std::min(model_limit, kLongest) : kLongest, spec.is_stream(),
+       settings.rules, options.chat_template, key == "train_file"});
   return spec;
 }
 

@@ -45,7 +45,7 @@ bool reads_held_out_data(std::string_view key) {
                          "validation_split_percentage", "shuffle_split", "max_eval_samples", "seed",
                          "text_column", "line_by_line", "block_size", "prompt_column",
                          "response_column", "label_range", "loss", "assistant_only_loss",
-                         "chosen_column", "rejected_column", "beta", "num_negatives", "pos_weight"});
+                         "chosen_column", "rejected_column", "beta", "negative_columns", "num_negatives", "pos_weight"});
 }
 
 bool steers_generation(std::string_view key) {

@@ -191,6 +191,8 @@ std::vector<Key> pair_keys(PairSettings& s, PreferenceSettings& preferences) {
     {"loss", loss(s.loss, preferences.loss), kResult,
      "The loss function. `sigmoid`, `hinge` and `ipo` are for `task: dpo`.",
      "`bce` for one label, `cross_entropy` for several, a ranking's by its layout; `sigmoid` for DPO", {"loss_type"}},
+    {"negative_columns", list(s.negative_columns), kResult,
+     "The columns that hold a query's negatives, each a text or a list.", "Found by name"},
     {"num_negatives", whole(s.num_negatives, kNotNegative), kResult,
      "For `multiple_negatives`: how many documents of the step's other rows each query is also "
      "compared with."},

@@ -26,7 +26,7 @@ TaskList task_kind_rules() {
        .commands = {Command::kGenerate}},
       {.name = "cross_encoder",
        .keys = {"pair_columns", "label_column", "label_range", "num_labels", "loss", "group_column",
-                "num_negatives", "pos_weight"},
+                "negative_columns", "num_negatives", "pos_weight"},
        .metrics = {kLossMetric,
                    {"pearson", one_label},
                    {"spearman", one_label},

@@ -12,7 +12,7 @@ constexpr std::string_view kGemmaDefaults = R"({
   "hidden_size": 2304, "intermediate_size": 9216, "num_hidden_layers": 26, "num_attention_heads": 8,
   "num_key_value_heads": 4, "head_dim": 256, "hidden_activation": "gelu_pytorch_tanh",
   "tie_word_embeddings": true, "attention_bias": false, "query_pre_attn_scalar": 256,
-  "sliding_window": 4096, "pad_token_id": 0
+  "sliding_window": 4096, "pad_token_id": null
 })";
 
 double soft_cap(const ModelConfig& config, const std::string& key) {
@@ -95,7 +95,8 @@ Family gemma3_text() {
     "sliding_window_pattern": 6, "rope_theta": 1000000.0, "rope_local_base_freq": 10000.0})"),
           {"attention_dropout"},
           describe_gemma3,
-          "Gemma3TextForSequenceClassification"};
+          "Gemma3TextForSequenceClassification",
+          "<image_soft_token>"};
 }
 
 }  // namespace lockstep::families

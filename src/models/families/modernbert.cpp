@@ -9,12 +9,15 @@ namespace {
 constexpr std::string_view kModernBertDefaults = R"({
   "vocab_size": 50368, "hidden_size": 768, "intermediate_size": 1152, "num_hidden_layers": 22,
   "num_attention_heads": 12, "hidden_activation": "gelu", "max_position_embeddings": 8192,
-  "initializer_range": 0.02, "norm_eps": 1e-5, "norm_bias": false, "pad_token_id": 50283,
+  "initializer_range": 0.02, "norm_eps": 1e-5, "norm_bias": false, "pad_token_id": null,
   "attention_bias": false, "attention_dropout": 0.0, "global_attn_every_n_layers": 3,
   "local_attention": 128, "global_rope_theta": 160000.0, "local_rope_theta": 10000.0,
   "embedding_dropout": 0.0, "mlp_bias": false, "mlp_dropout": 0.0, "classifier_pooling": "cls",
   "classifier_dropout": 0.0, "classifier_bias": false, "classifier_activation": "gelu"
 })";
+
+/// transformers cuts its normal draws off at two standard deviations, which leaves this much.
+constexpr double kTruncatedSpread = 0.88;
 
 void read_modernbert_head(Architecture& model, const ModelConfig& config) {
   const std::string pooling = config.text("classifier_pooling");
@@ -22,7 +25,7 @@ void read_modernbert_head(Architecture& model, const ModelConfig& config) {
   model.pooling = pooling == "mean" ? Pooling::kMean : Pooling::kFirstToken;
   model.head_activation = config.activation("classifier_activation");
   model.head_dense_bias = config.flag("classifier_bias");
-  model.head_init_std = 1 / std::sqrt(model.hidden);
+  model.head_init_std = kTruncatedSpread / std::sqrt(model.hidden);
   model.dropout.head_output = config.dropout_rate("classifier_dropout");
 }
 
@@ -63,7 +66,7 @@ Architecture describe_modernbert(ModelConfig& config) {
   model.qkv_bias = model.attention_output_bias = config.flag("attention_bias");
   model.mlp_bias = config.flag("mlp_bias");
   if (config.has("pad_token_id")) model.padding_token = config.integer("pad_token_id", 0);
-  model.init_std = config.number("initializer_range");
+  model.init_std = kTruncatedSpread * config.number("initializer_range");
   model.residual_init_std = model.init_std / std::sqrt(2 * layers);
   model.names = {.prefix = "model.",
                  .token_embedding = "embeddings.tok_embeddings",

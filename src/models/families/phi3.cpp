@@ -7,7 +7,8 @@ namespace {
 constexpr std::string_view kPhi3Defaults = R"({
   "vocab_size": 32064, "hidden_size": 3072, "intermediate_size": 8192, "num_key_value_heads": null,
   "hidden_act": "silu", "max_position_embeddings": 4096, "original_max_position_embeddings": 4096,
-  "rms_norm_eps": 1e-5, "resid_pdrop": 0.0, "partial_rotary_factor": 1.0, "sliding_window": null
+  "rms_norm_eps": 1e-5, "resid_pdrop": 0.0, "partial_rotary_factor": 1.0, "sliding_window": null,
+  "pad_token_id": null
 })";
 
 Architecture describe_phi3(ModelConfig& config) {

@@ -19,6 +19,7 @@ class AddedTokens {
   /// Gives `token` its id in the model's vocabulary, or else the next free id. Adding a token again
   /// changes nothing, except that it can become special.
   TokenId add(AddedToken token, const ModelData& model);
+  void remove(const std::string& content) { by_id_.erase(ids_.extract(content).mapped()); }
   /// Clears `single_word`, `lstrip`, `rstrip` and `normalized` of the special tokens, and says
   /// whether any was set.
   bool reset_special_flags();

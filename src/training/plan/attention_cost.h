@@ -15,11 +15,11 @@ struct AttentionCost {
 };
 
 /// `compute_capability` is 0 for a CPU, whose kernel has everything.
-AttentionCost attention_cost(const Architecture& model, const HardwareSettings& hardware,
-                             int compute_capability, std::int32_t length);
+AttentionCost attention_cost(const Architecture& model, const Job& job, int compute_capability,
+                             const DataSize& data);
 
 /// The plan's line about it, if there is anything to say.
-std::string attention_line(const Architecture& model, const HardwareSettings& hardware,
-                           int compute_capability, const DataSize& data);
+std::string attention_line(const Architecture& model, const Job& job, int compute_capability,
+                           const DataSize& data);
 
 }  // namespace lockstep

@@ -80,11 +80,11 @@ std::vector<Job> variants_of(const Job& job, int ranks) {
 
 }  // namespace
 
-Devices Devices::of_gpus(int ranks, std::int64_t memory_bytes) {
+Devices Devices::of_gpus(int ranks, std::int64_t memory_bytes, int compute_capability) {
   constexpr std::int64_t kContext = 640 << 20;
   constexpr std::int64_t kNccl = 1 << 30;
   const std::int64_t outside = std::min(kContext + (ranks > 1 ? kNccl : 0), memory_bytes / 4);
-  return {ranks, /*on_cpu=*/false, (memory_bytes - outside) / 100 * 97};
+  return {ranks, /*on_cpu=*/false, (memory_bytes - outside) / 100 * 97, compute_capability};
 }
 
 Devices Devices::of(const Rank& rank) {
@@ -92,8 +92,12 @@ Devices Devices::of(const Rank& rank) {
   const std::int64_t own = rank.gpu() != nullptr
                                ? of_gpus(world.size(), rank.gpu()->memory_bytes).room
                                : available_memory_bytes() / std::ssize(world.node_ranks());
-  return {world.size(), rank.gpu() == nullptr,
-          static_cast<std::int64_t>(std::ranges::min(world.all_gather(static_cast<double>(own))))};
+  const auto least = [&](std::int64_t value) {
+    return static_cast<std::int64_t>(
+        std::ranges::min(world.all_gather(static_cast<double>(value))));
+  };
+  return {world.size(), rank.gpu() == nullptr, least(own),
+          static_cast<int>(least(rank.gpu() != nullptr ? rank.gpu()->compute_capability : 0))};
 }
 
 DataSize DataSize::of(const Job& job, const Corpus& corpus) {
@@ -122,14 +126,14 @@ std::int64_t global_batch_size(const Job& job, int ranks) {
 
 MemoryNeed memory_need(const Architecture& model, const Job& job, const DataSize& data,
                        const Devices& devices, std::int64_t global_batch_size) {
-  const MemoryModel memory(model, job, devices.ranks, devices.on_cpu);
+  const MemoryModel memory(model, job, devices.ranks, devices.on_cpu, devices.compute_capability);
   return {memory.training(largest_pass(job, data, devices.ranks, global_batch_size)),
           evaluation_bytes(memory, data, job.batch.per_device_eval_batch_size)};
 }
 
 std::int64_t fit_eval_batch_size(const Architecture& model, const Job& job, const DataSize& data,
                                  const Devices& devices) {
-  const MemoryModel memory(model, job, devices.ranks, devices.on_cpu);
+  const MemoryModel memory(model, job, devices.ranks, devices.on_cpu, devices.compute_capability);
   const std::int64_t room = devices.room - MemoryNeed{memory.training({})}.state();
   const auto fits = [&](std::int64_t size) { return evaluation_bytes(memory, data, size) <= room; };
   std::int64_t size = job.batch.per_device_eval_batch_size;
@@ -146,7 +150,8 @@ Job fit_job(const Architecture& model, const Job& job, const DataSize& data,
   Job smallest = job;
   std::int64_t least = INT64_MAX;
   for (Job variant : variants_of(job, devices.ranks)) {
-    const MemoryModel memory(model, variant, devices.ranks, devices.on_cpu);
+    const MemoryModel memory(model, variant, devices.ranks, devices.on_cpu,
+                             devices.compute_capability);
     // Every pass gathers a sharded model. Between nodes, that costs more than checkpointing does.
     const bool lowers = variant.hardware.shard_model != true || devices.ranks <= kGpusPerNode ||
                         !may_checkpoint(variant);

@@ -60,17 +60,15 @@ Survey survey_data(Rank& rank, const Job& job, Workload& workload, bool has_toke
 struct PlannedDevices {
   GpuRequest gpus;
   Devices devices;
-  /// 0 for CPUs.
-  int compute_capability = 0;
 
-  [[nodiscard]] bool has_bf16() const { return compute_capability >= kAmpere; }
+  [[nodiscard]] bool has_bf16() const { return devices.compute_capability >= kAmpere; }
 };
 
 PlannedDevices choose_planned_devices(const Rank& rank, const Job& job,
                                       const Inventory& inventory) {
   const auto of = [](const GpuRequest& gpus, int compute_capability) {
-    return PlannedDevices{gpus, Devices::of_gpus(gpus.count, gpus.memory_bytes),
-                          compute_capability};
+    return PlannedDevices{gpus,
+                          Devices::of_gpus(gpus.count, gpus.memory_bytes, compute_capability)};
   };
   if (const std::optional<GpuRequest> asked = parse_gpu_request(job.plan.gpus))
     return of(*asked, asked->model != nullptr ? asked->model->compute_capability : kAmpere);
@@ -109,7 +107,7 @@ struct Forecast : PlannedDevices {
 Forecast make_forecast(const Architecture& model, const Job& job, const Survey& survey,
                        const PlannedDevices& planned) {
   const DataSize& data = survey.size;
-  const auto& [gpus, devices, compute_capability] = planned;
+  const auto& [gpus, devices] = planned;
   Forecast result{planned, fit_job(model, job, data, devices), global_batch_size(job, gpus.count)};
   Job& fitted = result.fitted;
   fitted.batch.per_device_eval_batch_size = fit_eval_batch_size(model, fitted, data, devices);
@@ -232,7 +230,7 @@ std::string forecast(Rank& rank, Job job, const Inventory& inventory) {
   return fmt::format("Plan for {}x{}", gpus.count, gpus.name) +
          plan_line("fits", verdict(result, job, model)) +
          model_lines(job, workload.source, Model(model).parameters) +
-         attention_line(model, job.hardware, result.compute_capability, survey.size) +
+         attention_line(model, result.fitted, result.devices.compute_capability, survey.size) +
          plan_line("training", survey.description) +
          plan_line(
              "global batch",

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "lockstep/base/rounding.h"
+#include "lockstep/models/detail/ops_target.h"
 #include "lockstep/ops/detail/score_tiles.h"
 #include "lockstep/optim/optimizer.h"
 #include "lockstep/training/detail/memory_model.h"
@@ -15,6 +16,13 @@ constexpr std::int64_t kCublasWorkspace = 33 << 20;
 
 std::int64_t size_of(at::ScalarType dtype) {
   return static_cast<std::int64_t>(c10::elementSize(dtype));
+}
+
+bool uses_flash(const Architecture& model, at::ScalarType dtype, int compute_capability) {
+  OpsTarget target = ops_target(model);
+  target.dtype = dtype;
+  target.compute_capability = compute_capability > 0 ? compute_capability : 90;
+  return suits_flash_attention(target);
 }
 
 /// The elements per token that a block's backward pass has freed when it reaches attention.
@@ -40,11 +48,13 @@ std::int64_t capped_attention_bytes(const LayerSpec& layer, std::int64_t hidden,
 
 }  // namespace
 
-MemoryModel::MemoryModel(const Architecture& architecture, const Job& job, int ranks, bool on_cpu)
+MemoryModel::MemoryModel(const Architecture& architecture, const Job& job, int ranks, bool on_cpu,
+                         int compute_capability)
     : job_(&job),
       model_(architecture),
       layout_(model_, job, {choose_sharded(job, architecture, ranks), ranks, 0, on_cpu}),
-      operand_(size_of(layout_.dtype)) {}
+      operand_(size_of(layout_.dtype)),
+      uses_flash_(uses_flash(architecture, layout_.dtype, compute_capability)) {}
 
 MemoryEstimate MemoryModel::state() const {
   const Parameters& parameters = model_.parameters;
@@ -117,8 +127,9 @@ MemoryModel::BlockBytes MemoryModel::block_bytes(std::int64_t layer) const {
           .backward = (hidden * kFloat) + ((intermediate + (3 * hidden)) * operand_)};
 }
 
-// In fp32 it is the memory-efficient kernel's: q, k, v, the output and their gradients with as many
-// heads as q, and a workspace. With dropout or a mask they are padded copies.
+// Without flash attention it is the memory-efficient kernel's: q, k, v, the output and their
+// gradients with as many heads as q, and a workspace. With dropout or a mask they are padded
+// copies.
 std::int64_t MemoryModel::attention_bytes(std::int64_t layer, PassSize pass) const {
   const Architecture& shape = model_.architecture;
   if (layout_.target.on_cpu || shape.computes_outputs_only(layer)) return 0;
@@ -126,17 +137,19 @@ std::int64_t MemoryModel::attention_bytes(std::int64_t layer, PassSize pass) con
   const LayerSpec spec = shape.layer_spec(layer);
   const AttentionSpec& attention = spec.attention;
   if (attention.soft_cap > 0) return capped_attention_bytes(spec, shape.hidden, pass, operand_);
-  if (operand_ < kFloat) return 0;
+  if (uses_flash_) return 0;
   const std::int64_t queries = attention.heads * attention.head_size;
   const std::int64_t qkv = queries + (2 * attention.key_heads * attention.head_size);
   const bool masks = attention.reach > 0 && attention.reach + 1 < pass.longest;
   const bool pads = (attention.dropout > 0 || masks) && pass.padded_tokens > pass.tokens;
   const std::int64_t workspace = attention.heads * round_up(attention.head_size, kWorkspaceColumns);
-  const std::int64_t copies =
-      pads ? pass.padded_tokens * ((8 * queries) + workspace) : pass.tokens * workspace;
-  const std::int64_t freed = freed_by_mlp(spec, shape.hidden);
-  return kFloat * (copies + (masks ? pass.padded_tokens * pass.longest : 0) +
-                   (pass.tokens * (qkv + (4 * queries) + (2 * shape.hidden) - freed)));
+  const std::int64_t rows = pads ? pass.padded_tokens : pass.tokens;
+  const std::int64_t copies = pads ? rows * 8 * queries : 0;
+  // The mask is made from two of bools.
+  const std::int64_t mask = masks ? pass.padded_tokens * pass.longest * (operand_ + 2) : 0;
+  const std::int64_t gradients =
+      qkv + (4 * queries) + (2 * shape.hidden) - freed_by_mlp(spec, shape.hidden);
+  return (rows * workspace * kFloat) + mask + ((copies + (pass.tokens * gradients)) * operand_);
 }
 
 std::int64_t MemoryModel::head_bytes(std::int64_t tokens) const {

@@ -175,7 +175,7 @@ std::string describe_plan(const Plan& plan, const Rank& rank, const Job& job,
   text += plan_line("precision", rank.precision());
   text += tensor_core_line(rank);
   text += model_lines(job, workload.source, workload.model->parameters);
-  text += attention_line(workload.source.architecture, job.hardware,
+  text += attention_line(workload.source.architecture, job,
                          rank.gpu() != nullptr ? rank.gpu()->compute_capability : 0,
                          DataSize::of(job, workload.corpus));
   text += layout_line(workload);

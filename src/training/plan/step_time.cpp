@@ -42,7 +42,7 @@ std::optional<double> estimate_step_seconds(const Architecture& model, const Job
   const std::int64_t outputs = model.head_kind() == HeadKind::kClassifier ? 1 : length;
   double flops = static_cast<double>(examples) * sequences *
                  training_flops(model, Sequences({0, length}, at::kCPU), outputs);
-  flops *= 1 + attention_cost(model, job.hardware, gpus.model->compute_capability, length).added;
+  flops *= 1 + attention_cost(model, job, gpus.model->compute_capability, data).added;
   // The forward pass is one of three equal parts, or of two where the weights are frozen.
   if (job.hardware.gradient_checkpointing) flops *= model.lora ? 1.5 : 4.0 / 3;
   const PeakRates peak = peak_rates({.name = std::string(gpus.model->product)}).value();

@@ -113,6 +113,8 @@ struct EncoderContext {
   DataRules rules = kNewestDataRules;
   /// Set if the records go through it.
   std::shared_ptr<const ChatTemplate> chat_template;
+  /// The files are `train_file`'s.
+  bool is_training = false;
 };
 
 /// How a `.txt` file is read.

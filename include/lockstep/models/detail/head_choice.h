@@ -8,7 +8,7 @@ namespace lockstep {
 HeadKind stored_head(const ModelSource& source);
 
 /// Gives a decoder the classifier of transformers' `...ForSequenceClassification` in place of its
-/// token head. For training, one with no padding token pads with its EOS, since transformers cannot
+/// token head. For training, one with no padding token gets one, since transformers cannot
 /// score a batch without one.
 void give_decoder_a_classifier(ModelSource& source, bool trains);
 

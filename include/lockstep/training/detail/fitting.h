@@ -16,9 +16,11 @@ struct Devices {
   bool on_cpu = true;
   /// What the smallest of them has for tensors.
   std::int64_t room = 0;
+  /// The lowest of them; 0 for CPUs.
+  int compute_capability = 0;
 
   /// Leaves room for the CUDA context, NCCL and fragmentation.
-  static Devices of_gpus(int ranks, std::int64_t memory_bytes);
+  static Devices of_gpus(int ranks, std::int64_t memory_bytes, int compute_capability = 0);
   /// All ranks call it together, before the model is loaded.
   static Devices of(const Rank& rank);
 };

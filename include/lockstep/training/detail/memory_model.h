@@ -16,7 +16,9 @@ struct PassSize {
 /// What a job allocates on one rank's device, computed from shapes alone.
 class MemoryModel {
  public:
-  MemoryModel(const Architecture& architecture, const Job& job, int ranks, bool on_cpu);
+  /// A `compute_capability` of 0 stands for an H100's.
+  MemoryModel(const Architecture& architecture, const Job& job, int ranks, bool on_cpu,
+              int compute_capability = 0);
 
   [[nodiscard]] MemoryEstimate training(PassSize pass) const;
   /// What evaluating a batch takes in place of `activations`.
@@ -46,6 +48,7 @@ class MemoryModel {
   WeightLayout layout_;
   /// The size of an element in matmuls.
   std::int64_t operand_;
+  bool uses_flash_;
 };
 
 }  // namespace lockstep
