@@ -168,6 +168,7 @@ def write_byte_level_bpe(folder: Path) -> None:
     (folder / "vocab.json").write_text(json.dumps({token: i for i, token in enumerate(tokens)}))
     merges = "".join(f"{piece[:-1]} {piece[-1]}\n" for piece in reversed(pieces))
     (folder / "merges.txt").write_text("#version: 0.2\n" + merges, encoding="utf-8")
+    (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "GPT2Tokenizer"}')
 
 
 def write_model(job: StepJob, folder: Path, zeros: bool) -> None:

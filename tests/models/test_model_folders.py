@@ -194,7 +194,7 @@ def test_gemma_3s_image_token_gets_no_row(tmp_path):
 @pytest.mark.parametrize("family", ["phi3", "modernbert"])
 def test_a_model_from_scratch_does_not_keep_its_familys_padding_id(tmp_path, family):
     keys = small_case(tmp_path, family).keys | {"model_name_or_path": None, "model_type": family}
-    shape = "hidden_size=16,num_hidden_layers=1,num_attention_heads=2,intermediate_size=8"
+    shape = "hidden_size=16,num_hidden_layers=2,num_attention_heads=2,intermediate_size=8"
     keys |= {"tokenizer_name": "bytes", "config_overrides": shape, "max_steps": 1}
     assert (
         AutoModel.from_pretrained(train(keys, tmp_path / "out").folder).config.pad_token_id is None

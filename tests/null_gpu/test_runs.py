@@ -157,7 +157,7 @@ def test_chats_and_preferences_from_training_to_use(task, ranks, extra, tmp_path
 def test_a_ranking_loss_does_not_block(family, rows, keys, tmp_path):
     job = ranking_job(tmp_path, rows, family) | keys | {"max_steps": 3}
     job |= {"test_file": job["train_file"], "output_dir": tmp_path / "run"}
-    assert_steps_do_not_block(run_job(job, tmp_path, ranks=2 if "bf16" in keys else 1), 3)
+    assert_steps_do_not_block(run_job(job, tmp_path, ranks=3 if "bf16" in keys else 1), 3)
     assert {"base_test_map", "test_map"} <= set(Output(tmp_path / "run").summary())
 
 
