@@ -42,7 +42,7 @@ void ScoreOutput::for_each_row(const std::function<void(std::int64_t, Json)>& vi
 
 std::uint64_t ScoreOutput::group_of(const Json& columns) const {
   const Json& group = columns.at(job_->pairs.group_column);
-  if (group.is_null() || group == "")
+  if (group.is_null() || (group.is_string() && group.get_ref<const std::string&>().empty()))
     throw InputError("input_file has a row whose group_column '{}' is empty",
                      job_->pairs.group_column);
   return hash64(group.is_string() ? group.get<std::string>() : group.dump());

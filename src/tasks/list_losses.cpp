@@ -47,7 +47,8 @@ constexpr double kLambdaEpsilon = 1e-10;
 /// NDCGLoss2++: how much it matters that i comes before j.
 at::Tensor lambda_weights(const PaddedLists& lists) {
   constexpr double kMu = 10;
-  const at::Tensor gains = lists.labels.clamp_min(0).exp2_().sub_(1);
+  // Not exp2, whose CUDA kernel ATen compiles at run time.
+  const at::Tensor gains = lists.labels.clamp_min(0).mul_(std::numbers::ln2).expm1_();
   const at::Tensor ideal =
       gains.mul(discounts(places(lists.labels, lists.real))).sum(1, /*keepdim=*/true);
   const at::Tensor place = places(lists.scores, lists.real);

@@ -122,7 +122,7 @@ class Reranker final : public Task {
   }
 
   [[nodiscard]] std::string describe_loss() const override {
-    const std::string name = all_keys({.pairs = settings_}).at("loss");
+    std::string name = all_keys({.pairs = settings_}).at("loss");
     if (loss_ != PairLoss::kMultipleNegatives) return name;
     return fmt::format("{}, with up to {} in-batch negatives from the global batch", name,
                        settings_.num_negatives);

@@ -3,7 +3,6 @@
 import csv
 import json
 import sys
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +15,9 @@ from sentence_transformers.cross_encoder import (
 )
 from torch.utils.data import BatchSampler, SequentialSampler
 
-from bench.harness import Measurement, Steps
+from bench.harness import Steps
 from bench.jobs import read_pairs, training_arguments
-from bench.trainer_rank import Stopwatch, peak_memory_mb
+from bench.trainer_rank import Stopwatch, write_figures
 
 # The pairs in one of LambdaLoss's passes. Its default, the number of queries, is far slower.
 MINI_BATCH = 32
@@ -66,12 +65,7 @@ def main(folder: Path) -> None:
     )
     trainer = CrossEncoderTrainer(args=arguments, callbacks=[stopwatch], **trainer_parts(keys))
     loss = trainer.train().training_loss
-    if stopwatch.seconds is None:
-        sys.exit("CrossEncoderTrainer ended before its last step.")
-    start_seconds = stopwatch.first_step_unix_time - order["launch_unix_time"]
-    peak = peak_memory_mb(trainer.args.device)
-    figures = Measurement([], stopwatch.seconds, loss, peak, start_seconds)
-    (folder / "rank-0.json").write_text(json.dumps(asdict(figures)))
+    write_figures(folder, order, stopwatch, trainer, loss)
 
 
 if __name__ == "__main__":

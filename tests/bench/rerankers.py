@@ -66,7 +66,9 @@ def mean_average_precision(scores: list[Any], file: Path) -> float:
     """Over the questions that have a right answer."""
     lists = zip(read_lists(file), scores, strict=True)
     return statistics.mean(
-        average_precision_score(row["labels"], own) for row, own in lists if any(row["labels"])
+        float(average_precision_score(row["labels"], own))
+        for row, own in lists
+        if any(row["labels"])
     )
 
 

@@ -57,6 +57,18 @@ def on_any_rank(condition: bool, device: torch.device) -> bool:
     return bool(count)
 
 
+def write_figures(
+    folder: Path, order: dict[str, Any], stopwatch: Stopwatch, trainer: Trainer, loss: float
+) -> None:
+    """For a trainer that has run on one rank."""
+    if stopwatch.seconds is None:
+        sys.exit(f"{type(trainer).__name__} ended before its last step.")
+    start_seconds = stopwatch.first_step_unix_time - order["launch_unix_time"]
+    peak = peak_memory_mb(trainer.args.device)
+    figures = Measurement([], stopwatch.seconds, loss, peak, start_seconds)
+    (folder / "rank-0.json").write_text(json.dumps(asdict(figures)))
+
+
 class CountingTrainer(Trainer):
     """Counts each batch's real tokens outside the model, where no compiler sees it."""
 

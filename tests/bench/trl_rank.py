@@ -2,7 +2,6 @@
 
 import json
 import sys
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +10,9 @@ import torch
 import trl
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from bench.harness import Measurement, Steps
+from bench.harness import Steps
 from bench.jobs import training_arguments
-from bench.trainer_rank import Stopwatch, peak_memory_mb
+from bench.trainer_rank import Stopwatch, write_figures
 
 
 def make_trainer(keys: dict[str, Any], stopwatch: Stopwatch, folder: Path) -> Any:
@@ -47,12 +46,7 @@ def main(folder: Path) -> None:
     trainer = make_trainer(order["keys"], stopwatch, folder)
     loss = trainer.train().training_loss
     trainer.save_model()
-    if stopwatch.seconds is None:
-        sys.exit("TRL ended before its last step.")
-    start_seconds = stopwatch.first_step_unix_time - order["launch_unix_time"]
-    peak = peak_memory_mb(trainer.args.device)
-    figures = Measurement([], stopwatch.seconds, loss, peak, start_seconds)
-    (folder / "rank-0.json").write_text(json.dumps(asdict(figures)))
+    write_figures(folder, order, stopwatch, trainer, loss)
 
 
 if __name__ == "__main__":

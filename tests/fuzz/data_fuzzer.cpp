@@ -62,12 +62,14 @@ void read_data(const FuzzInput& input) {
   job.data.train_file = {job.input_file.string()};
   if (use >= Use::kRanking) {
     const bool classifies = use == Use::kTextClasses;
-    const data::Layout layout = classifies ? data::single_text_layout(job.text, "", /*labelled=*/true)
-                                           : data::find_pair_layout(job).layout;
+    const data::Layout layout = classifies
+                                    ? data::single_text_layout(job.text, "", /*labelled=*/true)
+                                    : data::find_pair_layout(job).layout;
     const Corpus corpus = data::load_corpus(data::corpus_settings(job), layout, tokenizer,
                                             {.model_limit = 32, .num_labels = classifies ? 0 : 1});
     const std::array<std::int64_t, 2> step = {0, corpus.train->size() - 1};
-    if (corpus.train->together(step, 0).size() != 2) throw std::logic_error("a step lost an example");
+    if (corpus.train->together(step, 0).size() != 2)
+      throw std::logic_error("a step lost an example");
     return check_examples(*corpus.train, tokenizer);
   }
   const CorpusOptions options{.model_limit = 32, .num_labels = use == Use::kClasses ? 3 : 1};

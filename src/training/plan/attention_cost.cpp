@@ -1,5 +1,7 @@
 #include "attention_cost.h"
 
+#include <fmt/format.h>
+
 #include "lockstep/data/sampler.h"
 #include "lockstep/models/detail/ops_target.h"
 #include "lockstep/training/detail/utilization.h"
