@@ -1,5 +1,7 @@
 #include "lockstep/data/detail/found_layout.h"
 
+#include <algorithm>
+
 #include "first_file.h"
 #include "lockstep/data/detail/layouts.h"
 #include "records/chat_layouts.h"

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <regex>
+#include <utility>
 
 #include "lockstep/base/error.h"
 #include "lockstep/base/files.h"

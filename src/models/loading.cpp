@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <cmath>
 #include <set>
+#include <utility>
 
 #include "lockstep/base/error.h"
 #include "lockstep/base/hash.h"

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <utility>
 
 #include "../sampling/permutation.h"
 #include "lockstep/data/detail/relevance.h"

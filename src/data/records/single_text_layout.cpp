@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "../formats/columns.h"
 #include "../strings/excerpt.h"
 #include "../strings/unicode.h"

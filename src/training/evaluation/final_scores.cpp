@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "lockstep/base/rounding.h"
 #include "lockstep/tasks/detail/registry.h"
