@@ -209,6 +209,11 @@ def test_lists_in_a_table_are_json_or_the_message_says_so(model, tmp_path):
         ([{"query": Q, "docs": [P, N], "marks": [1, 0]}], {}, "set label_column if one has"),
         ([{"query": Q, "positive": P, "source": "web"}], {}, "or else `loss: multiple_negatives`"),
         ([{"query": Q, "positive": P}], {"negative_columns": ["x"]}, "negative_columns names 'x'"),
+        (
+            [{"query": Q, "passage": P, "label": 1}],
+            {"metric_for_best_model": "ndcg@10"},
+            "needs group_column",
+        ),
         ([LIST], {"loss": "bce"}, "the label 2 is outside label_range"),
         ([LIST | {"labels": [1, 1, 1]}], {}, "no query has two documents with different labels"),
         ([LIST | {"docs": [{"body": P}] * 3}], {}, "a list of documents needs texts"),

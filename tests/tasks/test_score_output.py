@@ -66,3 +66,12 @@ def test_a_refusal_comes_before_any_result(scored, keys, cause):
     result = run(scored[0] | keys, 2, "score", expect=2)
     assert cause in the_error(result.stderr)
     assert not result.stdout
+
+
+def test_kept_columns_that_choose_the_pair_are_in_the_cache_key(scored, tmp_path):
+    keys, _ = scored
+    row = {"a": "the fox", "b": "a dog sees", "c": "old river"}
+    keys = keys | {"input_file": write_jsonl(tmp_path / "three.jsonl", [row])}
+    expected = predicted_scores(keys["model_name_or_path"], [(row[x], row["c"]) for x in "ba"])
+    found = [score_lines(keys | {"keep_columns": [x]})[0]["score"] for x in "ab"]
+    assert found == pytest.approx(expected, abs=1e-6)

@@ -1,3 +1,5 @@
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 
@@ -168,8 +170,9 @@ Layout pair_layout(const PairSettings& settings, std::optional<std::int64_t> max
     const PairEncoder encode{context.tokenizer, length, old,
                              old || context.tokenizer->passes_type_ids()};
     return Encoder{.encode = encode,
-                   .fingerprint = fmt::format("{} {} {}\n{}", length, encode.has_segments,
-                                              settings.label_column, settings.group_column),
+                   .fingerprint = fmt::format("{} {} {}\n{}\n{}", length, encode.has_segments,
+                                              settings.label_column, settings.group_column,
+                                              settings.keep_columns),
                    .max_length = length};
   };
   return {.columns = {{"pair_columns", pair.at(0)}, {"pair_columns", pair.at(1)}},
