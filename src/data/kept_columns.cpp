@@ -29,9 +29,7 @@ void read_kept_columns(const fs::path& input_file, const DataSettings& settings,
   for (const fs::path& path : expand_paths("input_file", {input_file.string()}, settings.rules)) {
     Notes repeated;  // Tokenizing the file has reported them.
     const TextFile file = identify_text(path, settings.encoding, heartbeat, repeated);
-    const FileFormat format = format_of(path);
-    const bool is_json = format == FileFormat::kJson || format == FileFormat::kJsonLines;
-    (is_json ? read_json : read_table)(file, request, sink, repeated);
+    (is_json(format_of(path)) ? read_json : read_table)(file, request, sink, repeated);
   }
 }
 

@@ -35,19 +35,26 @@ const TaskEntry& find_task(const Job& job) {
   throw InputError("task: there is no task {}", name);
 }
 
+namespace {
+
+const TaskEntry& first_task_with(HeadKind head) {
+  return *std::ranges::find(task_registry(), head, &TaskEntry::head);
+}
+
+}  // namespace
+
 const TaskEntry& default_task(const Job& job, const ModelSource& source) {
   const HeadKind head = stored_head(source);
   for (const TaskEntry& entry : task_registry()) {
     if (entry.head == head && entry.is_meant != nullptr && entry.is_meant(job, source))
       return entry;
   }
-  return *std::ranges::find(task_registry(), head, &TaskEntry::head);
+  return first_task_with(head);
 }
 
 TaskKind task_of(const ModelSource& source) {
   Job job;
-  set_task(job,
-           std::ranges::find(task_registry(), stored_head(source), &TaskEntry::head)->rules.name);
+  set_task(job, first_task_with(stored_head(source)).rules.name);
   return job.task;
 }
 

@@ -3,6 +3,7 @@
 import argparse
 import os
 import shlex
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -50,6 +51,10 @@ class Measurement:
     mean_loss: float
     peak_memory_mb: float  # Of the largest rank.
     start_seconds: float  # From launch to the start of step 1.
+
+
+def median_of(results: Mapping[str, list[Measurement]], side: str, figure: str) -> float:
+    return float(statistics.median(getattr(run, figure) for run in results[side]))
 
 
 def option_parser(description: str | None) -> argparse.ArgumentParser:

@@ -1,10 +1,18 @@
 """Measures what shard_model costs in speed, beside PyTorch's FSDP2, and what it saves in memory."""
 
 import argparse
-import statistics
 from collections.abc import Callable, Iterator
+from functools import partial
 
-from bench.harness import Measurement, Setting, Steps, open_setting, option_parser, progress
+from bench.harness import (
+    Measurement,
+    Setting,
+    Steps,
+    median_of,
+    open_setting,
+    option_parser,
+    progress,
+)
 from bench.jobs import Job, timed_job
 from bench.lockstep_side import measure_lockstep
 from bench.report import print_report
@@ -47,9 +55,7 @@ def compare(
             results[side].append(measure())
             progress(f"{name}, {side}: {results[side][-1].seconds / steps.timed:.3f} s/step")
 
-    def median(side: str, figure: str) -> float:
-        return float(statistics.median(getattr(run, figure) for run in results[side]))
-
+    median = partial(median_of, results)
     for side in sides:
         seconds, peak = median(side, "seconds"), median(side, "peak_memory_mb")
         yield {

@@ -1,10 +1,10 @@
 """Times one job on one rank in Lockstep and in another trainer, which take turns."""
 
-import statistics
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
-from bench.harness import Measurement, Setting, Steps, progress
+from bench.harness import Measurement, Setting, Steps, median_of, progress
 from bench.jobs import Job
 from bench.lockstep_side import measure_lockstep
 from bench.trainer_side import measure_trainer
@@ -22,9 +22,7 @@ def compare_training(
         latest = [round(each[-1].seconds / steps.timed, 3) for each in results.values()]
         progress(f"{name}: {latest} s/step")
 
-    def median(side: str, figure: str) -> float:
-        return float(statistics.median(getattr(run, figure) for run in results[side]))
-
+    median = partial(median_of, results)
     for side in results:
         seconds, peak = median(side, "seconds"), median(side, "peak_memory_mb")
         yield {

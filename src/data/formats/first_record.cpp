@@ -15,11 +15,9 @@ std::optional<Record> first_record(const TextFile& file, const Layout& layout,
     throw Found();
   };
   ColumnRequest request(layout, settings.column_names, settings.rules);
-  const FileFormat format = format_of(file.path);
-  const bool is_json = format == FileFormat::kJson || format == FileFormat::kJsonLines;
   try {
     Notes notes;
-    (is_json ? read_json : read_table)(file, request, keep, notes);
+    (is_json(format_of(file.path)) ? read_json : read_table)(file, request, keep, notes);
   } catch (const Found&) {
     return first;
   } catch (const InputError&) {

@@ -14,12 +14,10 @@ namespace {
 
 constexpr std::size_t kMostClassNumbers = 10'000;
 
-bool has_number(const StoreEntry& entry) { return entry.label_name == StoreEntry::kNumericLabel; }
-
 std::set<double> class_numbers(const Source& source) {
   std::set<double> numbers;
   for (const StoreEntry& entry : source.store->entries()) {
-    if (!has_number(entry)) continue;
+    if (!is_numeric(entry)) continue;
     if (entry.label != std::floor(entry.label))
       reject_label(source, entry, "is not a class; a class is a name or a whole number");
     numbers.insert(entry.label);
@@ -73,10 +71,7 @@ class ClassIndex {
 };
 
 const StoreEntry* first_unknown(const Source& source, const LabelMap& map) {
-  const auto entries = source.store->entries();
-  const auto found =
-      std::ranges::find_if(entries, [&](const StoreEntry& e) { return std::isnan(map(e)); });
-  return found != entries.end() ? &*found : nullptr;
+  return first_where(source, [&](const StoreEntry& e) { return std::isnan(map(e)); });
 }
 
 /// `wanted` is the job's num_labels, or 0. It may add classes that the numbers from 0 skip.

@@ -20,15 +20,6 @@ using Indices = std::map<std::string, double>;
 
 const Names& names_in(const Source& source) { return source.store->summary().label_names; }
 
-bool is_numeric(const StoreEntry& entry) { return entry.label_name == StoreEntry::kNumericLabel; }
-
-template <class Predicate>
-const StoreEntry* first_where(const Source& source, Predicate predicate) {
-  const auto entries = source.store->entries();
-  const auto found = std::ranges::find_if(entries, predicate);
-  return found == entries.end() ? nullptr : &*found;
-}
-
 std::pair<double, double> span_of(const Source& source) {
   const auto [least, most] = std::ranges::minmax(source.store->entries(), {}, &StoreEntry::label);
   return {least.label, most.label};

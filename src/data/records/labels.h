@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <span>
@@ -17,6 +18,17 @@ struct Source {
   std::shared_ptr<const TokenStore> store;
 };
 
+inline bool is_numeric(const StoreEntry& entry) {
+  return entry.label_name == StoreEntry::kNumericLabel;
+}
+
+template <class Predicate>
+const StoreEntry* first_where(const Source& source, Predicate predicate) {
+  const auto entries = source.store->entries();
+  const auto found = std::ranges::find_if(entries, predicate);
+  return found == entries.end() ? nullptr : &*found;
+}
+
 /// Turns the labels of one store into what the model learns.
 struct LabelMap {
   /// A number x becomes (x - low) / width.
@@ -28,7 +40,7 @@ struct LabelMap {
   std::map<double, double> numbered;
 
   float operator()(const StoreEntry& entry) const {
-    const bool numeric = entry.label_name == StoreEntry::kNumericLabel;
+    const bool numeric = is_numeric(entry);
     if (numeric && !numbered.empty()) return static_cast<float>(numbered.at(entry.label));
     return static_cast<float>(((numeric ? entry.label : named[entry.label_name]) - low) / width);
   }

@@ -30,7 +30,7 @@ bool starts_with_text_header(const fs::path& path) {
 
 Reading reading_of(const fs::path& path, const StoreSpec& spec) {
   const FileFormat format = format_of(path);
-  if (format == FileFormat::kJson || format == FileFormat::kJsonLines) return Reading::kJson;
+  if (is_json(format)) return Reading::kJson;
   const PlainText plain_text = spec.layout.plain_text;
   if (format != FileFormat::kText || plain_text == PlainText::kTable ||
       !spec.column_names.empty()) {
