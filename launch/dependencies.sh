@@ -89,7 +89,7 @@ create_conda_environment() {
 # install_from_conda NAME CUDA
 install_from_conda() {
   local specs=("$lists/$(pins_name "$@").txt") packages stamp
-  [[ $1 == python ]] || specs+=("$lists/common.txt")
+  [[ $1 == python || $1 == llama ]] || specs+=("$lists/common.txt")
   mapfile -t packages < <(read_lists "${specs[@]}")
   [[ $1 != python ]] || specs+=("$lists/requirements.txt")
   stamp=$(read_lists "${specs[@]}")
@@ -180,6 +180,25 @@ install_torch() {
   install_once "$1" "$(read_lists "$pins")" pip_install python3 "${options[@]}"
 }
 
+# install_arrow FLAVOR: beside LibTorch, so that installing Lockstep copies it too.
+install_arrow() {
+  local pins=$lists/wheel-arrow.txt
+  if [[ -n ${LOCKSTEP_ARROW:-} ]]; then
+    [[ -f $LOCKSTEP_ARROW/include/parquet/arrow/reader.h ]] ||
+      fail "LOCKSTEP_ARROW must be Apache Arrow's folder, but $LOCKSTEP_ARROW has no include/parquet"
+    install_once "$1/arrow" "$(realpath "$LOCKSTEP_ARROW")" link_arrow "$1"
+  elif [[ ! -L $root/.deps/$1/arrow/pyarrow ]]; then
+    type -P python3 >/dev/null || fail "set LOCKSTEP_ARROW to Apache Arrow's folder, or install python3 and pip"
+    install_once "$1/arrow" "$(read_lists "$pins")" pip_install python3 \
+      --no-compile --no-deps --target "$root/.deps/$1/arrow" --requirement "$pins"
+  fi
+}
+
+link_arrow() {
+  mkdir -p "$root/.deps/$1/arrow"
+  ln -s "$(realpath "$LOCKSTEP_ARROW")" "$root/.deps/$1/arrow/pyarrow"
+}
+
 create_venv() {
   python3 -m venv "$root/.deps/python"
   pip_install "$root/.deps/python/bin/python" "$@"
@@ -201,7 +220,12 @@ install_dependencies() {
     rm -f "$root/.deps/.route"
   else
     if [[ $route == apt ]]; then install_apt_packages; fi
-    if [[ $1 == python ]]; then install_venv; else install_torch "$1" "$cuda"; fi
+    if [[ $1 == python ]]; then
+      install_venv
+    else
+      install_torch "$1" "$cuda"
+      install_arrow "$1"
+    fi
     echo "$route" >"$root/.deps/.route"
   fi
   case $cuda in

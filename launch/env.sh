@@ -19,7 +19,7 @@ if [[ -x $LOCKSTEP_PREFIX/bin/mpirun ]]; then
   CC=$LOCKSTEP_PREFIX/bin/$(uname -m)-conda-linux-gnu-gcc
   export CC CXX=${CC%gcc}g++
   export CUDAHOSTCXX=$CXX
-elif [[ ! -d $LOCKSTEP_PREFIX/torch ]]; then # Without conda, .deps has only LibTorch.
+elif [[ ! -d $LOCKSTEP_PREFIX/torch ]]; then # Without conda, .deps has only LibTorch and Arrow.
   echo "launch/env.sh: nothing is installed yet; run launch/setup.sh $flavor" >&2
   exit 2
 fi

@@ -22,6 +22,7 @@ case "$*" in
 esac
 
 install_dependencies python
+if [[ $flavor == cpu && $(choose_route) == conda ]]; then install_from_conda llama ""; fi
 build "$flavor" all
 [[ -e $root/build/train ]] || select_flavor "$flavor"
 

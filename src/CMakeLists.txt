@@ -56,10 +56,11 @@ lockstep_layer(base
 lockstep_layer(job USES lockstep_base PRIVATE yaml-cpp::yaml-cpp Boost::program_options)
 lockstep_layer(text
   USES lockstep_base PRIVATE PkgConfig::icu PkgConfig::pcre2 PkgConfig::utf8proc simdjson::simdjson)
+lockstep_layer(hub USES lockstep_base PRIVATE CURL::libcurl OpenSSL::Crypto PkgConfig::libzip)
 lockstep_layer(data
   USES lockstep_job lockstep_text
-  PRIVATE simdjson::simdjson ZLIB::ZLIB PkgConfig::utf8proc)
-lockstep_layer(hub USES lockstep_base PRIVATE CURL::libcurl OpenSSL::Crypto PkgConfig::libzip)
+  PRIVATE lockstep_hub lockstep_arrow simdjson::simdjson yaml-cpp::yaml-cpp LibLZMA::LibLZMA
+    ZLIB::ZLIB PkgConfig::utf8proc)
 lockstep_layer(comm FOLDERS comm/mpi comm/placement comm/watchdog
   USES lockstep_job PRIVATE PkgConfig::mpi ${CMAKE_DL_LIBS})
 lockstep_layer(collectives TORCH FOLDERS comm/device USES lockstep_comm)
@@ -68,7 +69,7 @@ lockstep_layer(ops TORCH FOLDERS ops ops/checks ops/composed ops/gpu ops/referen
 lockstep_layer(models TORCH USES lockstep_job lockstep_text lockstep_hub lockstep_ops)
 lockstep_layer(tasks TORCH USES lockstep_data lockstep_models)
 lockstep_layer(optim TORCH USES lockstep_models)
-lockstep_layer(report USES lockstep_base)
+lockstep_layer(report USES lockstep_base PRIVATE lockstep_hub)
 target_include_directories(lockstep_report SYSTEM PRIVATE ${Boost_INCLUDE_DIRS})
 lockstep_layer(training TORCH USES lockstep_collectives lockstep_tasks lockstep_optim lockstep_report)
 lockstep_layer(cli TORCH USES lockstep_training)

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "lockstep/base/stopwatch.h"
-#include "lockstep/job/command_line.h"
+#include "lockstep/job/detail/task_rules.h"
 #include "lockstep/training/rank.h"
 
 // Every rank runs the command; each returns the exit code.
@@ -17,6 +17,7 @@ int run_score(Rank& rank, Invocation invocation);
 int run_generate(Rank& rank, Job job);
 int run_preview(Rank& rank, Job job);
 int run_tokenize(World& world, const Job& job, const Environment& environment);
+int run_compare(const World& world, const CommandLine& invocation);
 int run_doctor(Rank& rank, Accelerator& accelerator);
 
 /// Ends the job on all ranks with that error's message, and then `afterword`.

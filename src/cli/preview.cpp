@@ -62,6 +62,7 @@ Workload open_for_preview(Rank& rank, Job& job) {
   job.data.max_train_samples = job.data.max_train_samples.value_or(kExamplesPreviewed);
   job.data.validation_file = job.data.test_file = {};
   job.data.validation_split_percentage = 0;
+  std::ranges::fill(job.data.train_weights, 1);  // So that every source is shown.
   OutlinedSource outlined =
       outline_model_source(job.model, job.data, rank.environment(), rank.world().heartbeat());
   if (!outlined.has_tokenizer) throw InputError("the model has no tokenizer; set tokenizer_name");

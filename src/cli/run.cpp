@@ -12,6 +12,7 @@
 #include "commands.h"
 #include "lockstep/base/detail/exit_code.h"
 #include "lockstep/base/error.h"
+#include "lockstep/data/detail/named_dataset.h"
 #include "lockstep/job/detail/command_keys.h"
 #include "lockstep/report/console.h"
 #include "lockstep/tasks/detail/registry.h"
@@ -28,9 +29,9 @@ void require_same_job(World& world, const Invocation& invocation) {
   auto keys = all_keys(invocation.job);
   keys["the command"] = std::to_string(static_cast<int>(invocation.command));
   // These may differ from node to node. What the files hold is compared once they are read.
-  for (const char* key :
-       {"model_name_or_path", "config_name", "tokenizer_name", "train_file", "validation_file",
-        "test_file", "input_file", "cache_dir", "output_dir", "logging_dir", "threads"}) {
+  for (const char* key : {"model_name_or_path", "config_name", "tokenizer_name", "train_file",
+                          "validation_file", "test_file", "dataset_name", "input_file", "cache_dir",
+                          "output_dir", "logging_dir", "threads"}) {
     keys[key] = keys[key].empty() || std::string_view(key) == "threads" ||
                         std::string_view(key) == "cache_dir"
                     ? ""
@@ -88,8 +89,8 @@ int run_on(Rank& rank, Accelerator& accelerator, const Invocation& invocation,
 }
 
 /// A bad command line is reported here too, so that it is printed once however many ranks run.
-int run_in_world(const CommandLine& invocation, const std::string& parse_error,
-                 Accelerator& accelerator, const Environment& environment, Stopwatch since_start) {
+int run_in_world(CommandLine invocation, const std::string& parse_error, Accelerator& accelerator,
+                 const Environment& environment, Stopwatch since_start) {
   World world(environment);
   if (!parse_error.empty()) world.fail(kExitBadInput, parse_error);
   if (!world.is_root()) log_errors_only();
@@ -103,6 +104,8 @@ int run_in_world(const CommandLine& invocation, const std::string& parse_error,
     for (const std::string& note : invocation.notes) spdlog::info(note);
     if (invocation.command == Command::kTokenize)
       return run_tokenize(world, invocation.job, environment);
+    if (invocation.command == Command::kCompare) return run_compare(world, invocation);
+    data::open_named_dataset(invocation.job, invocation.command, environment, world.heartbeat());
     const bool opens_no_gpu =
         invocation.command == Command::kPlan || invocation.command == Command::kPreview;
     rank.emplace(world, accelerator,

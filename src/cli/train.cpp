@@ -12,6 +12,7 @@
 #include "lockstep/training/detail/fitting.h"
 #include "lockstep/training/detail/memory_advice.h"
 #include "lockstep/training/detail/reference.h"
+#include "lockstep/training/detail/tracking.h"
 #include "lockstep/training/final_scores.h"
 #include "lockstep/training/trainer.h"
 
@@ -107,6 +108,9 @@ int carry_out(Plan plan, Rank& rank, const Job& job, Workload& workload, RunFold
   std::optional<Trainer> trainer;
   with_memory_advice(MemoryUse::kModel, job, facts,
                      [&] { trainer.emplace(rank, workload, job, plan, identity, folder, stop); });
+  Job as_run = job;
+  as_run.batch.global_batch_size = plan.global_batch_size;
+  const auto tracker = start_tracking(rank, as_run, folder);
   // For a failure on another rank, or a hung one.
   const auto last_words =
       rank.world().on_failure([folder] { spdlog::info(how_to_resume(folder)); });
@@ -152,6 +156,7 @@ int run_train(Rank& rank, Job job, Stopwatch since_start) {
           "num_train_epochs or max_steps and set `resume_from_checkpoint: true`; to train again, "
           "choose another output_dir",
           folder->path().string());
+    start_tracking(rank, job, folder.get());  // It sends what the server lacks.
     return kExitDone;
   }
   plan->description = describe_plan(*plan, rank, fitted, workload);

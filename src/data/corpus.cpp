@@ -1,12 +1,11 @@
 #include <algorithm>
 #include <utility>
 
+#include "datasets_of_sources.h"
 #include "io/byte_source.h"
 #include "lockstep/base/error.h"
 #include "lockstep/data/detail/loading.h"
-#include "records/classes.h"
-#include "records/labels.h"
-#include "sampling/split.h"
+#include "lockstep/job/detail/data_keys.h"
 #include "store/store_builder.h"
 #include "store/store_cache.h"
 #include "store/store_dataset.h"
@@ -36,23 +35,20 @@ bool chooses_once(const Layout& layout, const DataSettings& settings) {
          std::ranges::any_of(layout.columns, &std::string::empty, &Column::name);
 }
 
-/// For the keys that are set, the training files first. No file is read in full yet.
-std::vector<StoreSpec> make_store_specs(const DataSettings& settings, const Layout& layout,
-                                        const Tokenizer& tokenizer, const CorpusOptions& options) {
-  std::vector<StoreSpec> specs;
-  for (const auto& [key, patterns] : {std::pair("train_file", &settings.train_file),
-                                      std::pair("validation_file", &settings.validation_file),
-                                      std::pair("test_file", &settings.test_file)}) {
-    if (patterns->empty()) continue;
-    specs.push_back(make_store_spec(key, *patterns, layout, settings, tokenizer, options));
+std::vector<DataSource> sources_in_one_layout(const DataSettings& settings, const Layout& layout) {
+  std::vector<DataSource> sources;
+  for (const char* key : kDataFileKeys) {
+    if (const Names& patterns = files_of_key(settings, key); !patterns.empty())
+      sources.push_back({key, patterns, layout});
   }
-  return specs;
+  return sources;
 }
 
 /// The columns that the job trains on. None if its files are not here to tell.
 Names columns_of_job(const DataSettings& settings, const Layout& layout, const Tokenizer& tokenizer,
                      const CorpusOptions& options) try {
-  for (const StoreSpec& spec : make_store_specs(settings, layout, tokenizer, options)) {
+  for (const DataSource& source : sources_in_one_layout(settings, layout)) {
+    const StoreSpec spec = make_store_spec(source, settings, tokenizer, options);
     if (Names columns = first_columns(spec, options.heartbeat); !columns.empty()) return columns;
   }
   return {};
@@ -75,7 +71,7 @@ std::vector<std::string> warnings_of(const Source& source) {
   // A glob may match thousands of files with the same note.
   std::map<std::string_view, std::int64_t> counts;
   for (const auto& [file, note] : notes) ++counts[note];
-  std::vector<std::string> warnings;
+  std::vector<std::string> warnings = source.spec.warnings;
   for (const auto& [file, note] : notes) {
     const std::int64_t count = std::exchange(counts[note], 0);
     if (count == 0) continue;
@@ -89,8 +85,20 @@ std::vector<std::string> warnings_of(const Source& source) {
 void add_description(Corpus& corpus, const Source& source) {
   corpus.max_length = std::max(corpus.max_length, source.spec.encoder.max_length);
   corpus.skipped += source.store->summary().skipped;
-  corpus.fingerprints[source.spec.key] = source.store->summary().fingerprint;
-  corpus.read[source.spec.key] = {std::ssize(source.spec.files), source.store->summary().columns};
+  const StoreSummary& summary = source.store->summary();
+  std::string& fingerprint = corpus.fingerprints[source.spec.key];
+  fingerprint = fingerprint.empty()
+                    ? summary.fingerprint
+                    : Hasher().add_field(fingerprint).add_field(summary.fingerprint).hex();
+  FilesRead& read = corpus.read[source.spec.key];
+  read.files += std::ssize(source.spec.files);
+  const Names earlier = read.columns;
+  std::ranges::copy_if(
+      summary.columns, std::back_inserter(read.columns),
+      [&](const std::string& name) { return std::ranges::count(earlier, name) == 0; });
+  const std::string& layout = source.spec.layout.name;
+  if (fmt::format("; {};", corpus.layout).find("; " + layout + ";") == std::string::npos)
+    corpus.layout += (corpus.layout.empty() ? "" : "; ") + layout;
   for (std::string& warning : warnings_of(source)) {
     if (std::ranges::find(corpus.warnings, warning) == corpus.warnings.end()) {
       corpus.warnings.push_back(std::move(warning));
@@ -98,50 +106,26 @@ void add_description(Corpus& corpus, const Source& source) {
   }
 }
 
-LabelMap label_map_of(const Source& source, const Names& classes, const CorpusOptions& options) {
-  const Layout& layout = source.spec.layout;
-  if (layout.has_classes) return map_classes(source, classes);
-  return layout.labels ? map_labels(source, classes, *layout.labels, options.num_labels)
-                       : LabelMap();
-}
-
-void add_datasets(Corpus& corpus, const Source& source, const CorpusSettings& settings,
-                  const CorpusOptions& options) {
-  const Layout& layout = source.spec.layout;
-  const Examples examples(source, label_map_of(source, corpus.label_names, options));
-  const auto selected = [&](Selection selection, std::optional<std::int64_t> limit) {
-    const auto& assemble = source.spec.encoder.assemble;
-    const auto records = make_dataset(examples, std::move(selection),
-                                      assemble ? std::nullopt : limit, options.heartbeat);
-    return assemble ? assemble(records, limit, options.heartbeat) : records;
-  };
-  const auto for_evaluation = [&](Selection selection) {
-    return selected(std::move(selection), settings.data.max_eval_samples);
-  };
-  if (source.spec.key != "train_file") {
-    (source.spec.key == "test_file" ? corpus.test : corpus.validation) = for_evaluation({});
-    return;
-  }
-  std::vector<std::int64_t> held;
-  if (settings.evaluates && settings.data.validation_file.empty()) {
-    held = choose_held_out(examples,
-                           {settings.data.validation_split_percentage, settings.data.shuffle_split,
-                            settings.seed, layout.splits_by_group},
-                           corpus.warnings);
-  }
-  if (!held.empty()) corpus.validation = for_evaluation({Selection::Mode::kOnly, held});
-  corpus.train = selected({Selection::Mode::kAllBut, held}, settings.data.max_train_samples);
-}
-
 }  // namespace
 
-Corpus load_corpus(const CorpusSettings& settings, const Layout& layout, const Tokenizer& tokenizer,
+Corpus load_corpus(const Job& job, const LayoutOf& layout_of, const Tokenizer& tokenizer,
                    const CorpusOptions& options) {
-  Corpus corpus{.layout = layout.name};
+  std::vector<DataSource> wanted;
+  std::ranges::transform(find_mixed_sources(job, layout_of), std::back_inserter(wanted),
+                         &SourceJob::source);
+  const bool mixed = !wanted.empty();
+  if (!mixed) wanted = sources_in_one_layout(job.data, layout_of(job));
+  // All are found before any is read, which may take hours.
+  std::vector<StoreSpec> specs(wanted.size());
+  std::ranges::transform(wanted, specs.begin(), [&](const DataSource& source) {
+    return make_store_spec(source, job.data, tokenizer, options);
+  });
+
+  Corpus corpus;
   std::vector<Source> sources;
   Names chosen;
-  for (StoreSpec& spec : make_store_specs(settings.data, layout, tokenizer, options)) {
-    if (chooses_once(layout, settings.data)) spec.chosen_columns = chosen;
+  for (StoreSpec& spec : specs) {
+    if (!mixed && chooses_once(spec.layout, job.data)) spec.chosen_columns = chosen;
     auto [store, reused] = obtain_store(spec, tokenizer, options);
     if (chosen.empty()) chosen = store->summary().columns;
     corpus.reused_cache = reused && (sources.empty() || corpus.reused_cache);
@@ -149,9 +133,7 @@ Corpus load_corpus(const CorpusSettings& settings, const Layout& layout, const T
     require_examples(sources.back());
     add_description(corpus, sources.back());
   }
-  if (layout.labels)
-    corpus.label_names = (layout.has_classes ? find_classes : choose_class_names)(sources, options);
-  for (const Source& source : sources) add_datasets(corpus, source, settings, options);
+  add_datasets(corpus, sources, job, options);
   return corpus;
 }
 
@@ -159,7 +141,7 @@ InputFile load_input_file(const fs::path& input_file, const DataSettings& settin
                           const Layout& layout, const Tokenizer& tokenizer,
                           const CorpusOptions& options) {
   Source source{
-      make_store_spec("input_file", {input_file.string()}, layout, settings, tokenizer, options)};
+      make_store_spec({"input_file", {input_file.string()}, layout}, settings, tokenizer, options)};
   if (chooses_once(layout, settings)) {
     source.spec.chosen_columns = columns_of_job(settings, layout, tokenizer, options);
   }

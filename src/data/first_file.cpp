@@ -1,8 +1,10 @@
 #include "first_file.h"
 
 #include "formats/first_record.h"
+#include "formats/record_reader.h"
 #include "io/file_list.h"
 #include "lockstep/base/error.h"
+#include "lockstep/job/detail/data_keys.h"
 
 namespace lockstep::data {
 
@@ -19,19 +21,18 @@ std::optional<Record> FirstFile::read(const Layout& layout) try {
 bool FirstFile::retry_with_certain_encoding() try {
   if (has_matched_ || !file_) return false;
   Notes notes;
-  file_ = identify_text(file_->path, settings_->encoding, no_heartbeat, notes);
+  file_ = open_data_file(file_->path, settings_->encoding, no_heartbeat, notes);
   return true;
 } catch (const InputError&) {
   return false;
 }
 
 std::optional<TextFile> FirstFile::open() const {
-  for (const auto* patterns :
-       {&settings_->train_file, &settings_->validation_file, &settings_->test_file}) {
-    if (patterns->empty()) continue;
-    for (const fs::path& path : expand_paths("", *patterns, settings_->rules)) {
+  for (const char* key : kDataFileKeys) {
+    for (const fs::path& path :
+         expand_paths(key, files_of_key(*settings_, key), settings_->rules)) {
       if (format_of(path) == FileFormat::kText && !text_is_table) return std::nullopt;
-      if (fs::file_size(path) > 0) return detect_encoding_from_head(path);
+      if (fs::file_size(path) > 0) return glance_at_data_file(path);
     }
   }
   return std::nullopt;

@@ -36,6 +36,10 @@ FoundLayout language_layout_of(FirstFile& file, const Job& job) {
                     !text.response_column.empty()};
   if (!job.chat.messages_column.empty())
     return {messages_layout(job.chat.messages_column, settings), TemplateUse::kYes, true};
+  if (text.text_column == "input_ids") {
+    Layout layout = token_layout(settings);
+    if (is_nested(file.read(layout), layout)) return {std::move(layout)};
+  }
   if (!text.text_column.empty() || job.data.rules == DataRules::kVersion1) return plain;
 
   if (!text.prompt_column.empty()) {
@@ -76,13 +80,18 @@ FoundLayout preference_layout_of(FirstFile& file, const Job& job) {
   return {std::move(layout), use_for_answers(job, are_messages, otherwise), true};
 }
 
+FoundLayout with_template_use(FoundLayout found) {
+  found.layout.skips_template = found.template_use == TemplateUse::kNo;
+  return found;
+}
+
 }  // namespace
 
 FoundLayout find_language_layout(const Job& job) {
-  return search_first_file(job, language_layout_of);
+  return with_template_use(search_first_file(job, language_layout_of));
 }
 FoundLayout find_preference_layout(const Job& job) {
-  return search_first_file(job, preference_layout_of);
+  return with_template_use(search_first_file(job, preference_layout_of));
 }
 
 }  // namespace lockstep::data

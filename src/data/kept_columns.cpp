@@ -11,7 +11,8 @@ void read_kept_columns(const fs::path& input_file, const DataSettings& settings,
                        const std::function<void(nlohmann::ordered_json row)>& visit) {
   if (columns.size() > Record::kMarkedCells)
     throw InputError("keep_columns: at most {} columns can be kept", Record::kMarkedCells - 1);
-  const Layout layout{.columns = columns, .keeps_every_row = true, .takes_nested = true};
+  const Layout layout{
+      .columns = columns, .keeps_every_row = true, .takes_nested = true, .keeps_null_fields = true};
   const RecordSink sink = [&](Record record) {
     using Json = nlohmann::ordered_json;
     Json row = Json::object();
@@ -28,8 +29,8 @@ void read_kept_columns(const fs::path& input_file, const DataSettings& settings,
   ColumnRequest request(layout, settings.column_names, settings.rules);
   for (const fs::path& path : expand_paths("input_file", {input_file.string()}, settings.rules)) {
     Notes repeated;  // Tokenizing the file has reported them.
-    const TextFile file = identify_text(path, settings.encoding, heartbeat, repeated);
-    (is_json(format_of(path)) ? read_json : read_table)(file, request, sink, repeated);
+    read_records(open_data_file(path, settings.encoding, heartbeat, repeated), request, sink,
+                 repeated);
   }
 }
 

@@ -39,14 +39,11 @@ void read_input_rows(const fs::path& input_file, const DataSettings& settings, c
       on_row(path, std::move(record));
     };
     Notes notes;
-    const TextFile file = identify_text(path, settings.encoding, heartbeat, notes);
-    const FileFormat format = format_of(path);
-    if (format == FileFormat::kText) {
+    const TextFile file = open_data_file(path, settings.encoding, heartbeat, notes);
+    if (format_of(path) == FileFormat::kText) {
       read_lines(file, /*keeps_blank=*/true, sink);
-    } else if (format == FileFormat::kCsv || format == FileFormat::kTsv) {
-      read_table(file, request, sink, notes);
     } else {
-      read_json(file, request, sink, notes);
+      read_records(file, request, sink, notes);
     }
     for (const std::string& note : notes) spdlog::warn("{}: {}", path.string(), note);
   }
@@ -61,7 +58,7 @@ std::optional<Layout> chat_prompt_layout(const Job& job) {
                   .takes_nested = true};
   };
   if (!job.chat.messages_column.empty()) return with("messages_column", job.chat.messages_column);
-  const TextFile file = detect_encoding_from_head(
+  const TextFile file = glance_at_data_file(
       expand_paths("input_file", {job.input_file.string()}, job.data.rules).at(0));
   if (format_of(file.path) == FileFormat::kText) return std::nullopt;
   const std::string& given = job.text.prompt_column;

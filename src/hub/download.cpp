@@ -3,7 +3,6 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
-#include <cctype>
 #include <optional>
 #include <vector>
 
@@ -12,22 +11,6 @@
 
 namespace lockstep {
 namespace {
-
-/// True for a relative path of letters, digits and `_-./` that cannot escape its folder.
-bool is_plain_path(const std::string& text, std::string_view also_allowed = "") {
-  const auto is_allowed = [&](char c) {
-    return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_' || c == '-' || c == '.' ||
-           c == '/' || also_allowed.find(c) != std::string_view::npos;
-  };
-  const std::string parts = "/" + text + "/";
-  return std::ranges::all_of(text, is_allowed) && parts.find("//") == std::string::npos &&
-         parts.find("/.") == std::string::npos;
-}
-
-bool is_hub_name(const std::string& name) {
-  return is_plain_path(name) && std::ranges::count(name, '/') <= 1 &&
-         name.find("--") == std::string::npos && !name.ends_with(".json");
-}
 
 std::optional<fs::path> find_locally(const ModelRequest& request) {
   std::error_code error;
@@ -110,13 +93,8 @@ struct CachedModel {
   std::string missing;
 };
 
-/// The first cache that knows the revision decides its commit, so that separate requests for the
-/// config and the weights never get two versions of a model.
 CachedModel find_cached(const ModelRequest& request, const std::vector<HubCache>& caches) {
-  std::string commit;
-  for (const HubCache& cache : caches) {
-    if (commit.empty()) commit = cache.commit_of(request.revision);
-  }
+  const std::string commit = cached_commit(caches, request.revision);
   CachedModel found;
   for (const HubCache& cache : caches) {
     Snapshot snapshot(cache, commit);
@@ -142,9 +120,7 @@ fs::path fetch_online(const ModelRequest& request, const std::vector<HubCache>& 
 fs::path fetch_from_hub(const ModelRequest& request, const Environment& environment,
                         const Heartbeat& heartbeat) {
   const HubSettings settings(environment, request.token);
-  std::vector<HubCache> caches;
-  if (!request.cache_dir.empty()) caches.emplace_back(request.cache_dir, "cache_dir", request.name);
-  caches.emplace_back(settings.cache, "HF_HOME", request.name);
+  const std::vector<HubCache> caches = caches_of({request.name}, request.cache_dir, settings.cache);
   const CachedModel cached = find_cached(request, caches);
   if (settings.offline) {
     if (cached.missing.empty()) return cached.folder;
@@ -153,7 +129,8 @@ fs::path fetch_from_hub(const ModelRequest& request, const Environment& environm
                    settings.cache.string(), cached.missing);
   }
   try {
-    return fetch_online(request, caches, HubClient(request.name, settings, environment, heartbeat),
+    return fetch_online(request, caches,
+                        HubClient({request.name}, settings, environment, heartbeat),
                         /*retry=*/!cached.missing.empty(), heartbeat);
   } catch (const Error& error) {  // Not only the Hub's: the cache may be read-only, or full.
     if (!cached.missing.empty()) throw;
@@ -167,7 +144,7 @@ fs::path fetch_from_hub(const ModelRequest& request, const Environment& environm
 fs::path fetch_model(const ModelRequest& request, const Environment& environment,
                      const Heartbeat& heartbeat) {
   if (const auto path = find_locally(request)) return *path;
-  if (!is_plain_path(request.revision, "+@=")) {
+  if (!is_revision(request.revision)) {
     throw InputError("model_revision must be a branch, tag or commit, not '{}'", request.revision);
   }
   try {

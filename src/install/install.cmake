@@ -4,7 +4,7 @@ set(generated "${PROJECT_BINARY_DIR}/install")
 set(home share/lockstep)
 set(bundle lib/lockstep)
 set(programs train)
-set(library_folders lib torch/lib nvidia/nccl/lib)
+set(library_folders lib arrow/pyarrow torch/lib nvidia/nccl/lib)
 
 if(LOCKSTEP_KIT)
   include("${here}/kit.cmake")

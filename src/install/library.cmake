@@ -17,4 +17,4 @@ configure_file("${here}/lockstep-config.cmake.in" "${generated}/lockstep-config.
 write_basic_package_version_file("${generated}/lockstep-config-version.cmake"
   COMPATIBILITY AnyNewerVersion)
 install(FILES "${generated}/lockstep-config.cmake" "${generated}/lockstep-config-version.cmake"
-  src/dependencies.cmake src/torch.cmake DESTINATION ${package})
+  src/arrow.cmake src/dependencies.cmake src/torch.cmake DESTINATION ${package})

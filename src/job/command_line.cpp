@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <filesystem>
+#include <utility>
 
 #include "lockstep/base/error.h"
 #include "lockstep/job/detail/command_keys.h"
@@ -15,9 +16,10 @@
 namespace lockstep {
 namespace {
 
-constexpr std::array kCommands = {
-    Command::kTrain,  Command::kEval, Command::kScore,   Command::kGenerate, Command::kTokenize,
-    Command::kDoctor, Command::kHelp, Command::kVersion, Command::kPlan,     Command::kPreview};
+constexpr std::array kCommands = {Command::kTrain,    Command::kEval,     Command::kScore,
+                                  Command::kGenerate, Command::kTokenize, Command::kDoctor,
+                                  Command::kHelp,     Command::kVersion,  Command::kPlan,
+                                  Command::kPreview,  Command::kCompare};
 
 std::optional<Command> find_command(std::string_view word) {
   const auto* found = std::ranges::find(kCommands, word, command_name);
@@ -60,7 +62,28 @@ std::vector<Setting> read_optional_job_file(const Words& words, const Environmen
   return read_job_file(expand_home(words.front(), environment));
 }
 
+/// In `--as_json a b`, the flag has taken the folders for its values.
+Words runs_to_compare(Words runs, std::vector<Setting>& flags, const Environment& environment) {
+  for (Setting& flag : flags) {
+    if (flag.name != "as_json" && flag.name != "output_dir") continue;
+    const bool has_value =
+        !flag.words.empty() && (flag.name == "output_dir" || parse_switch(flag.words[0]));
+    const auto rest = flag.words.begin() + (has_value ? 1 : 0);
+    runs.insert(runs.end(), rest, flag.words.end());
+    flag.words.erase(rest, flag.words.end());
+  }
+  if (runs.size() < 2) throw InputError("`train compare` needs the folders of two or more runs");
+  for (std::string& run : runs) run = expand_home(run, environment);
+  return runs;
+}
+
 }  // namespace
+
+Job read_saved_job(const std::filesystem::path& file, TaskList tasks) {
+  CommandLine saved;
+  apply_settings(read_job_file(file), {}, tasks, saved);
+  return saved.job;
+}
 
 Invocation parse_command_line(std::span<const std::string> arguments,
                               const Environment& environment) {
@@ -80,6 +103,8 @@ CommandLine parse_command_line(std::span<const std::string> arguments,
   invocation.command = take_command(positional);
   if (invocation.command == Command::kHelp)
     return help_for(positional.empty() ? "" : positional.front());
+  if (invocation.command == Command::kCompare)
+    invocation.runs = runs_to_compare(std::exchange(positional, {}), flags, environment);
   std::vector<Setting> settings = read_optional_job_file(positional, environment);
   settings.insert(settings.end(), flags.begin(), flags.end());
   apply_settings(std::move(settings), environment, tasks, invocation);

@@ -7,6 +7,8 @@ namespace lockstep {
 
 /// The number of CSS classes `a0`, `a1`, ..., one for each activity.
 inline constexpr std::size_t kActivityColours = 9;
+/// Likewise `r0`, `r1`, ..., for the runs of a comparison.
+inline constexpr std::size_t kRunColours = 8;
 
 /// Holds no quote or angle bracket, so escaping leaves it as it is.
 inline constexpr std::string_view kPageStyle = R"css(
@@ -47,7 +49,7 @@ figure.wide { grid-column: 1 / -1 }
 figcaption { display: flex; flex-wrap: wrap; align-items: baseline; gap: 0 14px }
 figcaption h3 { margin-right: auto }
 figcaption div { display: flex; flex-wrap: wrap; gap: 0 14px }
-figcaption i { display: inline-block; width: 14px; height: 3px; margin: 0 5px 3px 0; background: var(--line) }
+figcaption i, th i { display: inline-block; width: 14px; height: 3px; margin: 0 5px 3px 0; background: var(--line) }
 .note { margin: 0 }
 .frame { height: 214px; padding: 24px 14px 40px }
 .wide .frame { height: clamp(240px, 30vw, 320px) }
@@ -91,6 +93,19 @@ th, td { padding: 4px 8px; border-bottom: 1px solid var(--rule); text-align: rig
 table.compact { width: auto }
 table.compact th, table.compact td { padding: 4px 14px }
 thead th { position: sticky; top: 0; background: var(--page) }
+
+.r0 { --line: var(--training) } .r1 { --line: var(--validation) } .r2 { --line: #1f9e77 }
+.r3 { --line: #cc5fa8 } .r4 { --line: #8d6fdb } .r5 { --line: #b39700 } .r6 { --line: #2ab0cf }
+.r7 { --line: var(--soft) }
+.dashed path { stroke-dasharray: 6 5 }
+.dashed i { background: linear-gradient(90deg, var(--line) 38%, transparent 0 62%, var(--line) 0) }
+#table { margin-top: 16px }
+#table .scroll { max-height: none }
+.runs { width: auto; min-width: min(100%, 560px) }
+.runs td, .runs thead th { min-width: 110px; max-width: 320px; padding-left: 20px; white-space: normal }
+.runs tbody th { text-align: left; font-weight: 400; color: var(--soft) }
+.runs tbody th.section { padding: 16px 8px 4px; font-size: 15px; font-weight: 600; color: var(--ink) }
+.runs td.best { color: var(--best); font-weight: 700 }
 )css";
 
 }  // namespace lockstep

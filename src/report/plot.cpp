@@ -120,8 +120,7 @@ class Canvas {
 
   void draw(const Line& line) {
     const Curve& curve = *line.curve;
-    html_->add(R"(<g class="{}" data-key="{}">)", line.is_validation() ? "validation" : "training",
-               line.key);
+    html_->add(R"(<g class="{}" data-key="{}">)", line.style(), line.key);
     html_->add(R"(<svg viewBox="0 0 10000 10000" preserveAspectRatio="none">)");
     if (curve.rows_per_bucket() > 1) draw_path(curve, /*extremes=*/true);
     draw_path(curve, /*extremes=*/false);
@@ -181,9 +180,9 @@ class Canvas {
 void add_caption(Html& html, const Plot& plot) {
   html.add("<figcaption><h3>{}</h3><div>", plot.title);
   for (const Line& line : plot.lines) {
-    const char* kind = line.is_validation() ? "validation" : "training";
-    html.add(R"(<span class="{}"><i></i>{} <b>{}</b></span>)", kind,
-             plot.lines.size() > 1 ? kind : "latest", format_metric(line.curve->last().value));
+    const std::string kind = plot.lines.size() > 1 ? line.kind() : "latest";
+    html.add(R"(<span class="{}"><i></i>{} <b>{}</b></span>)", line.style(),
+             line.run.empty() ? kind : line.run, format_metric(line.curve->last().value));
   }
   html.add("</div></figcaption>");
 }

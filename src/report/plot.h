@@ -14,8 +14,12 @@ struct Line {
   /// The metric's key in `metrics.jsonl`.
   std::string key;
   const Curve* curve;
+  /// Set where the lines are of several runs: this one's name, and its CSS classes.
+  std::string run, run_style;
 
   [[nodiscard]] bool is_validation() const { return key.starts_with("eval_"); }
+  [[nodiscard]] std::string kind() const { return is_validation() ? "validation" : "training"; }
+  [[nodiscard]] std::string style() const { return run.empty() ? kind() : run_style; }
 };
 
 struct Plot {

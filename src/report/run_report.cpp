@@ -11,7 +11,7 @@
 #include "final_results.h"
 #include "html.h"
 #include "lockstep/report/format.h"
-#include "page_style.h"
+#include "page_parts.h"
 #include "plot.h"
 #include "rank_times.h"
 
@@ -19,16 +19,6 @@ namespace lockstep {
 namespace {
 
 constexpr std::string_view kEval = "eval_";
-
-void add_head(Html& html, const RunReport& report) {
-  html.add(R"(<!DOCTYPE html>
-<html lang="en"><head><meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{}</title><style>{}</style></head>
-)",
-           report.title, kPageStyle);
-}
 
 void add_overview(Html& html, const RunReport& report, const Curves& curves) {
   html.add("<header><h1>{}</h1><p><b>{}</b> &middot; step {} of {}", report.title, report.status,
@@ -137,13 +127,6 @@ void add_samples(Html& html, const fs::path& file, std::optional<std::int64_t> b
   html.add("</section>\n");
 }
 
-void add_warnings(Html& html, const std::vector<std::string>& warnings) {
-  if (warnings.empty()) return;
-  html.add(R"(<section id="warnings"><h2>Warnings</h2><ul>)");
-  for (const std::string& warning : warnings) html.add("<li>{}</li>", warning);
-  html.add("</ul></section>\n");
-}
-
 void add_listing(Html& html, const char* id, const char* heading, const std::string& text) {
   if (!text.empty())
     html.add("<section id=\"{}\"><h2>{}</h2><pre>{}</pre></section>\n", id, heading, text);
@@ -155,7 +138,7 @@ std::string render_report(const RunReport& report, const fs::path& metrics_file,
                           const fs::path& samples_file) {
   const Curves curves = read_curves(metrics_file, report.best_step);
   Html html;
-  add_head(html, report);
+  add_page_head(html, report.title);
   html.add("<body>");
   add_overview(html, report, curves);
   add_final_scores(html, report);

@@ -15,7 +15,7 @@ TaskEntry causal_lm_task() {
       .head = HeadKind::kToken,
       .layout = [](const Job& job) { return data::find_language_layout(job).layout; },
       .make = [](const Job& job, ModelSource& source, Purpose purpose) -> std::unique_ptr<Task> {
-        choose_template(data::find_language_layout(job), job, source, purpose);
+        choose_template(data::find_language_layout, job, source, purpose);
         return std::make_unique<CausalLm>(source);
       }};
 }

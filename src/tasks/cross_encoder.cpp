@@ -9,6 +9,7 @@
 #include "lockstep/base/error.h"
 #include "lockstep/data/detail/found_layout.h"
 #include "lockstep/data/detail/layouts.h"
+#include "lockstep/data/detail/sources.h"
 #include "lockstep/models/loading.h"
 #include "lockstep/ops/transfer.h"
 #include "lockstep/tasks/detail/collate.h"
@@ -31,9 +32,24 @@ std::vector<Candidate> grouped_pairs(const Dataset& dataset, std::span<const flo
   return candidates;
 }
 
+data::Layout pair_layout(const Job& job) { return data::find_pair_layout(job).layout; }
+
+/// A step has one loss, so all sources must call for the same.
+std::optional<PairLoss> list_loss_of(const Job& job) {
+  const std::vector<data::SourceJob> sources = data::find_mixed_sources(job, pair_layout);
+  const auto loss = data::find_pair_layout(sources.empty() ? job : sources[0].job).list_loss;
+  for (const data::SourceJob& other : sources) {
+    if (data::find_pair_layout(other.job).list_loss == loss) continue;
+    throw InputError(
+        "{}: the layouts of {} and {} call for different losses; set `loss` to a ranking loss that "
+        "suits both",
+        other.source.key, sources[0].source.patterns[0], other.source.patterns[0]);
+  }
+  return loss;
+}
+
 std::unique_ptr<Task> make_cross_encoder(const Job& job, ModelSource& source, Purpose purpose) {
-  if (const auto loss = data::find_pair_layout(job).list_loss)
-    return make_reranker(job, *loss, source, purpose);
+  if (const auto loss = list_loss_of(job)) return make_reranker(job, *loss, source, purpose);
   if (job.pairs.num_negatives != PairSettings().num_negatives)
     spdlog::warn("num_negatives is ignored: labelled pairs need `loss: multiple_negatives` for it");
   return std::make_unique<CrossEncoder>(job, source, purpose);
@@ -44,14 +60,15 @@ std::unique_ptr<Task> make_cross_encoder(const Job& job, ModelSource& source, Pu
 TaskEntry cross_encoder_task() {
   return {.rules = rules_of(TaskKind::kCrossEncoder),
           .head = HeadKind::kClassifier,
-          .layout = [](const Job& job) { return data::find_pair_layout(job).layout; },
+          .layout = pair_layout,
           .scoring_layout =
               [](const Job& job) {
                 return data::unlabelled_pair_layout(job.pairs, job.text.max_length);
               },
           .make = make_cross_encoder,
           .scores_training_data = true,
-          .scores_base_model = true};
+          .scores_base_model = true,
+          .pipeline_tag = "text-ranking"};
 }
 
 CrossEncoder::CrossEncoder(const PairSettings& settings, std::optional<std::int64_t> max_length,

@@ -159,7 +159,7 @@ class Dpo final : public Task {
 };
 
 std::unique_ptr<Task> make_dpo(const Job& job, ModelSource& source, Purpose purpose) {
-  choose_template(data::find_preference_layout(job), job, source, purpose);
+  choose_template(data::find_preference_layout, job, source, purpose);
   // The reference is computed without dropout, so the model's own would only be noise.
   if (!job.model.dropout) source.architecture.turn_off_dropout();
   return std::make_unique<Dpo>(job.preferences, source);

@@ -2,14 +2,33 @@
 
 #include <spdlog/spdlog.h>
 
+#include "lockstep/data/detail/sources.h"
 #include "lockstep/models/detail/chat_setup.h"
 
 namespace lockstep {
+namespace {
 
-void choose_template(const data::FoundLayout& found, const Job& job, ModelSource& source,
+/// What any of the job's sources needs.
+data::FoundLayout find_over_sources(data::FoundLayout (*find)(const Job&), const Job& job) {
+  const auto sources =
+      data::find_mixed_sources(job, [&](const Job& own) { return find(own).layout; });
+  if (sources.empty()) return find(job);
+  data::FoundLayout all;
+  for (const data::SourceJob& source : sources) {
+    const data::FoundLayout found = find(source.job);
+    all.template_use = std::max(all.template_use, found.template_use);
+    all.has_prompts = all.has_prompts || found.has_prompts;
+  }
+  return all;
+}
+
+}  // namespace
+
+void choose_template(data::FoundLayout (*find)(const Job&), const Job& job, ModelSource& source,
                      Purpose purpose) {
   const DataSettings& data = job.data;
   if (data.train_file.empty() && data.validation_file.empty() && data.test_file.empty()) return;
+  const data::FoundLayout found = find_over_sources(find, job);
   if (found.template_use == data::TemplateUse::kYes ||
       (found.template_use == data::TemplateUse::kIfThereIsOne &&
        !source.tokenizer.chat_templates().empty())) {

@@ -6,7 +6,7 @@
 namespace lockstep {
 
 /// Has the source use its chat template if the job's data calls for that.
-void choose_template(const data::FoundLayout& found, const Job& job, ModelSource& source,
+void choose_template(data::FoundLayout (*find)(const Job&), const Job& job, ModelSource& source,
                      Purpose purpose);
 
 }  // namespace lockstep

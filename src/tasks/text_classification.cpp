@@ -153,7 +153,8 @@ TaskEntry text_classification_task() {
       },
       .scores_training_data = true,
       .scores_base_model = true,
-      .is_meant = classifies_single_texts};
+      .is_meant = classifies_single_texts,
+      .pipeline_tag = "text-classification"};
 }
 
 }  // namespace lockstep

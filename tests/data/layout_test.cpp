@@ -33,7 +33,8 @@ data::Layout word_layout(char target) {
 class OwnLayout : public testing::CorpusFixture {
  protected:
   Corpus load_words(char target) {
-    return data::load_corpus(data::corpus_settings(job), word_layout(target), tokenizer, options);
+    return data::load_corpus(
+        job, [&](const Job&) { return word_layout(target); }, tokenizer, options);
   }
 };
 
@@ -105,7 +106,7 @@ class BlockStart : public testing::CorpusFixture {
     const data::Layout layout{.columns = {{"text_column", ""}},
                               .make_encoder = make_encoder,
                               .plain_text = data::PlainText::kStream};
-    return data::load_corpus(data::corpus_settings(job), layout, tokenizer, options);
+    return data::load_corpus(job, [&](const Job&) { return layout; }, tokenizer, options);
   }
 };
 

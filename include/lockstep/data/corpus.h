@@ -37,6 +37,15 @@ struct FilesRead {
   std::vector<std::string> columns;
 };
 
+/// One of several sources of training data.
+struct TrainingSource {
+  /// Its first entry in `train_file`.
+  std::string name;
+  std::string layout;
+  /// After the validation split.
+  MixedSource examples;
+};
+
 struct Corpus {
   /// Null where the job has no such data.
   std::shared_ptr<const Dataset> train, validation, test;
@@ -56,6 +65,8 @@ struct Corpus {
   std::map<std::string, FilesRead> read;
   /// What the records are taken for, such as "chats".
   std::string layout;
+  /// Empty unless the training data is mixed.
+  std::vector<TrainingSource> sources;
 };
 
 /// Tokenizes the job's files, or maps the stores of an earlier run, and applies the split and the

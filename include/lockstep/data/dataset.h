@@ -62,6 +62,13 @@ struct DatasetTotals {
 /// Adds it to all but `cut`.
 void count_example(DatasetTotals& totals, const Example& example);
 
+/// Consecutive examples of a dataset that come from one source.
+struct MixedSource {
+  std::int64_t size = 0;
+  /// How many an epoch takes, which may be more than there are.
+  std::int64_t per_epoch = 0;
+};
+
 /// Examples by index. Safe to read from many threads.
 class Dataset {
  public:
@@ -72,6 +79,8 @@ class Dataset {
   /// The examples of a training step, in which one may draw on the others, as `key` decides.
   [[nodiscard]] virtual std::vector<Example> together(std::span<const std::int64_t> indices,
                                                       std::uint64_t key) const;
+  /// Empty if an epoch takes each example once. Otherwise both members add up to `size()`.
+  [[nodiscard]] virtual std::vector<MixedSource> mixture() const { return {}; }
 };
 
 }  // namespace lockstep

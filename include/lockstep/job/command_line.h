@@ -21,7 +21,8 @@ enum class Command {
   kHelp,
   kVersion,
   kPlan,
-  kPreview
+  kPreview,
+  kCompare
 };
 
 struct Invocation {

@@ -77,6 +77,19 @@ struct LoraSettings {
   bool load_in_4bit = false;
 };
 
+struct DatasetSettings {
+  std::string dataset_name;
+  std::string dataset_config_name;
+  std::string dataset_revision = "main";
+  std::string dataset_train_split = "train";
+  std::string dataset_validation_split;  // Unset: `validation`, if there is one.
+  std::string dataset_test_split;
+  // Not keys. Which of train_file and the like hold the data set's files, and not the job's own.
+  std::vector<std::string> filled_keys;
+  std::optional<std::int64_t>
+      unfetched_bytes;  // Of training files that `train plan` did not fetch.
+};
+
 struct DataSettings {
   // Paths or glob patterns.
   std::vector<std::string> train_file;
@@ -91,6 +104,8 @@ struct DataSettings {
   bool shuffle = true;
   std::filesystem::path cache_dir;     // Unset: `lockstep` under the XDG cache folder.
   DataRules rules = kNewestDataRules;  // Not a key.
+  std::vector<double> train_weights;
+  DatasetSettings dataset;
 };
 
 struct TextSettings {
@@ -214,6 +229,8 @@ struct OutputSettings {
   SaveDtype save_dtype = SaveDtype::kFloat32;
   std::optional<std::int64_t> max_shard_size;  // In bytes.
   std::optional<MergeLora> merge_lora;
+  bool report_to_mlflow = false;
+  std::string run_name;
 };
 
 /// For `train generate` and for `sample_prompts`.
@@ -226,7 +243,7 @@ struct GenerationSettings {
   double top_p = 1;
 };
 
-/// For `train plan` and `train preview`.
+/// For `train plan`, `train preview` and `train compare`.
 struct PlanSettings {
   std::string gpus;
   bool as_json = false;

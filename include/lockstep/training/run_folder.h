@@ -39,6 +39,8 @@ class RunFolder {
   /// A sentence that names the checkpoint to resume from, or says that there is none. Empty until
   /// it is open.
   [[nodiscard]] std::string how_to_resume() const;
+  /// Stays the same when the run is resumed. Empty if the folder has no run.json.
+  [[nodiscard]] std::string run_id() const;
 
  private:
   void lock();

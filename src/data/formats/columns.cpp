@@ -12,7 +12,7 @@ namespace lockstep::data {
 namespace {
 
 constexpr std::size_t kLongestName = 200;
-constexpr std::array kRowNumbers = {"", "id", "idx", "index", "pairid", "unnamed:0"};
+constexpr std::array kRowNumbers = {"", "id", "idx", "index", "pairid", "unnamed:0", "indexlevel0"};
 
 std::string normalized(std::string_view name) {
   if (name.size() > kLongestName) return std::string(name);

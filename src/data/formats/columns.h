@@ -52,6 +52,7 @@ class ColumnRequest {
   [[nodiscard]] std::size_t size() const { return layout_->columns.size(); }
   [[nodiscard]] bool keeps_every_row() const { return layout_->keeps_every_row; }
   [[nodiscard]] bool takes_nested() const { return layout_->takes_nested; }
+  [[nodiscard]] bool keeps_null_fields() const { return layout_->keeps_null_fields; }
   /// Where each of the layout's optional columns is among `names`.
   [[nodiscard]] FoundColumns find_optional(const Names& names) const;
   [[nodiscard]] DataRules rules() const { return rules_; }

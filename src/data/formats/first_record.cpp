@@ -1,6 +1,5 @@
 #include "first_record.h"
 
-#include "../io/file_list.h"
 #include "lockstep/base/error.h"
 #include "record_reader.h"
 
@@ -17,7 +16,7 @@ std::optional<Record> first_record(const TextFile& file, const Layout& layout,
   ColumnRequest request(layout, settings.column_names, settings.rules);
   try {
     Notes notes;
-    (is_json(format_of(file.path)) ? read_json : read_table)(file, request, keep, notes);
+    read_records(file, request, keep, notes);
   } catch (const Found&) {
     return first;
   } catch (const InputError&) {

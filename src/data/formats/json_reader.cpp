@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "../io/file_list.h"
+#include "../io/file_format.h"
 #include "../io/input_error.h"
 #include "../io/wrapped_data.h"
 #include "../strings/excerpt.h"
@@ -89,20 +89,6 @@ class RecordParser {
     values_.push_back(value);
   }
 
-  /// For the layouts that most often put more than a text in a cell.
-  static std::string_view advice_on(dom::element value) {
-    const auto has = [&](const char* pointer) {
-      return value.at_pointer(pointer).error() == simdjson::SUCCESS;
-    };
-    if (has("/0/role") || has("/0/from")) {
-      return "for chats, name this column in messages_column";
-    }
-    if (value.is_array()) return "join the list into one text, or give each item its own record";
-    if (has("/0"))
-      return "the file is saved by columns; save it with pandas' to_json(orient='records')";
-    return "move the value to use up into the record itself";
-  }
-
   Positions match_object(dom::element root) {
     Names names;
     const dom::object object = root.get_object().value_unsafe();
@@ -159,7 +145,7 @@ class RecordParser {
     std::string json = simdjson::minify(value);
     if ((value.is_array() || value.is_object()) && !request_->takes_nested()) {
       fail_at(path_, line_, "a text or a number is needed in place of {}; {}", excerpt(json),
-              advice_on(value));
+              advice_on_nested(json));
     }
     return json;
   }

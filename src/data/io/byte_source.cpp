@@ -6,17 +6,15 @@
 #include <algorithm>
 #include <cerrno>
 #include <system_error>
+#include <utility>
 #include <vector>
 
-#include "lockstep/base/error.h"
+#include "input_error.h"
 
 namespace lockstep::data {
 namespace {
 
 constexpr unsigned kPieceBytes = 1U << 16U;
-/// Text packs 3 to 10 times, and gzip at most 1,032 times. A small file may expand as it likes.
-constexpr std::int64_t kMaxExpansion = 200;
-constexpr std::int64_t kFreeBytes = std::uint64_t{256} << 20U;
 
 [[noreturn]] void fail_to_read(const fs::path& path) {
   const std::string reason = std::generic_category().message(errno);
@@ -35,6 +33,54 @@ ByteSource::ByteSource(const fs::path& path, Heartbeat heartbeat, std::string di
 
 bool ByteSource::read(std::string& out) {
   heartbeat_();
+  if (decompressor_) return read_through_decompressor(out);
+  const std::size_t before = out.size();
+  const bool more = read_through_zlib(out);
+  if (std::exchange(started_, true) || gzdirect(file_.get()) == 0) return more;
+  decompressor_ = Decompressor::recognise(std::string_view(out).substr(before));
+  if (!decompressor_) return more;
+  packed_ = out.substr(before);
+  out.resize(before);
+  return read_through_decompressor(out);
+}
+
+bool ByteSource::read_through_decompressor(std::string& out) {
+  const std::size_t before = out.size();
+  out.resize(before + kPieceBytes);
+  std::span<char> room = std::span(out).subspan(before);
+  while (!room.empty()) {
+    heartbeat_();
+    if (packed_.empty()) read_through_zlib(packed_);
+    std::string_view rest = packed_;
+    try {
+      const std::size_t written = decompressor_->unpack(rest, room);
+      room = room.subspan(written);
+      if (written == 0 && rest.size() == packed_.size()) {
+        if (rest.empty() && decompressor_->is_complete()) break;
+        throw InputError("truncated; copy or download the file again");
+      }
+    } catch (const InputError& error) {
+      throw InputError("{}: the {} data is {}", raw_.path().string(), decompressor_->name(),
+                       error.what());
+    }
+    packed_.erase(0, packed_.size() - rest.size());
+  }
+  out.resize(out.size() - room.size());
+  unpacked_bytes_ += out.size() - before;
+  check_expansion(decompressor_->name(), unpacked_bytes_, gztell(file_.get()));
+  return out.size() > before;
+}
+
+void ByteSource::check_expansion(std::string_view format, std::uint64_t unpacked,
+                                 std::uint64_t packed) const {
+  if (unpacked <= kFreelyExpandedBytes || unpacked <= kMaxExpansion * packed) return;
+  throw InputError(
+      "{}: the {} data expands beyond the limit of {} times its size, as ordinary text does not; "
+      "if it is right, unpack it first",
+      raw_.path().string(), format, kMaxExpansion);
+}
+
+bool ByteSource::read_through_zlib(std::string& out) {
   const std::size_t before = out.size();
   out.resize(before + kPieceBytes);
   const int count = gzread(file_.get(), out.data() + before, kPieceBytes);
@@ -45,13 +91,7 @@ bool ByteSource::read(std::string& out) {
     throw InputError("{}: the gzip data is {}; copy or download the file again",
                      raw_.path().string(), status == Z_BUF_ERROR ? "truncated" : "damaged");
   }
-  if (const std::int64_t unpacked = gztell(file_.get());
-      unpacked > kFreeBytes && unpacked > kMaxExpansion * gzoffset(file_.get())) {
-    throw InputError(
-        "{}: the gzip data expands beyond the limit of {} times its size, as ordinary text does "
-        "not; if it is right, unpack it first",
-        raw_.path().string(), kMaxExpansion);
-  }
+  check_expansion("gzip", gztell(file_.get()), gzoffset(file_.get()));
   out.resize(before + count);
   if (!digest_.empty()) check_digest(std::string_view(out).substr(before));
   return count > 0;

@@ -6,6 +6,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "decompressor.h"
 #include "lockstep/base/files.h"
 #include "lockstep/base/hash.h"
 
@@ -18,7 +19,8 @@ class FileChanged : public std::runtime_error {
       : std::runtime_error(path.string() + " changed while it was being read") {}
 };
 
-/// A file's bytes, piece by piece; gzip is recognised by its content and unpacked.
+/// A file's bytes, piece by piece; gzip, zstd, bzip2 and xz are recognised by their content, and
+/// unpacked.
 class ByteSource {
  public:
   /// With a `digest` from `hash_file`, the end of any other content throws FileChanged.
@@ -28,6 +30,10 @@ class ByteSource {
   bool read(std::string& out);
 
  private:
+  /// As zlib gives them, which passes on all but gzip unchanged.
+  bool read_through_zlib(std::string& out);
+  bool read_through_decompressor(std::string& out);
+  void check_expansion(std::string_view format, std::uint64_t unpacked, std::uint64_t packed) const;
   void check_digest(std::string_view piece);
 
   File raw_;
@@ -36,6 +42,12 @@ class ByteSource {
   std::string digest_;
   Hasher hasher_;
   std::uint64_t packed_bytes_hashed_ = 0;
+
+  bool started_ = false;
+  std::unique_ptr<Decompressor> decompressor_;
+  /// Read, but not yet given to the decompressor.
+  std::string packed_;
+  std::uint64_t unpacked_bytes_ = 0;
 };
 
 }  // namespace lockstep::data

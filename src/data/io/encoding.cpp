@@ -76,7 +76,8 @@ TextFile identify_text(const fs::path& path, const std::string& requested,
   refuse_other_formats(path, head);
   const std::string stated = stated_encoding(head, requested);
   if (!stated.empty() && stated != kUtf8) {
-    // Bad gzip data shows in this quick pass, as it does for UTF-8, not after hours of tokenizing.
+    // Bad compressed data shows in this quick pass, as it does for UTF-8, not after hours of
+    // tokenizing.
     ByteSource source = open();
     for (std::string piece; source.read(piece);) piece.clear();
     return {path, stated, heartbeat, digest};

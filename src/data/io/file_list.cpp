@@ -1,67 +1,36 @@
 #include "file_list.h"
 
 #include <algorithm>
-#include <map>
 
+#include "data_folder.h"
 #include "lockstep/base/error.h"
-#include "lockstep/base/strings.h"
 #include "lockstep/data/detail/loading.h"
 #include "wildcards.h"
 
 namespace lockstep::data {
 namespace {
 
-void refuse_datasets_folder(const fs::path& folder) {
-  std::error_code ignored;
-  const auto has = [&](const char* name) { return fs::exists(folder / name, ignored); };
-  const bool splits = has("dataset_dict.json");
-  if (!splits && !(has("state.json") && has("dataset_info.json"))) return;
-  throw InputError(
-      "{0} is a folder of Arrow files from datasets' save_to_disk; convert it with "
-      "datasets.load_from_disk('{0}'){1}.to_json('data.jsonl')",
-      folder.empty() ? "." : folder.string(), splits ? "['train']" : "");
+std::string_view split_of_key(std::string_view key) {
+  return key == "input_file" ? "test" : key.substr(0, key.find('_'));
 }
 
-/// A glob for the kind of file that takes the most room in the folder; empty if it has none.
-fs::path suggest_glob(const fs::path& folder) {
-  constexpr int kMostEntries = 10'000;
-  struct Kind {
-    std::uintmax_t bytes = 0;
-    bool nested = false;
-  };
-  std::map<std::string, Kind> kinds;
-  std::error_code error;
-  fs::recursive_directory_iterator file(folder, fs::directory_options::skip_permission_denied,
-                                        error);
-  for (int i = 0; i < kMostEntries && file != fs::end(file); ++i, file.increment(error)) {
-    const fs::path name = file->path().filename();
-    if (name.string().starts_with('.')) {
-      file.disable_recursion_pending();
-    } else if (file->is_regular_file(error)) {
-      const fs::path inner = name.extension() == ".gz" ? name.stem().extension() : "";
-      Kind& kind = kinds["*" + inner.string() + name.extension().string()];
-      kind.bytes += file->file_size(error);
-      kind.nested |= file.depth() > 0;
-    }
+/// Its index files would be read as records.
+void refuse_glob_over_saved_dataset(const std::string& pattern, const fs::path& file) {
+  const fs::path name = file.filename();
+  if ((name == "dataset_info.json" || name == "dataset_dict.json") &&
+      !find_saved_splits(file.parent_path()).empty()) {
+    throw InputError("{} matches {}, which save_to_disk wrote; name the folder itself", pattern,
+                     file.string());
   }
-  if (kinds.empty()) return {};
-  const auto& [files, kind] =
-      *std::ranges::max_element(kinds, {}, [](const auto& one) { return one.second.bytes; });
-  return kind.nested ? folder / "**" / files : folder / files;
 }
 
-std::vector<fs::path> expand(const std::string& pattern, DataRules rules) {
+std::vector<fs::path> expand(std::string_view key, const std::string& pattern, DataRules rules,
+                             Notes& warnings) {
   std::error_code error;
   const fs::file_status status = fs::status(pattern, error);
   // A name such as `notes [1].txt` means itself when it exists.
   if (fs::is_regular_file(status)) return {pattern};
-  if (fs::is_directory(status)) {
-    refuse_datasets_folder(pattern);
-    const fs::path glob = suggest_glob(pattern);
-    if (glob.empty()) throw InputError("{} is a folder with no files", pattern);
-    throw InputError("{} is a folder; name its files with a glob such as '{}'", pattern,
-                     glob.string());
-  }
+  if (fs::is_directory(status)) return files_in_folder(pattern, split_of_key(key), warnings);
   if (fs::exists(status)) {
     throw InputError("{} is a pipe or a device; save the data to a file first", pattern);
   }
@@ -70,34 +39,19 @@ std::vector<fs::path> expand(const std::string& pattern, DataRules rules) {
   }
   std::vector<fs::path> files = glob_files(pattern, rules);
   if (files.empty()) throw InputError("no file matches {}", pattern);
+  for (const fs::path& file : files) refuse_glob_over_saved_dataset(pattern, file);
   return files;
 }
 
 }  // namespace
 
-FileFormat format_of(const fs::path& path) {
-  fs::path name = ascii_lower(path.filename().string());
-  if (name.extension() == ".gz") name = name.stem();
-  const fs::path extension = name.extension();
-  if (extension == ".csv") return FileFormat::kCsv;
-  if (extension == ".tsv") return FileFormat::kTsv;
-  if (extension == ".json") return FileFormat::kJson;
-  if (extension == ".jsonl" || extension == ".ndjson") return FileFormat::kJsonLines;
-  return FileFormat::kText;
-}
-
 std::vector<fs::path> expand_paths(std::string_view key, const std::vector<std::string>& patterns,
-                                   DataRules rules) try {
+                                   DataRules rules, Notes* warnings) try {
   std::vector<fs::path> files;
+  Notes unwanted;
   for (const std::string& pattern : patterns) {
-    std::ranges::move(expand(pattern, rules), std::back_inserter(files));
-  }
-  for (const fs::path& file : files) {
-    const fs::path name = file.filename();
-    if (name.extension() == ".arrow" || name == "dataset_info.json" ||
-        name == "dataset_dict.json") {
-      refuse_datasets_folder(file.parent_path());
-    }
+    std::ranges::move(expand(key, pattern, rules, warnings != nullptr ? *warnings : unwanted),
+                      std::back_inserter(files));
   }
   return files;
 } catch (const InputError& error) {
@@ -105,11 +59,11 @@ std::vector<fs::path> expand_paths(std::string_view key, const std::vector<std::
 }
 
 std::optional<std::int64_t> training_bytes(const DataSettings& settings) {
-  if (settings.train_file.empty()) return std::nullopt;
+  if (settings.train_file.empty()) return settings.dataset.unfetched_bytes;
   try {
     std::uintmax_t bytes = 0;
     for (const fs::path& file : expand_paths("train_file", settings.train_file, settings.rules))
-      bytes += fs::file_size(file);
+      bytes += fs::file_size(file) * typical_expansion(file);
     return bytes;
   } catch (const std::runtime_error&) {
     return std::nullopt;

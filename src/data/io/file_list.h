@@ -4,22 +4,15 @@
 #include <string_view>
 #include <vector>
 
-#include "lockstep/base/files.h"
+#include "encoding.h"
+#include "file_format.h"
 #include "lockstep/job/job.h"
 
 namespace lockstep::data {
 
-enum class FileFormat { kText, kCsv, kTsv, kJson, kJsonLines };
-
-/// By the extension, less `.gz`. An unknown extension means text.
-FileFormat format_of(const fs::path& path);
-
-inline bool is_json(FileFormat format) {
-  return format == FileFormat::kJson || format == FileFormat::kJsonLines;
-}
-
-/// The files that `key` names, in the list's order; the matches of a glob are sorted.
+/// The files that `key` names, in the list's order; those of a glob or a folder are sorted. Of a
+/// folder with splits, the key's own is taken. `warnings` receives what a folder leaves out.
 std::vector<fs::path> expand_paths(std::string_view key, const std::vector<std::string>& patterns,
-                                   DataRules rules);
+                                   DataRules rules, Notes* warnings = nullptr);
 
 }  // namespace lockstep::data

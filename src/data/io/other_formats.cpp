@@ -3,8 +3,8 @@
 #include <array>
 
 #include "../strings/excerpt.h"
+#include "file_format.h"
 #include "lockstep/base/error.h"
-#include "lockstep/base/strings.h"
 
 namespace lockstep::data {
 namespace {
@@ -17,11 +17,10 @@ struct Signature {
 };
 
 constexpr std::string_view kParquet =
-    "a Parquet file; convert it with pandas: "
-    "read_parquet(path).to_json('data.jsonl', orient='records', lines=True)";
+    "a Parquet file, which is read only as records, and under a name that ends in .parquet";
 constexpr std::string_view kArrow =
-    "an Arrow file; convert it with datasets: "
-    "load_dataset('arrow', data_files=path, split='train').to_json('data.jsonl')";
+    "an Arrow file, which is read only as records, and under a name that ends in .arrow";
+constexpr std::string_view kTwice = "compressed twice; unpack it once";
 
 constexpr std::array kOtherFormats = {
     Signature{"PAR1\x15", kParquet},
@@ -34,11 +33,12 @@ constexpr std::array kOtherFormats = {
               "an Excel workbook or a Word document; save it as 'CSV UTF-8' or as plain text"},
     Signature{"{\\rtf1", "a Rich Text document; save it as plain text"},
     Signature{"SQLite format 3\0"sv, "an SQLite database; export its table as CSV"},
-    Signature{"\x1F\x8B\x08", "compressed with gzip twice; unpack it once"},
+    Signature{"\x1F\x8B\x08", kTwice},
     Signature{"%PDF-", "a PDF document; extract its text, for example with pdftotext"},
-    Signature{"\x28\xB5\x2F\xFD", "compressed with zstd; unpack it, or compress it with gzip"},
-    Signature{"\xFD\x37zXZ", "compressed with xz; unpack it, or compress it with gzip"},
-    Signature{"BZh91AY&SY", "compressed with bzip2; unpack it, or compress it with gzip"},
+    Signature{"\x28\xB5\x2F\xFD", kTwice},
+    Signature{"\xFD\x37zXZ", kTwice},
+    Signature{"BZh91AY&SY", kTwice},
+    Signature{"\x04\x22\x4D\x18", "compressed with LZ4; unpack it"},
     Signature{"version https://git-lfs", "a Git LFS pointer, not the data; run `git lfs pull`"},
 };
 
@@ -60,8 +60,7 @@ void refuse_other_formats(const fs::path& path, std::string_view head) {
   }
   if (!what.empty()) throw InputError("{} is {}", path.string(), what);
   // A failed download would otherwise be trained on as text.
-  const std::string extension = ascii_lower(path.extension().string());
-  if (extension == ".parquet" || extension == ".xlsx") {
+  if (content_extension(path) == ".xlsx") {
     throw InputError("{} is not what its name says, but starts with {}; download it again",
                      path.string(), excerpt(head));
   }

@@ -48,15 +48,6 @@ Matches sorted_glob(const std::string& pattern, bool skip_unreadable = false) {
   return names;
 }
 
-std::string glob_escaped(std::string_view path) {
-  std::string pattern;
-  for (const char c : path) {
-    if (std::string_view("*?[]{}\\").find(c) != std::string_view::npos) pattern += '\\';
-    pattern += c;
-  }
-  return pattern;
-}
-
 /// The `roots` and all visible folders below them, each empty or ending in a slash. A folder is
 /// listed once, however many links lead to it, and under its own name if that is among them.
 Matches folders_below(const Matches& roots) {
@@ -109,6 +100,15 @@ Matches matches_at_any_depth(const std::string& pattern) {
 }
 
 }  // namespace
+
+std::string glob_escaped(std::string_view path) {
+  std::string pattern;
+  for (const char c : path) {
+    if (std::string_view("*?[]{}\\").find(c) != std::string_view::npos) pattern += '\\';
+    pattern += c;
+  }
+  return pattern;
+}
 
 std::vector<fs::path> glob_files(const std::string& pattern, DataRules rules) {
   // Version 1 read `**` as `*`, matched bytes, and passed over what it could not open.

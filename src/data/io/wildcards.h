@@ -13,4 +13,7 @@ namespace lockstep::data {
 /// InputError where a match could be missed.
 std::vector<fs::path> glob_files(const std::string& pattern, DataRules rules);
 
+/// The pattern that matches only this path.
+std::string glob_escaped(std::string_view path);
+
 }  // namespace lockstep::data

@@ -200,7 +200,7 @@ class RankedLists final : public Dataset {
     const std::int64_t drawn =
         std::max(std::min(in_batch_negatives(), others * totals_.most_sequences),
                  draws_for_scoring ? std::min(scored_negatives(), size_ - 1) : 0);
-    if (drawn == 0) return;
+    if (drawn <= 0 || size_ == 0) return;
     totals_.tokens += totals_.tokens / totals_.sequences * drawn * size_;
     totals_.sequences += drawn * size_;
     totals_.most_sequences += drawn;

@@ -1,6 +1,8 @@
 #include "chat_layouts.h"
 
-#include <nlohmann/json.hpp>
+#include <simdjson.h>
+
+#include <array>
 
 #include "lockstep/base/error.h"
 
@@ -8,6 +10,8 @@ namespace lockstep::data {
 namespace {
 
 constexpr std::int64_t kIgnoredLabel = -100;
+/// As TRL stores them beside token ids.
+constexpr std::array kLossMasks = {"completion_mask", "assistant_masks"};
 
 EncodedExample encode_messages(const Fields& fields, const AnswerEncoder& encoder) {
   const Chat chat = fields.chat(fields.messages("messages", nullptr));
@@ -32,24 +36,44 @@ EncodedExample encode_alpaca(const Fields& fields, const AnswerEncoder& encoder)
   return encoder.chat(chat, chat.messages.size());
 }
 
+/// Empty if the record has no such cell.
 std::vector<std::int64_t> whole_numbers(const Fields& fields, std::string_view name) {
-  const auto list = nlohmann::json::parse(fields.json(name).to_json(), nullptr, false);
-  if (!list.is_array() || !std::ranges::all_of(list, &nlohmann::json::is_number_integer))
-    throw InputError("{} must be a list of whole numbers", name);
-  return list;
+  thread_local simdjson::dom::parser parser;
+  std::vector<std::int64_t> numbers;
+  if (!fields.has(name)) return numbers;
+  simdjson::dom::array list;
+  const auto refuse = [&] { throw InputError("{} must be a list of whole numbers", name); };
+  if (parser.parse(fields.cell(name)).get(list) != simdjson::SUCCESS) refuse();
+  for (const simdjson::dom::element item : list) {
+    if (bool flag = false; name != "input_ids" && item.get(flag) == simdjson::SUCCESS) {
+      numbers.push_back(flag ? 1 : 0);
+    } else if (item.get(numbers.emplace_back()) != simdjson::SUCCESS) {
+      refuse();
+    }
+  }
+  return numbers;
 }
 
 EncodedExample encode_tokens(const Fields& fields, const AnswerEncoder& encoder) {
-  if (!fields.has("input_ids")) return {};
   const std::vector<std::int64_t> ids = whole_numbers(fields, "input_ids");
-  const auto labels = fields.has("labels") ? whole_numbers(fields, "labels") : ids;
-  const auto mask = fields.has("attention_mask") ? whole_numbers(fields, "attention_mask")
-                                                 : std::vector<std::int64_t>(ids.size(), 1);
-  if (labels.size() != ids.size() || mask.size() != ids.size())
-    throw InputError("labels and attention_mask must be as long as input_ids");
+  if (ids.empty()) return {};
+  const auto beside_ids = [&](std::string_view name) {
+    std::vector<std::int64_t> numbers = whole_numbers(fields, name);
+    if (fields.has(name) && numbers.size() != ids.size())
+      throw InputError("{} must be as long as input_ids", name);
+    return numbers;
+  };
+  std::vector<std::int64_t> labels = fields.has("labels") ? beside_ids("labels") : ids;
+  for (const char* name : kLossMasks) {
+    const std::vector<std::int64_t> trained = beside_ids(name);
+    for (std::size_t i = 0; i < trained.size(); ++i) {
+      if (trained[i] == 0) labels[i] = kIgnoredLabel;
+    }
+  }
+  const std::vector<std::int64_t> mask = beside_ids("attention_mask");
   EncodedSequence sequence;
   for (std::size_t i = 0; i < ids.size(); ++i) {
-    if (mask[i] == 0) continue;
+    if (!mask.empty() && mask[i] == 0) continue;
     if (ids[i] < 0 || ids[i] >= encoder.vocabulary())
       throw InputError("the tokenizer has {} tokens, so no id {}", encoder.vocabulary(), ids[i]);
     if (labels[i] != ids[i] && labels[i] != kIgnoredLabel) {
@@ -94,10 +118,11 @@ Layout alpaca_layout(const AnswerSettings& settings) {
 }
 
 Layout token_layout(const AnswerSettings& settings) {
-  return answer_layout({.name = "token ids",
-                        .columns = {{"the layout of token ids", "input_ids"}},
-                        .optional_columns = {"labels", "attention_mask"}},
-                       {"input_ids"}, settings, encode_tokens);
+  return answer_layout(
+      {.name = "token ids",
+       .columns = {{"the layout of token ids", "input_ids"}},
+       .optional_columns = {"labels", "attention_mask", kLossMasks[0], kLossMasks[1]}},
+      {"input_ids"}, settings, encode_tokens);
 }
 
 }  // namespace lockstep::data

@@ -75,13 +75,11 @@ const StoreEntry* first_unknown(const Source& source, const LabelMap& map) {
 }
 
 /// `wanted` is the job's num_labels, or 0. It may add classes that the numbers from 0 skip.
-Names classes_in(const Source& source, std::int64_t wanted) {
-  std::set<double> numbers = class_numbers(source);
-  if (numbers.empty()) {
-    Names names = source.store->summary().label_names;
-    std::ranges::sort(names);
-    return names;
-  }
+Names classes_in(std::span<const Source> sources, std::int64_t wanted) {
+  Names names = sorted_label_names(sources);
+  std::set<double> numbers;
+  for (const Source& source : sources) numbers.merge(class_numbers(source));
+  if (numbers.empty()) return names;
   if (*numbers.begin() >= 0 && *numbers.rbegin() < static_cast<double>(wanted)) {
     for (std::int64_t i = 0; i < wanted; ++i) numbers.insert(static_cast<double>(i));
   }
@@ -92,23 +90,26 @@ Names classes_in(const Source& source, std::int64_t wanted) {
 
 Names find_classes(std::span<const Source> sources, const CorpusOptions& options) {
   const Names& known = options.label_names;
-  if (sources.empty() || sources[0].spec.key != "train_file") return known;
-  const Source& source = sources[0];
-  Names found = classes_in(source, options.num_labels);
+  sources = training_sources(sources);
+  if (sources.empty()) return known;
+  Names found = classes_in(sources, options.num_labels);
   // Numbers are the indices of a model's names only if there are as many.
-  const bool by_index = source.store->summary().label_names.empty() && !known.empty() &&
+  const bool by_index = sources[0].store->summary().label_names.empty() && !known.empty() &&
                         !parse_number(known[0], false);
   const bool as_many = by_index
                            ? found.size() == known.size()
                            : options.num_labels == 0 || options.num_labels == std::ssize(known);
-  if (as_many && first_unknown(source, ClassIndex(known).map(source)) == nullptr) return known;
+  const auto has_known_classes = [&](const Source& source) {
+    return first_unknown(source, ClassIndex(known).map(source)) == nullptr;
+  };
+  if (as_many && std::ranges::all_of(sources, has_known_classes)) return known;
 
   for (const std::string& name : found) {
     if (name.starts_with('[') && name.ends_with(']') && name.find(',') != std::string::npos)
       throw InputError("train_file has the label {}, but a text can have only one class",
                        excerpt(name));
   }
-  refuse_what_is_no_class(source);
+  std::ranges::for_each(sources, refuse_what_is_no_class);
   if (found.size() < 2)
     throw InputError("train_file has only the class {}; training needs two or more",
                      excerpts(found));

@@ -98,20 +98,19 @@ bool Fields::has(std::string_view name) const {
 bool Fields::is_nested(std::string_view name) const { return record_->is_nested(index(name)); }
 
 bool Fields::holds_messages(std::string_view name) const {
-  return has(name) && (is_nested(name) || is_json_of_chat(record_->cells[index(name)]));
+  return has(name) && (is_nested(name) || is_json_of_chat(cell(name)));
 }
 
 const std::string& Fields::text(std::string_view name) const {
-  const std::string& cell = record_->cells.at(index(name));
-  if (is_nested(name)) throw InputError("{} must be a text, not {}", name, excerpt(cell));
-  return cell;
+  if (is_nested(name)) throw InputError("{} must be a text, not {}", name, excerpt(cell(name)));
+  return cell(name);
 }
 
 Value Fields::json(std::string_view name) const {
   if (!has(name)) return {};
-  const std::string& cell = record_->cells[index(name)];
-  if (std::optional<Value> value = Value::parse_json(cell)) return *std::move(value);
-  throw InputError("{} must be a list or an object, or its JSON, not {}", name, excerpt(cell));
+  if (std::optional<Value> value = Value::parse_json(cell(name))) return *std::move(value);
+  throw InputError("{} must be a list or an object, or its JSON, not {}", name,
+                   excerpt(cell(name)));
 }
 
 Value::List Fields::messages(std::string_view name, const char* role) const {

@@ -18,6 +18,9 @@ class Fields {
   [[nodiscard]] bool has(std::string_view name) const;
   [[nodiscard]] bool is_nested(std::string_view name) const;
   [[nodiscard]] bool holds_messages(std::string_view name) const;
+  [[nodiscard]] const std::string& cell(std::string_view name) const {
+    return record_->cells.at(index(name));
+  }
   /// Throws InputError for a list or an object.
   [[nodiscard]] const std::string& text(std::string_view name) const;
   /// A nested cell, or one that holds JSON as text. None for a blank one.

@@ -25,8 +25,6 @@ std::pair<double, double> span_of(const Source& source) {
   return {least.label, most.label};
 }
 
-bool is_training(const Source& source) { return source.spec.key == "train_file"; }
-
 /// Whether the labels are the whole numbers from `first` up, with none missing.
 bool counts_from(const Source& source, double first) {
   constexpr double kMostClasses = 10'000;
@@ -212,14 +210,34 @@ void refuse_what_is_no_class(const Source& source) {
   refuse_what_is_no_label(source);
 }
 
+Names sorted_label_names(std::span<const Source> sources) {
+  std::set<std::string> folded;
+  Names names;
+  for (const Source& source : sources) {
+    if (names_in(source).empty() != names_in(sources[0]).empty()) {
+      throw InputError(
+          "train_file: of {} and {}, one names its classes and the other numbers them; "
+          "use the same labels in both",
+          sources[0].spec.name, source.spec.name);
+    }
+    std::ranges::copy_if(names_in(source), std::back_inserter(names),
+                         [&](const std::string& name) { return folded.insert(fold(name)).second; });
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
 Names choose_class_names(std::span<const Source> sources, const CorpusOptions& options) {
   for (const Source& source : sources) refuse_mixed_labels(source);
-  if (options.num_labels == 1 || sources.empty() || names_in(sources[0]).empty()) return {};
+  if (options.num_labels == 1 || sources.empty()) return {};
+  Names names = sorted_label_names(training_sources(sources));
+  if (names_in(sources[0]).empty()) return {};
 
   const Source& first = sources[0];
   const bool training = is_training(first);
   const Indices known = index_names(options.label_names);
-  if (std::ssize(known) == options.num_labels && (!training || covers(known, first))) {
+  const auto is_known = [&](const std::string& name) { return known.contains(fold(name)); };
+  if (std::ssize(known) == options.num_labels && std::ranges::all_of(names, is_known)) {
     return options.label_names;
   }
   if (!training) {
@@ -228,8 +246,6 @@ Names choose_class_names(std::span<const Source> sources, const CorpusOptions& o
         first, first.store->entries().front(),
         "is a name, but the model has no names for its classes; give the classes as numbers");
   }
-  Names names = names_in(first);
-  std::ranges::sort(names);
   if (std::ssize(names) != options.num_labels) {
     refuse_what_is_no_label(first);
     throw InputError("train_file has {} class(es) ({}), but num_labels is {}; {}", names.size(),

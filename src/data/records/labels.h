@@ -12,11 +12,18 @@
 
 namespace lockstep::data {
 
-/// The files of one key, tokenized.
+/// The files of one source, tokenized.
 struct Source {
   StoreSpec spec;
   std::shared_ptr<const TokenStore> store;
 };
+
+inline bool is_training(const Source& source) { return source.spec.key == "train_file"; }
+
+/// They come first.
+inline std::span<const Source> training_sources(std::span<const Source> sources) {
+  return sources.first(std::ranges::count_if(sources, is_training));
+}
 
 inline bool is_numeric(const StoreEntry& entry) {
   return entry.label_name == StoreEntry::kNumericLabel;
@@ -51,6 +58,9 @@ struct LabelMap {
 
 /// Refuses labels that are both numbers and names, that are texts, or that stand for no label.
 void refuse_what_is_no_class(const Source& source);
+
+/// The sources' label names, sorted. Refuses sources of which some have names and others numbers.
+std::vector<std::string> sorted_label_names(std::span<const Source> sources);
 
 /// Class names by index: the model's if they include all names in the training files, else the
 /// files' names, sorted. Empty for one label, or for classes given as numbers.

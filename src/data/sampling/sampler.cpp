@@ -6,6 +6,7 @@
 
 #include "lockstep/base/error.h"
 #include "lockstep/base/rounding.h"
+#include "mixture.h"
 #include "permutation.h"
 
 namespace lockstep {
@@ -14,6 +15,7 @@ namespace {
 /// Keeps the order's keys apart from others that come from the same seed.
 constexpr std::uint64_t kOrderStream = 0x6f72646572;
 constexpr std::uint64_t kDrawStream = 0x64726177;
+constexpr std::uint64_t kMixtureStream = 0x6d6978;
 
 struct Item {
   std::int64_t position;  // In the step.
@@ -62,6 +64,11 @@ StepShare DistributedSampler::share(std::int64_t step, int rank) const {
   std::vector<std::int64_t> indices(share.examples);
   for (std::int64_t i = 0; i < share.examples; ++i)
     indices[i] = settings_.shuffle ? order(first + i) : first + i;
+  if (const std::vector<MixedSource> mixture = dataset_->mixture(); !mixture.empty()) {
+    const auto key =
+        settings_.shuffle ? std::optional(mix(settings_.seed, kMixtureStream)) : std::nullopt;
+    for (std::int64_t& index : indices) index = data::draw_from(mixture, share.epoch, index, key);
+  }
   std::vector<Example> examples =
       dataset_->together(indices, mix(mix(settings_.seed, kDrawStream), share.epoch));
   std::vector<Item> items;

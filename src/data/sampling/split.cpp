@@ -1,5 +1,7 @@
 #include "split.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 #include <unordered_map>
@@ -25,7 +27,8 @@ std::int64_t wanted_count(std::int64_t size, const SplitSettings& settings) {
   const std::optional<double> percentage = settings.percentage;
   const std::int64_t count =
       std::llround(static_cast<double>(size) * percentage.value_or(kDefaultPercentage) / 100);
-  return std::max<std::int64_t>(1, percentage ? count : std::min(count, kDefaultMost));
+  return std::max<std::int64_t>(
+      1, percentage ? count : std::min(count, kDefaultMost / settings.sources));
 }
 
 std::vector<std::int64_t> hold_out_rows(const Examples& examples, const SplitSettings& settings) {
@@ -70,8 +73,10 @@ std::vector<std::int64_t> choose_held_out(const Examples& examples, const SplitS
   const bool grouped = settings.by_group;
   auto held = grouped ? hold_out_groups(examples, settings) : hold_out_rows(examples, settings);
   if (held.empty()) {
-    warnings.push_back(std::string("train_file has a single ") + (grouped ? "group" : "example") +
-                       ", so nothing is held out for validation");
+    warnings.push_back(
+        fmt::format("{}train_file has a single {}, so nothing{} is held out for validation",
+                    settings.sources > 1 ? "a source in " : "", grouped ? "group" : "example",
+                    settings.sources > 1 ? " of it" : ""));
   }
   return held;
 }

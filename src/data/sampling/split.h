@@ -16,6 +16,8 @@ struct SplitSettings {
   std::uint64_t seed = 0;
   /// Holds out whole groups.
   bool by_group = false;
+  /// How many sources share the default's 5,000.
+  std::int64_t sources = 1;
 };
 
 /// The training examples to hold out for validation, ascending. None for a percentage of 0, or,

@@ -51,9 +51,10 @@ class StoreBuilder {
     if (!text_.empty()) submit_text(text_);
     pipeline_.drain();
     for (const auto& [where, tally] : noted_) {
-      summary_.notes.emplace_back(where.first,
-                                  fmt::format("{} record(s), the first on line {}, {}", tally.count,
-                                              tally.first_line, where.second));
+      summary_.notes.emplace_back(
+          where.first,
+          fmt::format("{} record(s), the first on {} {}, {}", tally.count,
+                      line_or_row(spec_.files[where.first].path), tally.first_line, where.second));
     }
     summary_.columns = request_.chosen();
     return std::move(summary_);
@@ -110,10 +111,11 @@ class StoreBuilder {
       records.push_back(std::move(record));
       if (bytes >= kBatchBytes) submit();
     };
-    const Reading reading = spec_.files[index].reading;
-    if (reading == Reading::kJson) read_json(file, request_, sink, notes);
-    if (reading == Reading::kTable) read_table(file, request_, sink, notes);
-    if (reading == Reading::kLines) read_lines(file, spec_.layout.keeps_every_row, sink);
+    if (spec_.files[index].reading == Reading::kLines) {
+      read_lines(file, spec_.layout.keeps_every_row, sink);
+    } else {
+      read_records(file, request_, sink, notes);
+    }
     submit();
   }
 
@@ -164,7 +166,33 @@ class StoreBuilder {
   BatchPipeline pipeline_;  // Last, so that its workers stop first.
 };
 
+/// Reads the file until the request has chosen its columns, if they have names there.
+void choose_by_first_record(const SourceFile& source, const StoreSpec& spec, ColumnRequest& request,
+                            const Heartbeat& heartbeat) {
+  struct Enough : std::exception {};
+  if (source.reading != Reading::kRecords || !request.chosen().empty()) return;
+  Notes notes;
+  try {
+    read_records(
+        open_data_file(source.path, spec.encoding, heartbeat, notes), request,
+        [](const Record& /*record*/) { throw Enough(); }, notes);
+  } catch (const Enough&) {
+    return;
+  }
+}
+
 }  // namespace
+
+void hash_files(StoreSpec& spec, const Heartbeat& heartbeat) {
+  const auto has_columns = [](const SourceFile& file) { return is_columnar(format_of(file.path)); };
+  const bool needs_choice = std::ranges::any_of(spec.files, has_columns);
+  ColumnRequest request(spec.layout, spec.column_names, spec.rules, spec.chosen_columns);
+  for (SourceFile& file : spec.files) {
+    file.digest = has_columns(file) ? hash_used_columns(file.path, request, heartbeat)
+                                    : hash_file(file.path, heartbeat);
+    if (needs_choice) choose_by_first_record(file, spec, request, heartbeat);
+  }
+}
 
 StoreSummary fill_store(StoreWriter& writer, const StoreSpec& spec, const Tokenizer& tokenizer,
                         const CorpusOptions& options) {
@@ -174,11 +202,14 @@ StoreSummary fill_store(StoreWriter& writer, const StoreSpec& spec, const Tokeni
     try {
       Notes notes;
       const TextFile file =
-          identify_text(source.path, spec.encoding, options.heartbeat, notes, source.digest);
+          open_data_file(source.path, spec.encoding, options.heartbeat, notes, source.digest);
       builder.add_file(file, index, std::move(notes));
     } catch (const InputError&) {
-      // A file that is half written looks broken before its end is reached.
-      if (hash_file(source.path, options.heartbeat) == source.digest) throw;
+      // A file that is half written looks broken before its end is reached. Parquet and Arrow do
+      // not get this far without their end.
+      if (is_columnar(format_of(source.path)) ||
+          hash_file(source.path, options.heartbeat) == source.digest)
+        throw;
       throw FileChanged(source.path);
     }
   }
@@ -186,19 +217,9 @@ StoreSummary fill_store(StoreWriter& writer, const StoreSpec& spec, const Tokeni
 }
 
 Names first_columns(const StoreSpec& spec, const Heartbeat& heartbeat) {
-  struct Enough : std::exception {};
   ColumnRequest request(spec.layout, spec.column_names, spec.rules);
-  const RecordSink stop = [](const Record& /*record*/) { throw Enough(); };
-  for (const SourceFile& source : spec.files) {
-    Notes notes;
-    const TextFile file = identify_text(source.path, spec.encoding, heartbeat, notes);
-    try {
-      if (source.reading == Reading::kJson) read_json(file, request, stop, notes);
-      if (source.reading == Reading::kTable) read_table(file, request, stop, notes);
-    } catch (const Enough&) {
-      if (!request.chosen().empty()) break;
-    }
-  }
+  for (const SourceFile& source : spec.files)
+    choose_by_first_record(source, spec, request, heartbeat);
   return request.chosen();
 }
 

@@ -29,51 +29,48 @@ bool starts_with_text_header(const fs::path& path) {
 }
 
 Reading reading_of(const fs::path& path, const StoreSpec& spec) {
-  const FileFormat format = format_of(path);
-  if (is_json(format)) return Reading::kJson;
   const PlainText plain_text = spec.layout.plain_text;
-  if (format != FileFormat::kText || plain_text == PlainText::kTable ||
+  if (format_of(path) != FileFormat::kText || plain_text == PlainText::kTable ||
       !spec.column_names.empty()) {
-    return Reading::kTable;
+    return Reading::kRecords;
   }
   // `text` is also what Hugging Face calls the content of a plain text file.
   const std::string& column = spec.layout.columns[0].name;
   if (!column.empty() && (column != "text" || starts_with_text_header(path))) {
-    return Reading::kTable;
+    return Reading::kRecords;
   }
   return plain_text == PlainText::kLines ? Reading::kLines : Reading::kStream;
 }
 
 }  // namespace
 
-StoreSpec make_store_spec(const std::string& key, const std::vector<std::string>& patterns,
-                          const Layout& layout, const DataSettings& settings,
+StoreSpec make_store_spec(const DataSource& source, const DataSettings& settings,
                           const Tokenizer& tokenizer, const CorpusOptions& options) {
+  const auto& [key, patterns, layout] = source;
   StoreSpec spec{.key = key,
+                 .name = patterns.at(0),
                  .encoding = settings.encoding,
                  .column_names = settings.column_names,
                  .rules = settings.rules,
                  .layout = layout};
-  for (const fs::path& path : expand_paths(key, patterns, settings.rules)) {
+  for (const fs::path& path : expand_paths(key, patterns, settings.rules, &spec.warnings)) {
     spec.files.push_back({path, reading_of(path, spec)});
     if ((spec.files.back().reading == Reading::kStream) != spec.is_stream()) {
-      // What passes for running text may be an archive or a Parquet file, which this refuses.
+      // What passes for running text may be an archive or a workbook, which this refuses.
       detect_encoding_from_head(spec.is_stream() ? spec.files[0].path : path);
       throw InputError(
-          "{} mixes running text with records ({} and {}); use one kind, or set line_by_line", key,
-          spec.files[0].path.string(), path.string());
+          "{} mixes running text with records ({} and {}); use one kind, set line_by_line, or make "
+          "them separate entries and set train_weights",
+          key, spec.files[0].path.string(), path.string());
     }
   }
   constexpr std::int64_t kLongest = std::numeric_limits<std::int32_t>::max();
   const std::int64_t model_limit = options.model_limit;
   spec.encoder = layout.make_encoder(
       {&tokenizer, model_limit > 0 ? std::min(model_limit, kLongest) : kLongest, spec.is_stream(),
-       settings.rules, options.chat_template, key == "train_file"});
+       settings.rules, layout.skips_template ? nullptr : options.chat_template,
+       key == "train_file"});
   return spec;
-}
-
-void hash_files(StoreSpec& spec, const Heartbeat& heartbeat) {
-  for (SourceFile& file : spec.files) file.digest = hash_file(file.path, heartbeat);
 }
 
 std::string cache_key(const StoreSpec& spec, const Tokenizer& tokenizer) {

@@ -6,11 +6,11 @@
 
 #include "lockstep/base/files.h"
 #include "lockstep/data/corpus.h"
-#include "lockstep/data/detail/layout.h"
+#include "lockstep/data/detail/sources.h"
 
 namespace lockstep::data {
 
-enum class Reading { kStream, kLines, kTable, kJson };
+enum class Reading { kStream, kLines, kRecords };
 
 struct SourceFile {
   fs::path path;
@@ -19,9 +19,11 @@ struct SourceFile {
   std::string digest;
 };
 
-/// How the files of one key, such as `train_file`, become a token store.
+/// How the files of one source become a token store.
 struct StoreSpec {
   std::string key;
+  /// The first path or glob, for messages.
+  std::string name;
   std::vector<SourceFile> files;
   /// The job's keys of these names.
   std::string encoding;
@@ -31,6 +33,8 @@ struct StoreSpec {
   Names chosen_columns;
   Layout layout;
   Encoder encoder;
+  /// About the files that a folder leaves out.
+  Names warnings;
 
   [[nodiscard]] bool is_stream() const { return files.front().reading == Reading::kStream; }
   /// The token that the store holds at the start of every block, if any.
@@ -40,11 +44,8 @@ struct StoreSpec {
 };
 
 /// Finds the files and makes the layout's encoder.
-StoreSpec make_store_spec(const std::string& key, const std::vector<std::string>& patterns,
-                          const Layout& layout, const DataSettings& settings,
+StoreSpec make_store_spec(const DataSource& source, const DataSettings& settings,
                           const Tokenizer& tokenizer, const CorpusOptions& options);
-
-void hash_files(StoreSpec& spec, const Heartbeat& heartbeat);
 
 /// A hash of everything that decides the store's content, and of nothing else.
 std::string cache_key(const StoreSpec& spec, const Tokenizer& tokenizer);

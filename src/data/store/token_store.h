@@ -16,7 +16,7 @@
 namespace lockstep::data {
 
 /// Changes with the format below, and whenever the same files would be read differently.
-inline constexpr std::uint64_t kStoreVersion = 4;
+inline constexpr std::uint64_t kStoreVersion = 5;
 
 /// What the store keeps about one sequence.
 struct StoreEntry {

@@ -8,9 +8,10 @@
 namespace lockstep {
 namespace {
 
-std::string folder_name(std::string model) {
-  if (const auto slash = model.find('/'); slash != std::string::npos) model.replace(slash, 1, "--");
-  return "models--" + model;
+std::string folder_name(const Repo& repo) {
+  std::string name = repo.name;
+  if (const auto slash = name.find('/'); slash != std::string::npos) name.replace(slash, 1, "--");
+  return (repo.is_dataset ? "datasets--" : "models--") + name;
 }
 
 bool is_file(const fs::path& path) {
@@ -24,10 +25,10 @@ bool is_commit(std::string_view text) {
   return text.size() == 40 && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
 
-HubCache::HubCache(const fs::path& root, std::string setting, const std::string& model)
+HubCache::HubCache(const fs::path& root, std::string setting, const Repo& repo)
     : setting_(std::move(setting)),
-      folder_(root / folder_name(model)),
-      locks_(root / ".locks" / folder_name(model)) {}
+      folder_(root / folder_name(repo)),
+      locks_(root / ".locks" / folder_name(repo)) {}
 
 void HubCache::create_folder(const fs::path& folder) const {
   std::error_code error;
@@ -60,6 +61,10 @@ bool HubCache::is_known_absent(const std::string& commit, const std::string& fil
 
 fs::path HubCache::blob(const std::string& etag) const { return folder_ / "blobs" / etag; }
 
+fs::path HubCache::listing(const std::string& commit) const {
+  return folder_ / "trees" / (commit + ".json");
+}
+
 HubCache::Lock HubCache::lock(const std::string& etag, const Heartbeat& heartbeat) const {
   create_folder(locks_);
   create_folder(folder_ / "blobs");
@@ -82,7 +87,7 @@ void HubCache::link(const std::string& commit, const std::string& file,
                     const std::string& etag) const {
   const fs::path name = snapshot(commit) / file;
   create_folder(name.parent_path());
-  const fs::path target = fs::path("../../blobs") / etag;
+  const fs::path target = blob(etag).lexically_relative(name.parent_path());
   std::error_code error;
   fs::create_symlink(target, name, error);
   if (error == std::errc::file_exists) {
@@ -105,14 +110,39 @@ void HubCache::record_commit(const std::string& revision, const std::string& com
   create_folder(reference.parent_path());
   write_atomically(reference, commit);
 } catch (const Error& error) {
-  spdlog::warn("the model will not be found offline: {}", error.what());
+  spdlog::warn("the download will not be found offline: {}", error.what());
 }
 
 void HubCache::record_absent(const std::string& commit, const std::string& file) const try {
-  create_folder(folder_ / ".no_exist" / commit);
-  File::create(folder_ / ".no_exist" / commit / file);
+  const fs::path mark = folder_ / ".no_exist" / commit / file;
+  create_folder(mark.parent_path());
+  File::create(mark);
 } catch (const Error& error) {
   spdlog::debug("{}", error.what());
+}
+
+void HubCache::record_listing(const std::string& commit, std::string_view json,
+                              const Heartbeat& heartbeat) const try {
+  const Lock writer = lock("trees", heartbeat);
+  create_folder(listing(commit).parent_path());
+  write_atomically(listing(commit), json);
+} catch (const Error& error) {
+  spdlog::debug("{}", error.what());
+}
+
+std::vector<HubCache> caches_of(const Repo& repo, const fs::path& cache_dir,
+                                const fs::path& shared) {
+  std::vector<HubCache> caches;
+  if (!cache_dir.empty()) caches.emplace_back(cache_dir, "cache_dir", repo);
+  caches.emplace_back(shared, "HF_HOME", repo);
+  return caches;
+}
+
+std::string cached_commit(std::span<const HubCache> caches, const std::string& revision) {
+  for (const HubCache& cache : caches) {
+    if (std::string commit = cache.commit_of(revision); !commit.empty()) return commit;
+  }
+  return "";
 }
 
 }  // namespace lockstep

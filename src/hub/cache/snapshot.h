@@ -9,7 +9,7 @@
 
 namespace lockstep {
 
-/// One commit of a model in the cache, filled file by file.
+/// One commit of a repository in the cache, filled file by file.
 class Snapshot {
  public:
   /// Offline: uses only the files that are already cached.
@@ -19,7 +19,7 @@ class Snapshot {
   Snapshot(std::span<const HubCache> caches, const std::string& revision, HubClient& hub,
            bool retry, Heartbeat heartbeat);
 
-  /// Downloads the file into `folder()` if needed. False when the model has no such file.
+  /// Downloads the file into `folder()` if needed. False when the repository has no such file.
   bool obtain(const std::string& file);
 
   /// Empty until some file is known to exist.

@@ -1,4 +1,4 @@
-#include "http.h"
+#include "lockstep/hub/detail/http.h"
 
 #include <curl/curl.h>
 
@@ -6,9 +6,9 @@
 #include <cctype>
 #include <exception>
 
+#include "lockstep/base/detail/variables.h"
 #include "lockstep/base/error.h"
 #include "lockstep/base/strings.h"
-#include "variables.h"
 
 namespace lockstep {
 namespace {
@@ -23,6 +23,7 @@ struct Transfer {
   const Heartbeat& heartbeat;
   Clock::time_point last_byte = Clock::now();
   std::exception_ptr error;
+  std::string body;
 
   /// Exceptions must not unwind through libcurl, so this stores one to rethrow later and returns
   /// false.
@@ -45,6 +46,12 @@ long status_of(CURL* handle) {
 
 std::size_t on_bytes(char* bytes, std::size_t /*one*/, std::size_t count, void* context) {
   auto& transfer = *static_cast<Transfer*>(context);
+  if (transfer.request.keeps_body) {
+    constexpr std::size_t kLongestBody = std::size_t{64} << 20U;
+    transfer.last_byte = Clock::now();
+    const bool kept = transfer.guarded([&] { transfer.body.append(bytes, count); });
+    return kept && transfer.body.size() <= kLongestBody ? count : 0;
+  }
   const long status = status_of(transfer.handle);
   if (status != 200 && status != 206) return count;
   const bool taken = transfer.guarded([&] { transfer.request.on_body(status, {bytes, count}); });
@@ -83,7 +90,9 @@ void set_request(CURL* handle, Transfer& transfer) {
   curl_easy_setopt(handle, CURLOPT_USERAGENT, "lockstep");
   curl_easy_setopt(handle, CURLOPT_ACCEPT_ENCODING, "identity");
   curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
-  curl_easy_setopt(handle, CURLOPT_NOBODY, request.on_body ? 0L : 1L);
+  curl_easy_setopt(handle, CURLOPT_NOBODY, request.is_head() ? 1L : 0L);
+  // Otherwise giving up would wait for a name lookup that hangs.
+  curl_easy_setopt(handle, CURLOPT_QUICK_EXIT, 1L);
   curl_easy_setopt(handle, CURLOPT_BUFFERSIZE, 256L * 1024);
   curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, on_bytes);
   curl_easy_setopt(handle, CURLOPT_WRITEDATA, &transfer);
@@ -93,10 +102,32 @@ void set_request(CURL* handle, Transfer& transfer) {
   if (request.offset > 0) {
     curl_easy_setopt(handle, CURLOPT_RANGE, fmt::format("{}-", request.offset).c_str());
   }
-  if (!request.bearer_token.empty()) {
+  if (!request.json.empty()) curl_easy_setopt(handle, CURLOPT_POSTFIELDS, request.json.c_str());
+}
+
+void set_credentials(CURL* handle, const HttpRequest& request) {
+  if (!request.server_certificates.empty())
+    curl_easy_setopt(handle, CURLOPT_CAINFO, request.server_certificates.c_str());
+  if (!request.client_certificate.empty())
+    curl_easy_setopt(handle, CURLOPT_SSLCERT, request.client_certificate.c_str());
+  if (!request.verifies_server) {
+    curl_easy_setopt(handle, CURLOPT_SSL_VERIFYPEER, 0L);
+    curl_easy_setopt(handle, CURLOPT_SSL_VERIFYHOST, 0L);
+  }
+  if (!request.user.empty()) {
+    curl_easy_setopt(handle, CURLOPT_USERNAME, request.user.c_str());
+    curl_easy_setopt(handle, CURLOPT_PASSWORD, request.password.c_str());
+  } else if (!request.bearer_token.empty()) {
     curl_easy_setopt(handle, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
     curl_easy_setopt(handle, CURLOPT_XOAUTH2_BEARER, request.bearer_token.c_str());
   }
+}
+
+auto header_list(const HttpRequest& request) {
+  curl_slist* list = nullptr;
+  if (!request.json.empty()) list = curl_slist_append(list, "Content-Type: application/json");
+  for (const std::string& header : request.headers) list = curl_slist_append(list, header.c_str());
+  return std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)>(list, curl_slist_free_all);
 }
 
 HttpResponse response_of(CURL* handle) {
@@ -113,6 +144,10 @@ HttpResponse response_of(CURL* handle) {
 }
 
 }  // namespace
+
+std::string HttpResponse::cause() const {
+  return failure.empty() ? fmt::format("HTTP {}", status) : failure;
+}
 
 std::string HttpResponse::header(const std::string& name) const {
   const auto found = headers.find(name);
@@ -132,9 +167,13 @@ HttpResponse HttpClient::send(const HttpRequest& request) {
   std::array<char, CURL_ERROR_SIZE> detail{};
   set_network(handle, request.url, environment_);
   set_request(handle, transfer);
+  set_credentials(handle, request);
+  const auto headers = header_list(request);
+  curl_easy_setopt(handle, CURLOPT_HTTPHEADER, headers.get());
   curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, detail.data());
   const CURLcode code = curl_easy_perform(handle);
   HttpResponse response = response_of(handle);
+  response.body = std::move(transfer.body);
   curl_easy_reset(handle);  // Drops pointers to locals, but keeps the connection alive.
   if (transfer.error) std::rethrow_exception(transfer.error);
   if (code == CURLE_OK) return response;
@@ -167,6 +206,12 @@ std::string url_encoded(std::string_view text) {
   const CurlText encoded(curl_easy_escape(nullptr, std::string(text).c_str(), 0), curl_free);
   if (!encoded) throw std::bad_alloc();
   return encoded.get();
+}
+
+std::string url_encoded_path(std::string_view path) {
+  const std::size_t slash = path.find('/');
+  if (slash == std::string_view::npos) return url_encoded(path);
+  return url_encoded(path.substr(0, slash)) + "/" + url_encoded_path(path.substr(slash + 1));
 }
 
 }  // namespace lockstep

@@ -20,10 +20,6 @@ constexpr int kMaxRedirects = 10;
 /// In seconds: the length of the Hub's rate limit window.
 constexpr std::uint64_t kLongestWait = 300;
 
-std::string cause_of(const HttpResponse& response) {
-  return response.failure.empty() ? fmt::format("HTTP {}", response.status) : response.failure;
-}
-
 /// The response's ETag; empty if it is missing or not safe as a file name.
 std::string etag_of(const HttpResponse& response) {
   std::string etag = response.header("x-linked-etag");
@@ -40,6 +36,15 @@ bool is_file_not_found(const HttpResponse& response) {
   return response.status == 404 && (code.empty() || code == "EntryNotFound");
 }
 
+/// From `Link: <URL>; rel="next"`. Empty on the last page.
+std::string next_page(const HttpResponse& response) {
+  const std::string links = response.header("link");
+  const std::size_t next = std::min(links.find(R"(rel="next")"), links.find("rel=next"));
+  const std::size_t open = links.rfind('<', next);
+  if (next == std::string::npos || open == std::string::npos) return "";
+  return links.substr(open + 1, links.find('>', open) - open - 1);
+}
+
 /// From `RateLimit: "resolvers";r=0;t=8`, where no request remains for 8 seconds.
 std::optional<std::uint64_t> seconds_to_reset(const HttpResponse& response) {
   constexpr std::string_view kUsedUp = ";r=0;t=";
@@ -53,9 +58,9 @@ std::optional<std::uint64_t> seconds_to_reset(const HttpResponse& response) {
 
 }  // namespace
 
-HubClient::HubClient(std::string model, HubSettings settings, const Environment& environment,
+HubClient::HubClient(Repo repo, HubSettings settings, const Environment& environment,
                      Heartbeat heartbeat)
-    : model_(std::move(model)),
+    : repo_(std::move(repo)),
       settings_(std::move(settings)),
       heartbeat_(std::move(heartbeat)),
       http_(environment, heartbeat_) {
@@ -66,8 +71,8 @@ HubClient::HubClient(std::string model, HubSettings settings, const Environment&
 }
 
 std::string HubClient::url_of(const std::string& revision, const std::string& file) const {
-  return fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, model_, url_encoded(revision),
-                     url_encoded(file));
+  return fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, repo_.path(), url_encoded(revision),
+                     url_encoded_path(file));
 }
 
 HubError HubClient::error_for(const HttpResponse& response, const std::string& revision) const {
@@ -76,11 +81,11 @@ HubError HubClient::error_for(const HttpResponse& response, const std::string& r
       settings_.token.empty() ? "set HF_TOKEN to an access token"
                               : fmt::format("check that your {} may read it", settings_.token_name);
   if (code == "GatedRepo") {
-    return HubError("it is gated; accept its terms at {}/{} and {}", settings_.endpoint, model_,
-                    token_advice);
+    return HubError("it is gated; accept its terms at {}/{} and {}", settings_.endpoint,
+                    repo_.path(), token_advice);
   }
   if (code == "RevisionNotFound") {
-    return HubError("it has no revision '{}'; check model_revision", revision);
+    return HubError("it has no revision '{}'; check {}", revision, repo_.revision_key());
   }
   if (response.status == 401 || response.status == 403 || response.status == 404) {
     return HubError(
@@ -91,7 +96,7 @@ HubError HubClient::error_for(const HttpResponse& response, const std::string& r
     return HubError("{} is limiting requests (HTTP 429); try again later{}", settings_.endpoint,
                     settings_.token.empty() ? ", or set HF_TOKEN for a higher limit" : "");
   }
-  return HubError("{} cannot be reached ({})", settings_.endpoint, cause_of(response));
+  return HubError("{} cannot be reached ({})", settings_.endpoint, response.cause());
 }
 
 HttpResponse HubClient::send_with_redirects(HttpRequest request) {
@@ -103,7 +108,7 @@ HttpResponse HubClient::send_with_redirects(HttpRequest request) {
     HttpResponse response = http_.send(request);
     // The redirect to the CDN carries the file's metadata, so a HEAD request stops there.
     const bool describes_file =
-        !request.on_body && response.headers.contains("x-repo-commit") &&
+        request.is_head() && response.headers.contains("x-repo-commit") &&
         (response.headers.contains("x-linked-etag") || !is_hub(response.location));
     if (response.location.empty() || describes_file) return response;
     request.url = response.location;
@@ -118,7 +123,7 @@ void HubClient::wait_to_retry(const HttpResponse& response, int failures) const 
   } else if (const auto seconds = parse_exact<std::uint64_t>(response.header("retry-after"))) {
     delay = std::chrono::seconds(std::min(*seconds, kLongestWait));
   }
-  spdlog::warn("{}: {}; trying again in {:.1f} s", model_, cause_of(response),
+  spdlog::warn("{}: {}; trying again in {:.1f} s", repo_.name, response.cause(),
                std::chrono::duration<double>(delay).count());
   for (constexpr auto kTick = 125ms; delay > 0ms; delay -= kTick) {
     std::this_thread::sleep_for(kTick);
@@ -126,13 +131,45 @@ void HubClient::wait_to_retry(const HttpResponse& response, int failures) const 
   }
 }
 
-RemoteFile HubClient::look_up(const std::string& revision, const std::string& file, bool retry) {
-  const HttpRequest request{.url = url_of(revision, file), .timeout = settings_.etag_timeout};
+HttpResponse HubClient::send_with_retries(const HttpRequest& request, bool retry) {
   HttpResponse response = send_with_redirects(request);
   for (int failures = 1; retry && response.transient && failures < kMaxFailures; ++failures) {
     wait_to_retry(response, failures);
     response = send_with_redirects(request);
   }
+  return response;
+}
+
+HttpResponse HubClient::ask_api(const std::string& url, const std::string& revision) {
+  HttpResponse response = send_with_retries(
+      {.url = url, .timeout = settings_.download_timeout, .keeps_body = true}, /*retry=*/true);
+  if (!response.failure.empty() || response.status != 200) throw error_for(response, revision);
+  return response;
+}
+
+std::string HubClient::describe(const std::string& revision) {
+  return ask_api(fmt::format("{}/api/{}/revision/{}", settings_.endpoint, repo_.path(),
+                             url_encoded(revision)),
+                 revision)
+      .body;
+}
+
+void HubClient::list_files(const std::string& commit,
+                           const std::function<void(const std::string&)>& on_page) {
+  constexpr int kMaxPages = 1000;
+  std::string url = fmt::format("{}/api/{}/tree/{}?recursive=true&expand=false", settings_.endpoint,
+                                repo_.path(), commit);
+  for (int pages = 0; !url.empty(); ++pages) {
+    if (pages == kMaxPages) throw HubError("its list of files has over {} pages", kMaxPages);
+    const HttpResponse response = ask_api(url, commit);
+    on_page(response.body);
+    url = next_page(response);
+  }
+}
+
+RemoteFile HubClient::look_up(const std::string& revision, const std::string& file, bool retry) {
+  const HttpResponse response =
+      send_with_retries({.url = url_of(revision, file), .timeout = settings_.etag_timeout}, retry);
   RemoteFile remote{.name = file, .commit = response.header("x-repo-commit")};
   if (!is_commit(remote.commit)) remote.commit.clear();
   if (is_file_not_found(response)) return remote;
@@ -174,7 +211,7 @@ void HubClient::receive(const RemoteFile& file, PartialFile& partial) {
     furthest = std::max(furthest, partial.size());
     if (failures == kMaxFailures) {
       throw HubError("the download of {} keeps failing ({}); rerun the command to resume it",
-                     file.name, cause_of(response));
+                     file.name, response.cause());
     }
     wait_to_retry(response, failures);
   }
@@ -183,10 +220,10 @@ void HubClient::receive(const RemoteFile& file, PartialFile& partial) {
 void HubClient::download(const RemoteFile& file, const fs::path& incomplete) {
   // The second attempt restarts from byte 0, in case an earlier run left a corrupt partial file.
   for (int attempt = 0; attempt < 2; ++attempt) {
-    PartialFile partial(incomplete, fmt::format("{}/{}", model_, file.name), file.size);
+    PartialFile partial(incomplete, fmt::format("{}/{}", repo_.name, file.name), file.size);
     receive(file, partial);
     if (matches_etag(incomplete, file.etag, heartbeat_)) return partial.sync();
-    spdlog::warn("{}/{} does not match its checksum and is discarded", model_, file.name);
+    spdlog::warn("{}/{} does not match its checksum and is discarded", repo_.name, file.name);
     fs::remove(incomplete);
   }
   throw HubError("{} arrived twice with a wrong checksum; a proxy or mirror may be altering it",

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <sstream>
 
+#include "lockstep/base/detail/variables.h"
 #include "lockstep/base/files.h"
-#include "variables.h"
 
 namespace lockstep {
 namespace {
@@ -35,8 +35,9 @@ std::string token_of(const Environment& environment, const std::string& given) {
   return token;
 }
 
-bool is_offline(const Environment& environment) {
-  const auto value = first_set(environment, {"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"});
+bool is_offline(const Environment& environment, bool for_datasets) {
+  auto value = for_datasets ? first_set(environment, {"HF_DATASETS_OFFLINE"}) : std::nullopt;
+  if (!value) value = first_set(environment, {"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"});
   const auto words = {"1", "on", "yes", "true"};
   return value && std::ranges::any_of(words, [&](const char* word) {
            return ::strcasecmp(word, value->c_str()) == 0;
@@ -52,13 +53,14 @@ std::chrono::seconds seconds_from(const Environment& environment, std::string_vi
 
 }  // namespace
 
-HubSettings::HubSettings(const Environment& environment, const std::string& given_token)
+HubSettings::HubSettings(const Environment& environment, const std::string& given_token,
+                         bool for_datasets)
     : endpoint(first_set(environment, {"HF_ENDPOINT"}).value_or("https://huggingface.co")),
       cache(path_from(environment, {"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"},
                       home_of(environment) / "hub")),
       token(token_of(environment, given_token)),
       token_name(given_token.empty() ? "HF_TOKEN" : "--token"),
-      offline(is_offline(environment)),
+      offline(is_offline(environment, for_datasets)),
       etag_timeout(seconds_from(environment, "HF_HUB_ETAG_TIMEOUT", 10)),
       download_timeout(seconds_from(environment, "HF_HUB_DOWNLOAD_TIMEOUT", 30)) {
   while (endpoint.ends_with('/')) endpoint.pop_back();

@@ -12,7 +12,8 @@ namespace lockstep {
 /// The `HF_` variables, read as huggingface_hub reads them.
 struct HubSettings {
   /// Unless it is empty, `given_token` replaces the environment's.
-  HubSettings(const Environment& environment, const std::string& given_token);
+  HubSettings(const Environment& environment, const std::string& given_token,
+              bool for_datasets = false);
 
   /// Without a trailing slash.
   std::string endpoint;

@@ -41,11 +41,13 @@ bool reads_pairs(std::string_view key) {
 }
 
 bool reads_held_out_data(std::string_view key) {
-  return is_one_of(key, {"train_file", "validation_file", "test_file",
+  return key.starts_with("dataset_") ||
+         is_one_of(key, {"train_file", "train_weights", "validation_file", "test_file",
                          "validation_split_percentage", "shuffle_split", "max_eval_samples", "seed",
                          "text_column", "line_by_line", "block_size", "prompt_column",
                          "response_column", "label_range", "loss", "assistant_only_loss",
-                         "chosen_column", "rejected_column", "beta", "negative_columns", "num_negatives", "pos_weight"});
+                         "chosen_column", "rejected_column", "beta", "negative_columns",
+                         "num_negatives", "pos_weight"});
 }
 
 bool steers_generation(std::string_view key) {
@@ -66,13 +68,16 @@ std::string_view inputs_of(Command command) {
       return "prompt or input_file";
     case Command::kDoctor:
       return "no input";
+    case Command::kCompare:
+      return "the runs' folders";
     default:
       return "input_file";
   }
 }
 
 bool is_training_input(std::string_view key) {
-  return is_one_of(key, {"train_file", "validation_file", "test_file", "sample_prompts"});
+  return is_one_of(
+      key, {"train_file", "validation_file", "test_file", "dataset_name", "sample_prompts"});
 }
 
 }  // namespace
@@ -80,7 +85,7 @@ bool is_training_input(std::string_view key) {
 std::string_view command_name(Command command) {
   constexpr auto kNames =
       std::to_array<std::string_view>({"train", "eval", "score", "generate", "tokenize", "doctor",
-                                       "help", "version", "plan", "preview"});
+                                       "help", "version", "plan", "preview", "compare"});
   return kNames.at(static_cast<std::size_t>(command));
 }
 
@@ -104,6 +109,8 @@ bool reads_key(Command command, std::string_view key) {
       return selects_tokenizer(key) || is_one_of(key, {"input_file", "max_length"});
     case Command::kDoctor:
       return selects_devices(key);
+    case Command::kCompare:
+      return is_one_of(key, {"as_json", "output_dir"});
     default:
       return false;
   }
@@ -117,13 +124,15 @@ std::string check_ignored_flags(const CommandLine& invocation) {
   std::ranges::copy_if(invocation.flags, std::back_inserter(ignored),
                        [&](const std::string& key) { return !reads_key(command, key); });
   // Like its file, a training job's whole command line may be reused, data and all.
-  const bool reuses_job = invocation.flags.contains("train_file") &&
-                          std::ranges::any_of(ignored, [](const std::string& key) {
-                            return reads_key(Command::kTrain, key) && !is_training_input(key);
-                          });
+  const bool reuses_job =
+      (invocation.flags.contains("train_file") || invocation.flags.contains("dataset_name")) &&
+      std::ranges::any_of(ignored, [](const std::string& key) {
+        return reads_key(Command::kTrain, key) && !is_training_input(key);
+      });
   for (const std::string& key : ignored) {
     if (key == "as_json")
-      throw InputError("--as_json is for `train plan` and `train preview`, not for {}", name);
+      throw InputError(
+          "--as_json is for `train plan`, `train preview` and `train compare`, not for {}", name);
     if (key == "gpus")
       throw InputError("--{} is for `train plan`; {} runs on the ranks that you start", key, name);
     if (!reads_key(Command::kTrain, key) || (is_training_input(key) && !reuses_job))

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
 #include <set>
 #include <utility>
 
@@ -232,6 +233,22 @@ Field interval(std::vector<double>& member) {
   return {Content::kNumber, "two numbers, the lower first", set, get, true};
 }
 
+Field weights(std::vector<double>& member) {
+  const auto set = [&member](const Words& words) {
+    member.resize(words.size());
+    std::ranges::transform(words, member.begin(),
+                           [](const std::string& word) { return parse_number(word).value_or(-1); });
+    const double sum = std::accumulate(member.begin(), member.end(), 0.0);
+    return member.empty() || (std::ranges::min(member) >= 0 && sum > 0 && std::isfinite(sum));
+  };
+  const auto get = [&member] {
+    Words words(member.size());
+    std::ranges::transform(member, words.begin(), [](double x) { return fmt::format("{}", x); });
+    return words;
+  };
+  return {Content::kNumber, "a list of numbers, 0 or more and not all 0", set, get, true};
+}
+
 Field devices(Words& member) {
   const auto set = [&member](const Words& words) {
     // A repeated flag repeats the word.
@@ -313,22 +330,32 @@ Field resume(OutputSettings& output) {
 bool is_other_reporter(const std::string& word) {
   constexpr auto kNames = std::to_array<std::string_view>(
       {"azure_ml", "clearml", "codecarbon", "comet_ml", "dagshub", "dvclive", "flyte", "kubeflow",
-       "mlflow", "neptune", "swanlab", "trackio", "wandb"});
+       "neptune", "swanlab", "trackio", "wandb"});
   return std::ranges::count(kNames, ascii_lower(word)) > 0;
 }
 
-Field reporters(bool& tensorboard) {
-  const auto set = [&tensorboard](const Words& words) {
-    tensorboard = false;
-    return std::ranges::all_of(words, [&](const std::string& word) {
+Field reporters(OutputSettings& output) {
+  const auto set = [&output](const Words& words) {
+    output.report_to_tensorboard = output.report_to_mlflow = false;
+    for (const std::string& word : words) {
       const std::string name = ascii_lower(word);
-      const bool wanted = name == "tensorboard" || name == "all";
-      tensorboard = tensorboard || wanted;
-      return wanted || name == "none" || is_other_reporter(name);
-    });
+      if (name == "tensorboard" || name == "all") {
+        output.report_to_tensorboard = true;
+      } else if (name == "mlflow") {
+        output.report_to_mlflow = true;
+      } else if (name != "none" && !is_other_reporter(name)) {
+        return false;
+      }
+    }
+    return true;
   };
-  return {Content::kName, "tensorboard, all or none", set,
-          [&tensorboard] { return Words{tensorboard ? "tensorboard" : "none"}; }, true};
+  const auto get = [&output] {
+    Words names;
+    if (output.report_to_tensorboard) names.emplace_back("tensorboard");
+    if (output.report_to_mlflow) names.emplace_back("mlflow");
+    return names.empty() ? Words{"none"} : names;
+  };
+  return {Content::kName, "any of mlflow, tensorboard, all or none", set, get, true};
 }
 
 Field choice(std::vector<Spellings> options, std::function<void(std::size_t)> set,

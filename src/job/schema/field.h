@@ -68,6 +68,7 @@ Field json_object(std::string& member);
 /// Sets the one whose losses have that name.
 Field loss(std::optional<PairLoss>& pairs, std::optional<PreferenceLoss>& preferences);
 Field interval(std::vector<double>& member);
+Field weights(std::vector<double>& member);
 Field devices(Words& member);
 /// Bytes, or transformers' `5GB` and `500MiB`.
 Field byte_size(std::optional<std::int64_t>& member);
@@ -75,7 +76,7 @@ Field gpus(std::string& member);
 Field task(Job& job, TaskList tasks);
 Field metric(std::string& member, TaskList tasks);
 Field resume(OutputSettings& output);
-Field reporters(bool& tensorboard);
+Field reporters(OutputSettings& output);
 /// Whether `report_to` accepts this one of Trainer's integrations without writing to it.
 bool is_other_reporter(const std::string& word);
 

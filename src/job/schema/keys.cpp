@@ -66,7 +66,7 @@ std::vector<Key> model_keys(Field task_field, ModelSettings& s) {
     {"additional_special_tokens", list(s.additional_special_tokens, kToken), kResult,
      "More special tokens, which are never split. New ones are added to the vocabulary."},
     {"token", secret(s.token), kOneRun,
-     "The access token for private and gated Hub models. It is never logged or saved.",
+     "The access token for private and gated models and data sets on the Hub. It is never logged or saved.",
      "`HF_TOKEN`, or the stored token", {"use_auth_token"}},
     {"trust_remote_code", toggle(s.trust_remote_code), kFree,
      "A model's own Python code cannot run here, so `true` refuses a model that has some."},
@@ -102,7 +102,10 @@ std::vector<Key> lora_keys(LoraSettings& s) {
 std::vector<Key> data_keys(DataSettings& s) {
   return {
     {"train_file", list(s.train_file, kPath), kResult,
-     "Training data: `.txt`, `.csv`, `.tsv`, `.jsonl` or `.json`, each also as `.gz`."},
+     "Training data: `.parquet`, `.arrow`, `.jsonl`, `.json`, `.csv`, `.tsv` or `.txt`, or a folder. "
+     "Text formats may be compressed."},
+    {"train_weights", weights(s.train_weights), kResult,
+     "For each entry of `train_file`, its share of an epoch's examples.", "each example once"},
     {"validation_file", list(s.validation_file, kPath), kResult,
      "Data for evaluation and for choosing the best model.", "a split of the training data"},
     {"test_file", list(s.test_file, kPath), kFree,
@@ -123,9 +126,24 @@ std::vector<Key> data_keys(DataSettings& s) {
     {"shuffle", toggle(s.shuffle), kResult,
      "Reshuffle the examples in each epoch; `false` keeps the file's order."},
     {"cache_dir", path(s.cache_dir), kFree,
-     "Where tokenized data and downloaded models are kept. Models in the Hugging Face cache are "
-     "used too.",
-     "`lockstep` under the XDG cache folder for data; the Hugging Face cache for models"},
+     "Where tokenized data and downloads are kept. What is in the Hugging Face cache is used too.",
+     "`lockstep` under the XDG cache folder for tokens; the Hugging Face cache for downloads"},
+  };
+}
+
+std::vector<Key> dataset_keys(DatasetSettings& s) {
+  return {
+    {"dataset_name", text(s.dataset_name, kPath), kResult,
+     "In place of `train_file`: a data set's name on the Hugging Face Hub, or its folder."},
+    {"dataset_config_name", text(s.dataset_config_name), kResult,
+     "Which of the data set's configs to read.", "its default one", {"dataset_config"}},
+    {"dataset_revision", text(s.dataset_revision), kFree,
+     "The branch, tag or commit of a Hub data set."},
+    {"dataset_train_split", text(s.dataset_train_split), kResult, "The split to train on."},
+    {"dataset_validation_split", text(s.dataset_validation_split), kResult,
+     "The split that takes the place of `validation_file`.", "`validation`, if there is one"},
+    {"dataset_test_split", text(s.dataset_test_split), kFree,
+     "The split that takes the place of `test_file`."},
   };
 }
 
@@ -329,7 +347,8 @@ std::vector<Key> evaluation_keys(EvaluationSettings& s, TaskList tasks) {
 std::vector<Key> output_keys(OutputSettings& s) {
   return {
     {"output_dir", text(s.output_dir, kPath), kFree,
-     "The folder for the model, checkpoints and logs. `{model}` and `{time}` are filled in."},
+     "The folder for the model, checkpoints and logs. `{model}` and `{time}` are filled in. "
+     "`train compare` writes its page there."},
     {"overwrite_output_dir", toggle(s.overwrite_output_dir), kOneRun,
      "Overwrite a finished run, or a different job's run. An unfinished run of this job still "
      "resumes, and a job that asks to resume deletes nothing."},
@@ -366,9 +385,11 @@ std::vector<Key> output_keys(OutputSettings& s) {
      "After this many minutes, write a checkpoint and exit. The same command resumes the job."},
     {"logging_steps", number(s.logging_steps, kSteps), kFree,
      "Steps between progress lines. The first step is always logged."},
-    {"report_to", reporters(s.report_to_tensorboard), kFree,
-     "Whether to write TensorBoard events. Trainer's other integrations, such as `wandb`, are "
-     "accepted with a note."},
+    {"report_to", reporters(s), kFree,
+     "Where else the metrics go. `all` means `tensorboard`. Trainer's other integrations, such as "
+     "`wandb`, are accepted with a note."},
+    {"run_name", text(s.run_name, kProse), kFree,
+     "The run's name in MLflow, in `train compare` and in the model card.", "the name of `output_dir`"},
     {"logging_dir", path(s.logging_dir), kFree,
      "The folder for TensorBoard events.", "`runs` in `output_dir`"},
     {"profile", toggle(s.profile), kFree,
@@ -402,7 +423,7 @@ std::vector<Key> inference_keys(std::filesystem::path& input_file, Words& keep_c
 std::vector<Key> plan_keys(PlanSettings& s) {
   return {
     {"gpus", gpus(s.gpus), kOneRun, "The GPUs that `train plan` plans for.", "this machine's"},
-    {"as_json", toggle(s.as_json), kOneRun, "Make `train plan` and `train preview` print JSON."},
+    {"as_json", toggle(s.as_json), kOneRun, "Make `train plan`, `train preview` and `train compare` print JSON."},
   };
 }
 
@@ -415,6 +436,7 @@ std::vector<KeyGroup> key_groups(Job& job, TaskList tasks) {
       {"Model", model_keys(task(job, tasks), job.model)},
       {"LoRA", lora_keys(job.lora)},
       {"Data", data_keys(job.data)},
+      {"Published data sets", dataset_keys(job.data.dataset)},
       {"Text", text_keys(job.text)},
       {"Chats", chat_keys(job.chat, job.model.chat_template)},
       {"Preferences", preference_keys(job.preferences)},

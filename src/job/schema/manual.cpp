@@ -41,6 +41,9 @@ constexpr auto kUsages = std::to_array<Usage>({
     {Command::kTokenize, R"(  train tokenize --model_name_or_path M --input_file F.jsonl
                                                    print the token ids of each line
 )"},
+    {Command::kCompare,
+     R"(  train compare RUN RUN... [--as_json]             show how runs differ, and write compare.html
+)"},
     {Command::kDoctor,
      R"(  train doctor                                     check what this machine can do
 )"},

@@ -1,8 +1,14 @@
 #include <fmt/ranges.h>
 
+#include <algorithm>
+#include <array>
+#include <regex>
+
 #include "../parse/yaml.h"
 #include "keys.h"
 #include "lockstep/job/command_line.h"
+#include "lockstep/job/detail/data_keys.h"
+#include "lockstep/job/detail/published_job.h"
 
 namespace lockstep {
 namespace {
@@ -24,7 +30,15 @@ std::string yaml_value(const Field& field) {
   return field.list ? fmt::format("[{}]", fmt::join(words, ", ")) : words.front();
 }
 
-std::map<std::string, std::string> spell_keys(Job job, bool results_only) {
+/// Without the files that dataset_name stands for, whose place in the cache is no part of the job.
+Job as_given(Job job) {
+  DataSettings& data = job.data;
+  for (const std::string& key : data.dataset.filled_keys) files_of_key(data, key).clear();
+  return job;
+}
+
+std::map<std::string, std::string> spell_keys(const Job& given, bool results_only) {
+  Job job = as_given(given);
   std::map<std::string, std::string> values;
   for (const Key& key : key_list(job)) {
     if (results_only && key.effect != Effect::kResult) continue;
@@ -38,7 +52,7 @@ std::map<std::string, std::string> spell_keys(Job job, bool results_only) {
 }  // namespace
 
 std::string to_yaml(const Job& job) {
-  Job copy = job;
+  Job copy = as_given(job);
   Words sections;
   for (const KeyGroup& group : key_groups(copy)) {
     std::string& section = sections.emplace_back(fmt::format("# {}\n", group.title));
@@ -52,6 +66,41 @@ std::string to_yaml(const Job& job) {
     }
   }
   return fmt::format("{}", fmt::join(sections, "\n"));
+}
+
+bool names_hub_repo(const std::string& name_or_path) {
+  std::error_code ignored;
+  return std::regex_match(name_or_path, std::regex(R"(\w[\w.-]{0,95}(/\w[\w.-]{0,95})?)")) &&
+         !std::filesystem::exists(name_or_path, ignored);
+}
+
+std::string without_folders(const std::string& name_or_path) {
+  if (names_hub_repo(name_or_path)) return name_or_path;
+  const std::filesystem::path path = std::filesystem::path(name_or_path).lexically_normal();
+  return (path.has_filename() ? path : path.parent_path()).filename().string();
+}
+
+std::string to_published_yaml(const Job& job) {
+  constexpr std::array kMainKeys = {"task", "learning_rate", "lr_scheduler_type", "optim", "seed"};
+  const auto values = all_keys(job);
+  const auto defaults = all_keys(Job());
+  Job copy = as_given(job);
+  std::string text;
+  for (const Key& key : key_list(copy)) {
+    const std::string name(key.name);
+    const bool is_main = std::ranges::count(kMainKeys, name) > 0 ||
+                         (name == "num_train_epochs" && !job.schedule.max_steps);
+    if (key.effect != Effect::kResult && name != "global_batch_size") continue;
+    if (!is_main && values.at(name) == defaults.at(name)) continue;
+    Field shown = key.field;
+    if (shown.content == Content::kPath) {
+      Words words = shown.get();
+      std::ranges::transform(words, words.begin(), without_folders);
+      shown.get = [words] { return words; };
+    }
+    text += fmt::format("{}: {}\n", name, yaml_value(shown));
+  }
+  return text;
 }
 
 std::map<std::string, std::string> all_keys(const Job& job) { return spell_keys(job, false); }

@@ -30,7 +30,7 @@ constexpr auto kHarmless = std::to_array<std::string_view>({
     "low_cpu_mem_usage", "mp_parameters", "overwrite_cache", "prediction_loss_only",
     "preprocessing_num_workers", "project", "push_to_hub_model_id", "push_to_hub_organization",
     "push_to_hub_token", "ray_scope", "remove_unused_columns",
-    "restore_callback_states_from_checkpoint", "run_name", "save_on_each_node", "sharded_ddp",
+    "restore_callback_states_from_checkpoint", "save_on_each_node", "sharded_ddp",
     "skip_memory_metrics", "torch_compile", "torch_compile_backend", "torch_compile_mode",
     "torch_empty_cache_steps", "torchdynamo", "tp_size", "tpu_metrics_debug", "tpu_num_cores",
     "trackio_bucket_id", "trackio_space_id", "trackio_static_space_id", "use_cache",
@@ -39,7 +39,6 @@ constexpr auto kHarmless = std::to_array<std::string_view>({
 });
 // clang-format on
 
-constexpr std::string_view kExportData = "save the data set as JSON Lines and set train_file";
 constexpr std::string_view kSharding =
     "shard_model shards the weights, gradients and optimizer state";
 constexpr std::string_view kBalanced =
@@ -55,8 +54,6 @@ constexpr auto kUnsupported = std::to_array<UnsupportedFlag>({
     {"bnb_4bit_use_double_quant", "true"},
     {"data_seed", "", "seed decides the order of the data too"},
     {"dataloader_drop_last", "false", "an epoch's last, short batch is always trained"},
-    {"dataset_config_name", "", kExportData},
-    {"dataset_name", "", kExportData},
     {"deepspeed", "", kSharding},
     {"do_train", "true", "`train eval` evaluates without training"},
     {"eval_delay", "0"},

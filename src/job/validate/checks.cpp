@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "lockstep/base/error.h"
+#include "lockstep/job/detail/data_keys.h"
 #include "lockstep/job/detail/scheduler_options.h"
 #include "rules.h"
 
@@ -44,6 +45,25 @@ void check_labels(const PairSettings& pairs) {
           "label_range is for scores, but num_labels asks for classes; remove one of them");
 }
 
+void check_sources(const Job& job) {
+  const DataSettings& data = job.data;
+  const DatasetSettings& dataset = data.dataset;
+  if (dataset.dataset_name.empty()) {
+    const std::string_view key =
+        first_changed(job, {"dataset_config_name", "dataset_revision", "dataset_train_split",
+                            "dataset_validation_split", "dataset_test_split"});
+    if (!key.empty()) throw InputError("{} needs dataset_name", key);
+  }
+  require(dataset.dataset_name.empty() || data.train_file.empty(),
+          "set either dataset_name or train_file, not both");
+  if (!data.train_weights.empty() && data.train_weights.size() != data.train_file.size()) {
+    throw InputError(
+        "train_weights has {} number(s), but train_file has {} entries; give one for each, and "
+        "quote a glob so that it stays one entry",
+        data.train_weights.size(), data.train_file.size());
+  }
+}
+
 void check_contradictions(const Job& job, Command command) {
   require(!job.hardware.bf16 || !job.hardware.fp16, "set either bf16 or fp16, not both");
   static_cast<void>(SchedulerOptions(job.schedule));
@@ -60,6 +80,7 @@ void check_contradictions(const Job& job, Command command) {
           "the losses sigmoid, hinge and ipo are for `task: dpo`");
   require(!job.pairs.loss || task_name(job) != "dpo", "loss: DPO's are sigmoid, hinge and ipo");
   check_columns(job, command);
+  check_sources(job);
   check_labels(job.pairs);
 }
 
@@ -75,7 +96,7 @@ void check_evaluation(const Job& job) {
     require(!evaluation.eval_on_start,
             "eval_on_start needs evaluation; set eval_strategy to epoch or steps");
   } else {
-    require(!job.data.validation_file.empty() || job.data.validation_split_percentage != 0,
+    require(names_validation_data(job.data) || job.data.validation_split_percentage != 0,
             "eval_strategy needs a validation_file, or a validation_split_percentage above 0");
   }
 }
@@ -117,8 +138,9 @@ void check_lora(const Job& job) {
 void check_training(const Job& job, TaskList tasks) {
   check_training_model(job.model);
   check_lora(job);
-  require(!job.data.train_file.empty(),
-          "no training data is given; set train_file, or use `train eval` to evaluate only");
+  require(has_training_data(job.data),
+          "no training data is given; set train_file or dataset_name, or use `train eval` to "
+          "evaluate only");
   require(!job.output.output_dir.empty() || job.output.dry_run,
           "set output_dir, the folder for the trained model");
   check_task_keys(job, tasks);
@@ -146,7 +168,7 @@ void check_job(const Invocation& invocation, TaskList tasks) {
       check_training(job, tasks);
       break;
     case Command::kPreview:
-      require(!job.data.train_file.empty(), "`train preview` needs train_file");
+      require(has_training_data(job.data), "`train preview` needs train_file or dataset_name");
       [[fallthrough]];
     case Command::kPlan:
       check_training_model(job.model);
@@ -156,7 +178,7 @@ void check_job(const Invocation& invocation, TaskList tasks) {
     case Command::kEval:
       require(has_model, "`train eval` needs model_name_or_path");
       require(!job.data.validation_file.empty() || !job.data.test_file.empty() ||
-                  !job.data.train_file.empty(),
+                  has_training_data(job.data),
               "`train eval` needs validation_file or test_file, or a train_file to split");
       if (invocation.given.contains("task")) check_task_keys(job, tasks);
       break;
@@ -178,6 +200,7 @@ void check_job(const Invocation& invocation, TaskList tasks) {
               "`train tokenize` needs model_name_or_path or tokenizer_name");
       require(!job.input_file.empty(), "`train tokenize` needs input_file");
       break;
+    case Command::kCompare:
     case Command::kDoctor:
     case Command::kHelp:
     case Command::kVersion:

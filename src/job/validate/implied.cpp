@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "lockstep/job/detail/data_keys.h"
 #include "lockstep/job/detail/scheduler_options.h"
 #include "rules.h"
 
@@ -84,7 +85,7 @@ void derive_last_evaluation(Invocation& invocation) {
   EvaluationSettings& evaluation = invocation.job.evaluation;
   if (evaluation.eval_strategy != Strategy::kNo) {
     evaluation.do_eval = false;  // There is a last evaluation anyway, so it is the same job.
-  } else if (data.validation_file.empty() && data.validation_split_percentage == 0) {
+  } else if (!names_validation_data(data) && data.validation_split_percentage == 0) {
     if (std::exchange(evaluation.do_eval, false))
       invocation.notes.emplace_back("do_eval is ignored: there is no validation data");
   } else if (!evaluation.do_eval && !data.validation_file.empty() &&
@@ -106,7 +107,7 @@ void derive_generation_input(CommandLine& invocation) {
 void derive_intervals(Invocation& invocation) {
   Job& job = invocation.job;
   EvaluationSettings& evaluation = job.evaluation;
-  if (job.data.validation_file.empty() && job.data.validation_split_percentage == 0 &&
+  if (!names_validation_data(job.data) && job.data.validation_split_percentage == 0 &&
       !invocation.given.contains("eval_strategy")) {
     evaluation.eval_strategy = Strategy::kNo;
   } else {

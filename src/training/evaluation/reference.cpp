@@ -24,6 +24,7 @@ class LabelledPairs final : public Dataset {
 
   [[nodiscard]] std::int64_t size() const override { return pairs_->size(); }
   [[nodiscard]] DatasetTotals totals() const override { return pairs_->totals(); }
+  [[nodiscard]] std::vector<MixedSource> mixture() const override { return pairs_->mixture(); }
   [[nodiscard]] Example at(std::int64_t index) const override {
     Example pair = pairs_->at(index);
     for (const int i : {0, 1})

@@ -9,6 +9,7 @@
 #include "lockstep/training/detail/agreement.h"
 #include "lockstep/training/detail/folder_claim.h"
 #include "lockstep/training/detail/memory_advice.h"
+#include "lockstep/training/detail/model_card.h"
 #include "lockstep/training/final_scores.h"
 
 namespace lockstep {
@@ -81,6 +82,8 @@ bool Trainer::run() {
     if (trained && !scores) scores.emplace();
   }
   workload_->weights->settle();
+  if (scores && rank_->world().is_root())
+    write_model_card(*job_, *workload_, plan_, progress_, *scores);
   reporter_.finish(progress_, monitor_.spent(), scores);
   return scores.has_value();
 }

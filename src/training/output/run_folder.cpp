@@ -5,11 +5,13 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <random>
 
 #include "folder_name.h"
 #include "lockstep/base/error.h"
 #include "lockstep/models/detail/adapter.h"
 #include "lockstep/training/detail/folder_claim.h"
+#include "lockstep/training/detail/model_card.h"
 #include "outputs.h"
 #include "run_record.h"
 
@@ -315,6 +317,7 @@ void RunFolder::remove_earlier_run() {
   const bool keeps = asks_to_resume(job_->output) && has_results;
   if (replaces_) clear_outputs(path_, keeps);
   fs::remove(path_ / kSummaryFile);
+  remove_model_card(path_);
   std::set<std::string> abandoned;
   for (const std::int64_t step : list_checkpoints(path_)) {
     if (!is_discarded(step)) continue;
@@ -332,11 +335,14 @@ void RunFolder::open(const Identity& identity,
   fs::create_directories(path_);
   lock();
   remove_leftovers(path_);
+  const std::string id = resume_from_ && !replaces_ ? run_id() : "";
   remove_earlier_run();
   RunRecord record{identity,
                    requested_start(job_->output),
                    {kSummaryFile, kWeightsFile, kMetricsFile, kReportFile, kJobFile}};
   record.identity.data_rules = job_->data.rules;
+  std::random_device random;
+  record.id = id.empty() ? fmt::format("{:08x}{:08x}{:08x}", random(), random(), random()) : id;
   for (const auto& file : model_files) record.files.insert(file.first);
   if (job_->lora.lora_rank > 0) record.files.insert(kAdapterFile);
   claim_ = std::make_shared<FolderClaim>(path_, *std::exchange(lock_, std::nullopt), *job_, record);
@@ -351,6 +357,13 @@ void RunFolder::open(const Identity& identity,
     best.checksum = resume_from_->progress.best->checksum;
     publish_in_form(path_, best, form_, heartbeat_);
   });
+}
+
+std::string RunFolder::run_id() const {
+  const fs::path folder = claim_ ? claim_->folder() : path_;
+  const std::optional<RunRecord> record = read_run_record(folder);
+  if (!record) return "";
+  return record->id.empty() ? hash_file(folder / kRunFile) : record->id;
 }
 
 std::string RunFolder::how_to_resume() const {

@@ -20,7 +20,8 @@ std::optional<RunRecord> read_run_record(const fs::path& folder) {
                        record.at("format").dump(), kRunFormat);
     }
     return RunRecord{record.at("job"), record.at("started_from"),
-                     record.value("files", std::set<std::string>()), record.value("launch", "")};
+                     record.value("files", std::set<std::string>()), record.value("launch", ""),
+                     record.value("id", "")};
   } catch (const json::exception& error) {
     throw InputError("{} cannot be read ({}). Delete it to resume from the checkpoints beside it",
                      file.string(), error.what());
@@ -39,11 +40,9 @@ std::optional<RunRecord> find_run_record(const fs::path& folder, const Heartbeat
 }
 
 void write_run_record(const fs::path& folder, const RunRecord& record) {
-  const json values = {{"format", kRunFormat},
-                       {"job", record.identity},
-                       {"started_from", record.started_from},
-                       {"files", record.files},
-                       {"launch", record.launch}};
+  const json values = {
+      {"format", kRunFormat},  {"job", record.identity},  {"started_from", record.started_from},
+      {"files", record.files}, {"launch", record.launch}, {"id", record.id}};
   write_atomically(folder / kRunFile,
                    values.dump(2, ' ', false, json::error_handler_t::replace) + "\n");
 }

@@ -35,6 +35,8 @@ struct RunRecord {
   std::set<std::string> files;
   /// Differs between any two launches.
   std::string launch;
+  /// The same for all launches of a run. Empty in release 0.1.0.
+  std::string id;
 
   /// `resume_from_checkpoint` applies only to the first launch with that value. Launching the same
   /// command again resumes from the newest checkpoint.

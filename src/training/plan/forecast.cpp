@@ -9,6 +9,7 @@
 #include "lockstep/base/error.h"
 #include "lockstep/base/rounding.h"
 #include "lockstep/data/detail/loading.h"
+#include "lockstep/data/detail/named_dataset.h"
 #include "lockstep/models/detail/adapter.h"
 #include "lockstep/models/detail/outline.h"
 #include "lockstep/models/lora.h"
@@ -32,10 +33,9 @@ struct Survey {
 
 /// Tokenizes data that is small. Of other data, every example counts as one of full length.
 Survey survey_data(Rank& rank, const Job& job, Workload& workload, bool has_tokenizer) {
-  constexpr std::int64_t kMostBytesRead = 64 << 20;
   constexpr std::int64_t kBytesPerToken = 4;
   const std::optional<std::int64_t> bytes = data::training_bytes(job.data);
-  if (bytes && *bytes <= kMostBytesRead && has_tokenizer) {
+  if (bytes && *bytes <= data::kMostBytesPlanned && has_tokenizer) {
     load_data(workload, rank, job);
     const DataSize size = DataSize::of(job, workload.corpus);
     return {

@@ -52,6 +52,16 @@ std::string files_line(const Corpus& corpus, const std::string& key) {
                                                                  fmt::join(columns, ", "))));
 }
 
+std::string source_lines(const Corpus& corpus) {
+  std::string text;
+  for (const auto& [name, layout, examples] : corpus.sources) {
+    text += plan_line(
+        "", fmt::format("{} ({}): {} per epoch, from its {}", name, layout,
+                        format_count(examples.per_epoch, "example"), format_count(examples.size)));
+  }
+  return text;
+}
+
 std::string layout_line(const Workload& workload) {
   const ChatTemplate* chat = workload.source.chat.get();
   if (chat == nullptr) return plan_line("layout", workload.corpus.layout);
@@ -74,6 +84,7 @@ std::string data_lines(const Corpus& corpus) {
                            format_count(totals.tokens, "token"), format_count(totals.cut),
                            format_count(corpus.max_length, "token")));
     text += files_line(corpus, key);
+    if (dataset == corpus.train) text += source_lines(corpus);
   }
   if (corpus.skipped > 0)
     text += plan_line("skipped",

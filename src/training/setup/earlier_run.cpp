@@ -120,8 +120,8 @@ bool goes_on_under_first_rules(const Rank& rank, Job job) {
   try {
     ModelSource source = open_model_source(job.model, job.data, rank.environment(), heartbeat);
     const std::unique_ptr<Task> task = make_task(job, source, Purpose::kTraining);
-    const Corpus corpus = data::load_corpus(data::corpus_settings(job), find_task(job).layout(job),
-                                            source.tokenizer, corpus_options(rank, job, *task));
+    const Corpus corpus = data::load_corpus(job, find_task(job).layout, source.tokenizer,
+                                            corpus_options(rank, job, *task));
     return find_on_root(job, identity_with(job, corpus), open, heartbeat).data_rules ==
            DataRules::kVersion1;
   } catch (const InputError&) {

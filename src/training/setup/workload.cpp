@@ -90,9 +90,8 @@ CorpusOptions corpus_options(const Rank& rank, const Job& job, const Task& task)
 }
 
 void load_data(Workload& workload, Rank& rank, const Job& job) {
-  workload.corpus =
-      data::load_corpus(data::corpus_settings(job), find_task(job).layout(job),
-                        workload.source.tokenizer, corpus_options(rank, job, *workload.task));
+  workload.corpus = data::load_corpus(job, find_task(job).layout, workload.source.tokenizer,
+                                      corpus_options(rank, job, *workload.task));
   for (const std::string& warning : workload.corpus.warnings) spdlog::warn(warning);
   for (const auto& [key, fingerprint] : workload.corpus.fingerprints) {
     require_same_files(rank.world(), fingerprint, "data in " + key);

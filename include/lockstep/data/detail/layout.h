@@ -42,6 +42,7 @@ enum class Guess { kNo, kYes };
 struct Record {
   /// In the order of the layout's columns, then its optional ones. A JSON null is an empty cell.
   std::vector<std::string> cells;
+  /// Or the row, in Parquet and Arrow.
   std::int64_t line = 0;
   /// The file is separated by semicolons, so a comma in a number is a decimal comma.
   bool decimal_commas = false;
@@ -165,6 +166,10 @@ struct Layout {
   bool chooses_per_file = false;
   /// Whether `labels` are always classes, whose number may come from the data.
   bool has_classes = false;
+  /// Whether the null fields of Arrow's structs are values, and not just keys that a row lacks.
+  bool keeps_null_fields = false;
+  /// Whether its texts stay plain in a job whose other sources go through the chat template.
+  bool skips_template = false;
 };
 
 /// The job's `max_length`, or else the model's limit. Throws InputError if it is out of range.

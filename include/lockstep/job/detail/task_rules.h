@@ -55,10 +55,14 @@ struct CommandLine : Invocation {
   std::set<std::string> flags;
   /// For `kHelp`: the command that it was asked for, if any.
   std::optional<Command> help_topic;
+  /// For `kCompare`: the runs' folders.
+  std::vector<std::string> runs;
 };
 
 CommandLine parse_command_line(std::span<const std::string> arguments,
                                const Environment& environment, TaskList tasks);
+/// A run's job.yaml, without asking whether it could run here.
+Job read_saved_job(const std::filesystem::path& file, TaskList tasks);
 std::string help_text(TaskList tasks);
 std::string key_reference(TaskList tasks);
 

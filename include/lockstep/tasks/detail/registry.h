@@ -29,6 +29,8 @@ struct TaskEntry {
   bool scores_base_model = false;
   /// Optional. Whether a job that names no task means this one, and not the first with its head.
   bool (*is_meant)(const Job& job, const ModelSource& source) = nullptr;
+  /// What the Hub calls the saved model's use. It decides how the model card says to load it.
+  std::string_view pipeline_tag = "text-generation";
 };
 
 /// A program may append tasks of its own, before it calls anything else.

@@ -7,6 +7,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "lockstep/base/environment.h"
 #include "lockstep/base/heartbeat.h"
@@ -20,8 +21,21 @@ struct HttpRequest {
   std::chrono::seconds timeout{};
   /// Requests the body from this byte on, with a Range header.
   std::uint64_t offset = 0;
-  /// Receives the body of a 200 or 206 response, chunk by chunk. If unset, the method is HEAD.
+  /// Receives the body of a 200 or 206 response, chunk by chunk.
   std::function<void(long status, std::string_view bytes)> on_body;
+  /// Puts the body of any response into HttpResponse::body. With neither, the method is HEAD.
+  bool keeps_body = false;
+  /// If it is set, the method is POST.
+  std::string json;
+  /// Each as `Name: value`.
+  std::vector<std::string> headers;
+  /// For basic authentication.
+  std::string user, password;
+  /// PEM files. `server_certificates` replace the environment's.
+  std::string server_certificates, client_certificate;
+  bool verifies_server = true;
+
+  [[nodiscard]] bool is_head() const { return !on_body && !keeps_body; }
 };
 
 struct HttpResponse {
@@ -34,7 +48,10 @@ struct HttpResponse {
   std::string failure;
   /// Whether a retry may succeed.
   bool transient = false;
+  std::string body;
 
+  /// `failure`, or else the status.
+  [[nodiscard]] std::string cause() const;
   /// Empty when absent.
   [[nodiscard]] std::string header(const std::string& name) const;
 };
@@ -57,5 +74,7 @@ class HttpClient {
 std::string origin_of(const std::string& url);
 
 std::string url_encoded(std::string_view text);
+/// The same, but slashes stay.
+std::string url_encoded_path(std::string_view path);
 
 }  // namespace lockstep

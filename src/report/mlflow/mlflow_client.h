@@ -1,0 +1,32 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <optional>
+
+#include "lockstep/hub/detail/http.h"
+
+namespace lockstep {
+
+/// MLflow's REST API, with the server and the credentials of the `MLFLOW_` variables. Throws Error.
+class MlflowClient {
+ public:
+  using Json = nlohmann::json;
+
+  /// A request ends early if `heartbeat` throws.
+  MlflowClient(const Environment& environment, Heartbeat heartbeat);
+
+  /// Without any credentials that the URI holds.
+  [[nodiscard]] std::string server() const { return origin_of(api_); }
+  Json post(std::string_view method, const Json& body);
+  /// Empty if there is no such thing.
+  std::optional<Json> get(std::string_view method, std::string_view key, std::string_view value);
+
+ private:
+  HttpResponse send(std::string_view target, std::string body);
+
+  std::string api_;
+  HttpRequest request_;
+  HttpClient http_;
+};
+
+}  // namespace lockstep
