@@ -97,7 +97,8 @@ endif()
 file(GLOB fuzzers CONFIGURE_DEPENDS fuzz/*_fuzzer.cpp)
 if(fuzzers)
   add_library(fuzzers_for_lint OBJECT EXCLUDE_FROM_ALL ${fuzzers})
-  target_link_libraries(fuzzers_for_lint PRIVATE lockstep_data lockstep_hub lockstep_test_support)
+  target_link_libraries(fuzzers_for_lint PRIVATE lockstep_training lockstep_test_support)
+  target_include_directories(fuzzers_for_lint PRIVATE "${PROJECT_SOURCE_DIR}/src")
 endif()
 
 # tests/compat is a project of its own, and is listed here for the same reason.

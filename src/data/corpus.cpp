@@ -75,7 +75,7 @@ std::vector<std::string> warnings_of(const Source& source) {
   for (const auto& [file, note] : notes) {
     const std::int64_t count = std::exchange(counts[note], 0);
     if (count == 0) continue;
-    warnings.push_back(fmt::format("{}{}: {}", source.spec.files[file].path.string(),
+    warnings.push_back(fmt::format("{}{}: {}", source.spec.files.at(file).path.string(),
                                    count > 1 ? fmt::format(" and {} more", count - 1) : "", note));
   }
   std::ranges::copy(source.spec.encoder.warnings, std::back_inserter(warnings));

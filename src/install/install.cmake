@@ -30,10 +30,11 @@ endif()
 configure_file("${here}/env.sh.in" "${generated}/env.sh" @ONLY)
 file(MAKE_DIRECTORY "${generated}/build")
 file(CREATE_LINK ../../../bin/train "${generated}/build/train" SYMBOLIC)
+file(CREATE_LINK build/train "${generated}/train" SYMBOLIC)
 install(PROGRAMS "${generated}/env.sh" launch/guard_mpirun.sh launch/local.sh launch/quickstart.sh
   DESTINATION ${home}/launch)
 install(FILES launch/common.sh launch/dependencies.sh DESTINATION ${home}/launch)
-install(FILES README.md DESTINATION ${home})
+install(FILES README.md "${generated}/train" DESTINATION ${home})
 install(DIRECTORY "${generated}/build" configs docs slurm DESTINATION ${home} USE_SOURCE_PERMISSIONS)
 
 set(flavor cpu)

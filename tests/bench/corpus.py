@@ -10,9 +10,12 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from bench.harness import CORES, Setting, open_setting, option_parser, progress
 from bench.report import print_report
@@ -21,17 +24,16 @@ from support.runs import flags
 
 MB = 10**6
 POLL_SECONDS = 0.01
-FORMATS: dict[str, Callable[[str], str]] = {
-    "txt": lambda text: text + "\n",
-    "jsonl": lambda text: json.dumps({"text": text}, ensure_ascii=False) + "\n",
-}
+FORMATS = ("txt", "jsonl", "parquet")
+PARQUET_GROUP_ROWS = 100_000
 METHOD = (
     "Each corpus is random paragraphs of WikiText-2, each with one word that is new, so the"
     " vocabulary keeps growing. A run hashes the file, checks its encoding, tokenizes it with"
     " GPT-2's tokenizer, syncs the store to disk and makes the validation split, through the code"
     f" that `train` uses. Anonymous MB is the peak of RssAnon, read every {POLL_SECONDS} s."
     " Resident MB adds the mapped pages of the program and of the store's index. Ratios compare"
-    " with the smallest corpus."
+    " with the smallest corpus. Sizes are the files'; Parquet has Snappy pages, in row groups of"
+    f" {PARQUET_GROUP_ROWS:,} rows."
 )
 
 
@@ -45,13 +47,23 @@ class Build:
 
 
 def write_corpus(path: Path, size: int, paragraphs: Sequence[str]) -> None:
+    """`size` is the file's, so Parquet, which is compressed, holds more text."""
     rng = random.Random(0)
-    as_line = FORMATS[path.suffix.removeprefix(".")]
+
+    def text() -> str:
+        return f"{rng.choice(paragraphs)} {rng.getrandbits(40):x}"
+
     with path.open("wb") as file:
-        while size > 0:
-            size -= file.write(
-                as_line(f"{rng.choice(paragraphs)} {rng.getrandbits(40):x}").encode()
-            )
+        if path.suffix == ".parquet":
+            with pq.ParquetWriter(file, pa.schema({"text": pa.string()})) as writer:
+                while file.tell() < size:
+                    # A row takes under 400 bytes, so the last groups come close to the size.
+                    rows = min(PARQUET_GROUP_ROWS, 100 + (size - file.tell()) // 400)
+                    writer.write_table(pa.table({"text": [text() for _ in range(rows)]}))
+        while file.tell() < size:
+            is_json = path.suffix == ".jsonl"
+            line = json.dumps({"text": text()}, ensure_ascii=False) if is_json else text()
+            file.write(f"{line}\n".encode())
         # Otherwise the kernel writes it out during the timed run.
         file.flush()
         os.fsync(file.fileno())

@@ -3,6 +3,8 @@
 //   --totals   Counts the examples without printing them.
 //   --rules=1  Reads by version 1 of the data rules.
 //   --prompts  With `score`: prints the prompts that `train generate` takes from input_file.
+//   --kept     With `score`: prints the values of keep_columns.
+//   --found    Prints the files that dataset_name stands for.
 
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
@@ -13,7 +15,10 @@
 #include "lockstep/base/detail/exit_code.h"
 #include "lockstep/base/memory.h"
 #include "lockstep/data/corpus.h"
+#include "lockstep/data/detail/kept_columns.h"
+#include "lockstep/data/detail/named_dataset.h"
 #include "lockstep/data/detail/prompts.h"
+#include "lockstep/data/sampler.h"
 #include "lockstep/job/command_line.h"
 
 namespace lockstep {
@@ -31,13 +36,47 @@ json describe(const Example& example, const Job& job, const Tokenizer& tokenizer
                       part(example.tokens.subspan(example.second_type_start)), example.label});
 }
 
+json kept_values(const Job& job) {
+  std::vector<data::Column> columns(job.pairs.keep_columns.size());
+  std::ranges::transform(job.pairs.keep_columns, columns.begin(), [](const std::string& name) {
+    return data::Column{"keep_columns", name};
+  });
+  json rows = json::array();
+  data::read_kept_columns(job.input_file, job.data, columns, no_heartbeat,
+                          [&](const nlohmann::ordered_json& row) { rows.emplace_back(row); });
+  return rows;
+}
+
+/// The examples of the first epochs, as the sampler gives them.
+json epochs_of(const Dataset& train, const Job& job, const Tokenizer& tokenizer) {
+  const DistributedSampler sampler(
+      train, {train.size(), train.size(), job.data.shuffle, job.schedule.seed}, 1);
+  json epochs = json::array();
+  for (int epoch = 0; epoch < job.schedule.num_train_epochs; ++epoch) {
+    const StepShare share = sampler.share(epoch, 0);
+    json& examples = epochs.emplace_back();
+    for (const Example& example : share.own_examples.at(0))
+      examples.push_back(describe(example, job, tokenizer));
+  }
+  return epochs;
+}
+
 json run(std::vector<std::string> arguments) {
   const auto take_flag = [&](const char* flag) { return std::erase(arguments, flag) > 0; };
   const bool totals_only = take_flag("--totals");
   const bool old_rules = take_flag("--rules=1");
   const bool prompts = take_flag("--prompts");
+  const bool kept = take_flag("--kept");
+  const bool found = take_flag("--found");
   const Invocation invocation = parse_command_line(arguments, {});
   Job job = invocation.job;
+  if (kept) return kept_values(job);
+  if (found) {
+    data::open_named_dataset(job, invocation.command, Environment::of_this_process(), no_heartbeat);
+    return {{"train", job.data.train_file},
+            {"validation", job.data.validation_file},
+            {"test", job.data.test_file}};
+  }
   if (old_rules) job.data.rules = DataRules::kVersion1;
   if (prompts) return read_prompts(job.input_file, job.data, job.text.prompt_column);
 
@@ -69,6 +108,8 @@ json run(std::vector<std::string> arguments) {
   for (const auto& [key, one] : corpus.read)
     read[key] = {{"files", one.files}, {"columns", one.columns}};
   return {{"examples", examples},
+          {"epochs",
+           job.data.train_weights.empty() ? json() : epochs_of(*corpus.train, job, tokenizer)},
           {"validation", validation},
           {"read", read},
           {"fingerprints", corpus.fingerprints},

@@ -15,12 +15,14 @@ def _cap_memory_and_time() -> None:
     resource.setrlimit(resource.RLIMIT_CPU, (20,) * 2)
 
 
-def _run(
+def attempt(
     path: Path, keys: dict[str, object], job_file: Path | None = None, capped: bool = False
 ) -> subprocess.CompletedProcess[str]:
     keys = {"model_name_or_path": "bytes", **keys}
     if keys.pop("prompts", False):
         arguments = ["score", "--prompts", f"--input_file={os.fspath(path)}"]
+    elif keys.pop("kept", False):
+        arguments = ["score", "--kept", f"--input_file={os.fspath(path)}"]
     elif keys.pop("score", False):
         arguments = ["score", f"--input_file={os.fspath(path)}"]
     else:
@@ -34,7 +36,7 @@ def _run(
 
 
 def load(path: Path, **keys: object) -> Any:
-    result = _run(path, keys)
+    result = attempt(path, keys)
     assert result.returncode == 0, result.stderr
     return json.loads(result.stdout)
 
@@ -45,6 +47,6 @@ def examples(path: Path, **keys: object) -> Any:
 
 def refusal(path: Path, job_file: Path | None = None, **keys: object) -> str:
     """Every refusal must come within a cap on memory and processor time."""
-    result = _run(path, keys, job_file, capped=True)
+    result = attempt(path, keys, job_file, capped=True)
     assert result.returncode == 2, result.stdout + result.stderr
     return result.stderr

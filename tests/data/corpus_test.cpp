@@ -96,7 +96,7 @@ TEST_F(Records, AreRefusedWithTheKeyAtFault) {
   EXPECT_THAT(refusal(), AllOf(HasSubstr("validation_file is empty"), HasSubstr("b.csv")));
   job.data.validation_file = {(scratch.path() / "*.tsv").string()};
   EXPECT_THAT(refusal(), HasSubstr("validation_file: no file matches"));
-  job.data.validation_file = {scratch.path().string()};
+  job.data.validation_file = {scratch.write("pictures/a.png", "").parent_path().string()};
   EXPECT_THAT(refusal(), HasSubstr("is a folder"));
   job.data.validation_file = {job.data.train_file[0], file("c.txt", "ab")[0]};
   EXPECT_THAT(refusal(), HasSubstr("validation_file mixes"));

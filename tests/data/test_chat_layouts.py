@@ -98,6 +98,13 @@ def test_token_ids_are_taken_as_they_are(job):
     assert preview(job(masked, padded)) == [masked, {"input_ids": [5, 6], "labels": [-100, 6]}]
 
 
+@pytest.mark.parametrize("mask", ["completion_mask", "assistant_masks"])
+def test_trls_masks_choose_the_trained_ids_and_text_column_prefers_ids_to_a_text(job, mask):
+    row = {"text": "a b", "input_ids": [5, 6, 7], mask: [0, 0, 1]}
+    expected = {"input_ids": [5, 6, 7], "labels": [-100, -100, 7]}
+    assert preview(job(row, text_column="input_ids")) == [expected]
+
+
 def test_what_the_first_release_read_as_text_stays_text(job):
     for row in ({"text": "a b", "messages": [QUESTION, ANSWER]}, {"messages": "a b"}):
         assert shown(job(row), TOKENIZER)[0][0] == "a b</s>"

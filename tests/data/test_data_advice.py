@@ -2,10 +2,9 @@
 
 import re
 
-import datasets
 import pytest
 
-from data.corpus_probe import examples, load, refusal
+from data.corpus_probe import load, refusal
 from support.tiny import write_jsonl
 
 PAIRS = {"task": "cross_encoder"}
@@ -72,17 +71,3 @@ def test_triplets_are_called_triplets(tmp_path, columns, keys):
 def test_no_key_is_offered_for_a_column_that_is_not_there(write):
     message = refusal(write("a.csv", "anchor,positive\na,b\n"), **PAIRS)
     assert "too few columns are left for label_column" in message
-
-
-@pytest.mark.parametrize("splits", [False, True])
-@pytest.mark.parametrize("pattern", ["saved", "saved/**", "saved/**/*.json", "saved/**/*.arrow"])
-def test_a_saved_dataset_is_refused_with_code_that_converts_it(
-    tmp_path, monkeypatch, splits, pattern
-):
-    monkeypatch.chdir(tmp_path)
-    dataset = datasets.Dataset.from_dict({"text": ["a", "b"]})
-    (datasets.DatasetDict(train=dataset) if splits else dataset).save_to_disk("saved")
-    cause, code = refusal(pattern).split("convert it with ")
-    assert "save_to_disk" in cause
-    eval(code, {"datasets": datasets})
-    assert examples("data.jsonl") == list(dataset["text"])

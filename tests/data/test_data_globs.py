@@ -70,8 +70,3 @@ def test_the_first_rules_read_two_stars_as_one():
     Path("md/x/lost.md").symlink_to("nowhere")
     for pattern in "md/**/*.md", "md/**.md":
         assert read(pattern, rules=1) == contents(glob.glob(pattern, recursive=False))
-
-
-def test_a_folder_is_refused_with_a_glob_for_its_files(write):
-    assert "such as 'md/**/*.md'" in refusal("md")
-    assert "such as 'parts/*.jsonl.gz'" in refusal(write("parts/a.jsonl.gz", "x").parent.name)

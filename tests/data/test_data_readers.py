@@ -245,7 +245,7 @@ def test_every_pair_to_score_is_kept_and_needs_no_label(write, name, content, ke
         ("a.txt", ("привет мир " * 9).encode("cp1251"), {}, ["set `encoding`"]),
         ("a.txt", "abc".encode("utf-16")[:-1], {}, ["line 1", "UTF-16"]),
         ("a.txt.gz", gzip.compress(b"abc" * 99, mtime=0)[:-9], {}, ["truncated"]),
-        ("a.parquet", b"PAR1\x15\x04\x15", {}, ["Parquet", "to_json"]),
+        ("a.parquet", b"PAR1\x15\x04\x15", {}, ["truncated"]),
         ("a.xlsx", b"PK\x03\x04\x14\x00", {}, ["Excel", "CSV"]),
         ("a.csv", "version https://git-lfs.github.com/spec/v1\n", {}, ["git lfs pull"]),
     ],

@@ -13,10 +13,10 @@ find_package(yaml-cpp REQUIRED)
 find_package(Boost REQUIRED CONFIG COMPONENTS program_options)
 find_package(simdjson REQUIRED)
 pkg_check_modules(c_libraries REQUIRED IMPORTED_TARGET
-  icu-i18n icu-uc libxxhash libpcre2-8 libutf8proc libzip zlib)
+  icu-i18n icu-uc libcrypto libcurl libxxhash libpcre2-8 libutf8proc libzip liblzma parquet zlib)
 find_library(ICONV_LIBRARY iconv)
 
-include_directories("${root}include" "${root}tests")
+include_directories("${root}include" "${root}src" "${root}tests")
 add_compile_definitions(_GLIBCXX_ASSERTIONS)
 add_compile_options(-O1 -gline-tables-only -fno-omit-frame-pointer
   -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
@@ -26,12 +26,18 @@ link_directories(${c_libraries_LIBRARY_DIRS})
 link_libraries(spdlog::spdlog simdjson::simdjson yaml-cpp::yaml-cpp Boost::program_options
   PkgConfig::c_libraries $<$<BOOL:${ICONV_LIBRARY}>:${ICONV_LIBRARY}>)
 
-foreach(layer base job text data hub)
+foreach(layer base job text data hub report)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${root}src/${layer}/*.cpp")
-  # The Hub client's parsers are libcurl and nlohmann_json.
-  list(FILTER sources EXCLUDE REGEX "/hub/(cache/|client/|download\\.cpp$)")
   add_library(${layer} STATIC ${sources})
 endforeach()
+
+# These use no tensor, and only LibTorch's headers.
+set(records checkpoint/checkpoint_record.cpp checkpoint/identity.cpp checkpoint/progress.cpp
+  output/run_record.cpp ../optim/schedule.cpp)
+list(TRANSFORM records PREPEND "${root}src/training/")
+add_library(records STATIC ${records})
+target_compile_options(records PRIVATE -ffunction-sections)
+target_link_options(records INTERFACE -Wl,--gc-sections)
 
 # Tracing comparisons would spend most of the time in the search for a misspelt key's nearest.
 target_compile_options(job PRIVATE -fno-sanitize-coverage=trace-cmp)
@@ -41,7 +47,10 @@ function(fuzzer name)
   target_link_libraries(${name}_fuzzer PRIVATE ${ARGN} base)
 endfunction()
 
-fuzzer(data data job text)
+fuzzer(data data job text hub)
+fuzzer(dataset data job text hub)
+fuzzer(record records report job)
+fuzzer(store data)
 fuzzer(job job)
 fuzzer(template text)
 fuzzer(tokenizer text)

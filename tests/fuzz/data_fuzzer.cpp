@@ -6,6 +6,7 @@
 #include "fuzz_input.h"
 #include "lockstep/data/corpus.h"
 #include "lockstep/data/detail/found_layout.h"
+#include "lockstep/data/detail/kept_columns.h"
 #include "lockstep/data/detail/layouts.h"
 #include "lockstep/data/detail/loading.h"
 
@@ -23,6 +24,8 @@ enum class Use {
   kRanking,
   kMargins,
   kTextClasses,
+  kFoundLayout,
+  kKeptColumns,
   kCount
 };
 
@@ -60,6 +63,19 @@ void read_data(const FuzzInput& input) {
   job.data.encoding = kEncodings.at(input.choice(1, kEncodings.size()));
   job.input_file = input.files.front();
   job.data.train_file = {job.input_file.string()};
+  if (use == Use::kKeptColumns) {
+    data::read_kept_columns(
+        job.input_file, job.data, {{"", "a"}, {"", "c"}}, no_heartbeat,
+        [](const nlohmann::ordered_json& row) { static_cast<void>(row.dump()); });
+    return;
+  }
+  if (use == Use::kFoundLayout) {
+    job.data.train_file.assign(input.files.begin(), input.files.end());
+    job.data.train_weights.assign(input.files.size(), 1);
+    const auto layout_of = [](const Job& own) { return data::find_language_layout(own).layout; };
+    return check_examples(*data::load_corpus(job, layout_of, tokenizer, {.model_limit = 32}).train,
+                          tokenizer);
+  }
   if (use >= Use::kRanking) {
     const bool classifies = use == Use::kTextClasses;
     const data::Layout layout = classifies

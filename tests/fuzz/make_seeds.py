@@ -1,9 +1,11 @@
 """Writes a folder of seeds and a dictionary for each fuzz target: make_seeds.py FOLDER."""
 
 import base64
+import bz2
 import gzip
 import io
 import json
+import lzma
 import re
 import runpy
 import struct
@@ -17,7 +19,13 @@ from unittest import mock
 import safetensors.torch
 import torch
 
+# isort: split
+# After torch, which needs a newer C++ runtime than the system's that pyarrow would load.
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 ROOT = Path(__file__).resolve().parents[2]
+USES = range(12)  # Of data_fuzzer.cpp.
 TEXT = "ab  a\nÄé 中1's <s>[MASK]b <|endoftext|> ﬁ😀".encode()
 
 
@@ -31,7 +39,7 @@ def seed(preamble: bytes, files: dict[str, Any]) -> bytes:
 
 def data_seeds(files: list[tuple[str, str]]) -> list[bytes]:
     """Each file for each use in data_fuzzer.cpp, and the first in other encodings."""
-    seeds = [seed(bytes([use, 0]), {name: text}) for name, text in files for use in range(10)]
+    seeds = [seed(bytes([use, 0]), {name: text}) for name, text in files for use in USES]
     name, text = files[0]
     encoded = [text.encode(e) for e in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252")]
     seeds += [seed(b"", {name: content}) for content in encoded]
@@ -71,12 +79,90 @@ def json_seeds() -> list[bytes]:
     )
 
 
+def columnar_seeds() -> list[bytes]:
+    nested = [{"d": [0.5, None], "e": {"f": "é"}}, None]
+    tables = [
+        pa.table({"text": ["é", None], "a": [b"x", b"y"], "b": ["u", "u"], "label": [1, 0]}),
+        pa.table({"a": pa.array(["x", "x"]).dictionary_encode(), "c": nested}),
+        pa.table({"a": pa.array(["[1]"], pa.json_()), "c": pa.array([0], pa.timestamp("ms"))}),
+        pa.table({"a": pa.array([[(1, 2)]], pa.map_(pa.int8(), pa.int8())), "c": [True]}),
+        pa.table({"query": ["q"] * 2, "pos": [["a"]] * 2, "neg": [["b", None]] * 2}),
+        pa.table({"input_ids": [[1, 2, 3]], "labels": [[-100, 2, 3]]}),
+    ]
+    files = []
+    for table in tables:
+        for codec, version in (("none", "1.0"), ("snappy", "2.0")):
+            out = io.BytesIO()
+            pq.write_table(table, out, compression=codec, data_page_version=version)
+            files.append({"a.parquet": out.getvalue()})
+        for open_writer in (pa.ipc.new_stream, pa.ipc.new_file):
+            out = io.BytesIO()
+            with open_writer(out, table.schema) as writer:
+                writer.write_table(table)
+            files.append({"a.arrow": out.getvalue()})
+    return [seed(bytes([use, 0]), file) for file in files for use in USES]
+
+
+def compressed_seeds() -> list[bytes]:
+    text = b'{"text": "a b a b a b a b a b"}\n'
+    packed = [bz2.compress(text), lzma.compress(text, preset=0), gzip.compress(text, mtime=0)]
+    packed.append(pa.compress(text, "zstd", asbytes=True))
+    return [seed(b"", {"a.jsonl.zst": content * times}) for content in packed for times in (1, 2)]
+
+
+def dataset_seeds() -> list[bytes]:
+    names = ["data/train-00000-of-00001.parquet", "en/dev/a.csv", "my_test.jsonl.gz", "README.md"]
+    page = [{"type": "file", "path": name, "size": 1, "lfs": {"oid": "a"}} for name in names]
+    configs = [
+        "[]",
+        "[{config_name: a, data_dir: en}]",
+        "\n- config_name: a\n  data_files: &f ['**/*.csv']\n- {config_name: default, data_files: *f}",
+        "[{config_name: a, default: true, data_files: [{split: b, path: ['data/t[r]?in-*']}]}]",
+    ]
+    seeds = [seed(f"---\nconfigs: {c}\n---".encode(), {"page": page}) for c in configs]
+    folders: list[dict[str, Any]] = [
+        {"state.json": {"_data_files": [{"filename": "a"}]}, "dataset_info.json": {}},
+        {"dataset_dict.json": {"splits": ["train"]}},
+        {"train.csv": "", "test.csv": "", "a.md": ""},
+        {"listing": {"format_version": 1, "files": {"a": {"size": 1}}}},
+    ]
+    return seeds + [seed(b"", files) for files in folders]
+
+
+def store_seeds() -> list[bytes]:
+    """As in token_store.cpp, without the checksum."""
+    source = (ROOT / "src/data/store/token_store.h").read_text()
+    [version] = re.findall(r"kStoreVersion = (\d+)", source)
+    entries = [(0, 3, 0, 1, 7, 0.5, -1, 0, 1), (3, 3, 1, 2, 7, 0, 0, 0, 2)]
+    tables = struct.pack("<6i", *range(6))
+    tables += b"".join(struct.pack("<QiiQQdiIq", *entry) for entry in entries)
+    tables += struct.pack("<4i2Q", 1, 3, 1, 2, 1, 2)
+    summary = {"skipped": 0, "label_names": ["a"], "notes": [[0, "b"]], "columns": ["c"]}
+    text = json.dumps(summary | {"fingerprint": "d"}).encode()
+    return [tables + text + b"LOCKTKNS" + struct.pack("<6Q", int(version), 6, 2, 2, 2, len(text))]
+
+
+def record_seeds() -> list[bytes]:
+    seeds = []
+    for file in sorted(ROOT.glob("tests/training/fixtures/**/checkpoint.json")):
+        record = json.loads(file.read_text())
+        del record["checksum"]
+        # Short enough for libFuzzer's limit on an input.
+        text = json.dumps(record | {"files": {"a": "b"}}, separators=(",", ":"))
+        seeds.append(text.removesuffix("}").encode())
+        seeds.append(seed(b"", {"run.json": (file.parents[1] / "run.json").read_text()}))
+    summary = {"status": "stopped", "steps": 2, "eval_loss": None, "training_seconds": 1.5}
+    rows = '{"step":1,"loss":2.5,"learning_rate":1e-05}\n{"step":2,"eval_loss":null}\n'
+    return [*seeds, seed(b"", {"summary.json": summary, "metrics.jsonl": rows})]
+
+
 def job_seeds() -> list[bytes]:
     jobs = [path.read_text() for path in sorted(ROOT.glob("configs/*.yaml"))]
     jobs.append("---\nmodel_name_or_path: &m “m”\noutput_dir: *m\ntrain_file:\n\t- ~/a.txt\n")
     flags = b"\0\n--seed=1_0\n--bf16\n--devices\n1,2\n--do_train\n--sample_prompts\n['a', b]"
     seeds = [seed(words, {"job.yaml": job}) for job in jobs for words in (b"", flags)]
     others = [b"\1\n--validation_file\na", b"\2\n--input_file\na", b"\3\n--prompt\na"]
+    others.append(b"\0\n--train_file\na,b\n--train_weights\n1,0.5\n--report_to\nmlflow")
     return seeds + [seed(words, {"job.yaml": "model_name_or_path: m"}) for words in others]
 
 
@@ -188,7 +274,7 @@ def torch_file_seeds() -> list[bytes]:
 
 def dictionary(layer: str) -> str:
     """The words that a layer's code compares its input with."""
-    code = "".join(path.read_text() for path in (ROOT / "src" / layer).glob("*.cpp"))
+    code = "".join(path.read_text() for path in (ROOT / "src" / layer).rglob("*.cpp"))
     return "".join(f"{word}\n" for word in sorted(set(re.findall(r'"[\w<>|-]+"', code, re.ASCII))))
 
 
@@ -196,6 +282,11 @@ def main() -> None:
     targets = {
         "table": ("data", table_seeds()),
         "json": ("data", json_seeds()),
+        "columnar": ("data/records", columnar_seeds()),
+        "compressed": ("data/io", compressed_seeds()),
+        "dataset": ("data/published", dataset_seeds()),
+        "store": ("data/store", store_seeds()),
+        "record": ("training/checkpoint", record_seeds()),
         "job": ("job", job_seeds()),
         "tokenizer": ("text", tokenizer_seeds()),
         "template": ("text/jinja", template_seeds()),

@@ -6,7 +6,8 @@ set -euo pipefail
 source "$(dirname "${BASH_SOURCE[0]}")/../../launch/common.sh"
 
 # A target is a program and the seeds that lead it to one group of parsers.
-declare -A programs=([table]=data [json]=data [job]=job [tokenizer]=tokenizer
+declare -A programs=([table]=data [json]=data [columnar]=data [compressed]=data
+  [dataset]=dataset [store]=store [record]=record [job]=job [tokenizer]=tokenizer
   [template]=template [safetensors]=weights [torch_file]=weights)
 seconds=${1:-600}
 targets=("${@:2}")

@@ -1,15 +1,19 @@
 """A Hugging Face Hub and its storage server on loopback, with fault injection."""
 
 import hashlib
+import json
 import threading
 import time
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import PurePosixPath
 from ssl import SSLContext
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
 
 MODEL = "acme/tiny"
 OLD_NAME = "tiny"
+# Entries in a page of a listing.
+PAGE = 3
 
 
 @dataclass
@@ -22,13 +26,30 @@ class Request:
 
 
 def is_large(file: str) -> bool:
-    return file.endswith((".safetensors", ".bin"))
+    return file.endswith((".safetensors", ".bin", ".parquet"))
 
 
 def etag_of(file: str, content: bytes) -> str:
     if is_large(file):
         return hashlib.sha256(content).hexdigest()
     return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
+
+
+def tree_of(files: dict[str, bytes], folder: str, *, recursive: bool) -> list[dict[str, object]]:
+    entries: dict[str, dict[str, object]] = {}
+    for file, content in files.items():
+        entries[file] = {"type": "file", "size": len(content), "oid": etag_of("", content)}
+        if is_large(file):
+            lfs = {"oid": etag_of(file, content), "size": len(content), "pointerSize": 130}
+            entries[file]["lfs"] = lfs
+        for parent in PurePosixPath(file).parents[:-1]:
+            entries[str(parent)] = {"type": "directory", "size": 0, "oid": "0" * 40}
+    prefix = f"{folder}/" if folder else ""
+    return [
+        entry | {"path": path}
+        for path, entry in sorted(entries.items())
+        if path.startswith(prefix) and (recursive or "/" not in path.removeprefix(prefix))
+    ]
 
 
 class Server(ThreadingHTTPServer):
@@ -47,9 +68,13 @@ class Server(ThreadingHTTPServer):
 
 
 class MockHub:
-    """Serves MODEL. Large files redirect to a second server, as on the real Hub."""
+    """Serves one repository. Large files redirect to a second server, as on the real Hub."""
 
-    def __init__(self, tls: SSLContext | None = None) -> None:
+    def __init__(
+        self, tls: SSLContext | None = None, repo: str = MODEL, old_name: str = OLD_NAME
+    ) -> None:
+        """A data set's two names start with `datasets/`."""
+        self.repo, self.old_name = repo, old_name
         self.commits: dict[str, dict[str, bytes]] = {}
         self.refs: dict[str, str] = {}
         self.requests: list[Request] = []
@@ -110,9 +135,11 @@ class Handler(BaseHTTPRequestHandler):
             self.reply(status, {"X-Error-Code": code} | hub.error_headers)
         elif hub.redirects:
             self.reply(307, {"Location": hub.redirects.pop(0) + path})
-        elif model == OLD_NAME:
-            self.reply(307, {"Location": f"/{MODEL}/resolve/{rest}"})
-        elif model != MODEL:
+        elif f"{path}/".removeprefix("/api").startswith(f"/{hub.old_name}/"):
+            self.reply(307, {"Location": self.path.replace(hub.old_name, hub.repo, 1)})
+        elif f"{path}/".startswith(f"/api/{hub.repo}/"):
+            self.answer_api(*path.removeprefix(f"/api/{hub.repo}").split("/", 3)[1:])
+        elif model != hub.repo:
             self.reply(401, {"X-Error-Code": "RepoNotFound"})
         elif commit not in hub.commits:
             self.reply(404, {"X-Error-Code": "RevisionNotFound"})
@@ -122,6 +149,32 @@ class Handler(BaseHTTPRequestHandler):
             self.serve(commit, file, path)
 
     do_HEAD = do_GET
+
+    def answer_api(
+        self, method: str = "revision", revision: str = "main", folder: str = ""
+    ) -> None:
+        hub, url = self.server.hub, urlsplit(self.path)
+        commit = hub.refs.get(unquote(revision), revision)
+        if commit not in hub.commits:
+            self.reply(404, {"X-Error-Code": "RevisionNotFound"})
+            return
+        answer: object = {"id": hub.repo.removeprefix("datasets/"), "sha": commit}
+        headers = {"Content-Type": "application/json"}
+        query = {key: values[0] for key, values in parse_qs(url.query).items()}
+        if method == "tree":
+            recursive = query.get("recursive", "").lower() == "true"
+            entries = tree_of(hub.commits[commit], unquote(folder), recursive=recursive)
+            start = int(query.get("cursor", 0))
+            answer = entries[start : start + PAGE]
+            if not entries:
+                self.reply(404, {"X-Error-Code": "EntryNotFound"})
+                return
+            if start + PAGE < len(entries):
+                rest = f"{url.path}?recursive={recursive}&cursor={start + PAGE}"
+                headers["Link"] = f'<{hub.front.url}{rest}>; rel="next"'
+        body = json.dumps(answer).encode()
+        self.reply(200, headers | {"Content-Length": str(len(body))})
+        self.wfile.write(body)
 
     def serve(self, commit: str, file: str, path: str) -> None:
         hub = self.server.hub

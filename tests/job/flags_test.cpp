@@ -159,9 +159,9 @@ TEST(TrainerFlags, HarmlessOnesShareOneNote) {
 }
 
 TEST(TrainerFlags, ThoseThatWouldChangeTheResultAreRefused) {
-  for (const std::string flags : {"--label_smoothing_factor 0.1", "--dataloader_drop_last",
-                                  "--data_seed 1", "--deepspeed ds.json", "--eval_delay 5",
-                                  "--no_keep_linebreaks", "--dataset_name wikitext"}) {
+  for (const std::string flags :
+       {"--label_smoothing_factor 0.1", "--dataloader_drop_last", "--data_seed 1",
+        "--deepspeed ds.json", "--eval_delay 5", "--no_keep_linebreaks"}) {
     EXPECT_THAT(refusal(kTrainable + flags), HasSubstr("is not supported")) << flags;
   }
 }
@@ -179,6 +179,8 @@ TEST(TrainerFlags, OlderSpellingsKeepTheirMeaning) {
   EXPECT_FALSE(job_with("--dtype bfloat16 --fp16").hardware.bf16_auto);
   EXPECT_FALSE(job_with("--dtype bfloat16 --no_bf16").hardware.bf16_auto);
   EXPECT_TRUE(job_with("--report_to wandb,tensorboard").output.report_to_tensorboard);
+  EXPECT_TRUE(job_with("--report_to mlflow,wandb").output.report_to_mlflow);
+  EXPECT_FALSE(job_with("--report_to all").output.report_to_mlflow);
   EXPECT_TRUE(job_with("--report_to all").output.report_to_tensorboard);
   EXPECT_FALSE(job_with("--report_to none").output.report_to_tensorboard);
   EXPECT_FALSE(job_with("--report_to []").output.report_to_tensorboard);

@@ -1,11 +1,13 @@
 """Lockstep from CPack's archive, and fresh clones. tests/compat covers `cmake --install`."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from support.installation import PLAIN_PATH, assert_learned, call, check_installation, tool
@@ -21,13 +23,17 @@ def folder():
         yield Path(name)
 
 
-def test_the_archive_trains_where_it_is_unpacked(folder):
+def unpacked_archive(folder):
     # gzip, the default, would take most of a minute.
     tool("cpack", "--config", BUILD / "CPackConfig.cmake", "-G", "TZST", "-B", folder / "packed")
     [archive] = (folder / "packed").glob("lockstep-*.tar.zst")
     tool("cmake", "-E", "chdir", folder, "cmake", "-E", "tar", "xf", archive)
     shutil.rmtree(folder / "packed")
-    check_installation(folder / archive.name.removesuffix(".tar.zst"), folder / "work")
+    return folder / archive.name.removesuffix(".tar.zst")
+
+
+def test_the_archive_trains_where_it_is_unpacked(folder):
+    check_installation(unpacked_archive(folder), folder / "work")
 
 
 @pytest.mark.parametrize(
@@ -67,9 +73,24 @@ def test_cmake_refuses_an_nvcc_for_another_cuda_than_libtorchs(runtime, refused,
         assert (result.returncode, message) == (0, "")
 
 
+def follow_the_readmes_chat_model(home, env):
+    lines = re.search("## A chat model.*?```sh\n(.*?)```", (home / "README.md").read_text(), re.S)[
+        1
+    ]
+    assert len(lines.splitlines()) == 5
+    assert "Ferdinand" in call("bash", "-ec", lines, cwd=home, env=env)
+
+
+@slow
+def test_the_readmes_chat_model_runs_in_the_archive(folder):
+    follow_the_readmes_chat_model(
+        unpacked_archive(folder) / "share" / "lockstep", os.environ | {"PATH": PLAIN_PATH}
+    )
+
+
 @slow
 @pytest.mark.parametrize("route", ["conda", "apt"])
-def test_a_fresh_clone_runs_the_quickstart(route, folder):
+def test_a_fresh_clone_follows_the_readme(route, folder):
     env = os.environ | {"LOCKSTEP_FLAVOR": "cpu"}
     if route == "apt":
         if os.geteuid() != 0 or not shutil.which("apt-get"):
@@ -84,3 +105,7 @@ def test_a_fresh_clone_runs_the_quickstart(route, folder):
     assert_learned(call(clone / "launch" / "quickstart.sh", env=env), clone / "runs" / "quickstart")
     libraries = call("ldd", clone / "train")
     assert (f"{clone}/.deps/cpu/lib/libmpi" in libraries) == (route == "conda")
+    follow_the_readmes_chat_model(clone, env)
+    pd.DataFrame({"text": ["a b", "c d"]}).to_parquet(clone / "a.parquet")
+    preview = ["preview", "--model_name_or_path=runs/keeper", "--train_file=a.parquet"]
+    assert "c⟦ d" in call(clone / "train", *preview, cwd=clone, env=env)

@@ -96,6 +96,10 @@ def named(program, calls):
     return [call for call in calls if call.split()[0] == program]
 
 
+def installs(wheel, calls):
+    return [call for call in named("python3", calls) if f"/wheel-{wheel}" in call]
+
+
 @pytest.fixture
 def machine(tmp_path):
     return Machine(tmp_path)
@@ -137,17 +141,28 @@ def test_without_root_setup_names_the_packages_or_uses_the_machines_libraries(ma
 def test_libtorch_is_the_one_named_else_a_fit_importable_one_else_the_pinned_wheel(machine):
     machine.become_debian()
     importable, own = machine.add_torch("site/torch"), machine.add_torch("lib torch")
-    assert not named("python3", machine.run("setup.sh", IMPORTABLE=importable))
+    assert not installs("cpu", machine.run("setup.sh", IMPORTABLE=importable))
     assert machine.torch() == importable
     for variables in ({"LOCKSTEP_TORCH": "lib torch"}, {}):
         machine.run("setup.sh", IMPORTABLE=importable, **variables)
         assert machine.torch() == own
 
     shutil.rmtree(own)
-    [pip] = named("python3", machine.run("setup.sh", IMPORTABLE=machine.add_torch("old", minor=9)))
+    [pip] = installs("cpu", machine.run("setup.sh", IMPORTABLE=machine.add_torch("old", minor=9)))
     assert pip.endswith("wheel-cpu.txt --no-deps")
     assert machine.torch().is_relative_to(machine.clone)
     assert not named("python3", machine.run("setup.sh", IMPORTABLE=importable))
+
+
+def test_arrow_is_the_one_named_else_the_pinned_wheel(machine):
+    machine.become_debian()
+    assert installs("arrow", machine.run("setup.sh"))
+    assert not installs("arrow", machine.run("setup.sh"))
+    own = machine.folder / "my arrow"
+    write_script(own / "include" / "parquet" / "arrow" / "reader.h", "")
+    for variables in ({"LOCKSTEP_ARROW": "my arrow"}, {}):
+        assert not installs("arrow", machine.run("setup.sh", **variables))
+        assert (machine.clone / ".deps" / "cpu" / "arrow" / "pyarrow").resolve() == own
 
 
 def test_naming_a_libtorch_leaves_conda_aside(machine):
@@ -162,6 +177,7 @@ def test_naming_a_libtorch_leaves_conda_aside(machine):
     ("variables", "message"),
     [
         ({"LOCKSTEP_TORCH": "nowhere"}, "nowhere has no lib/libtorch_cpu.so"),
+        ({"LOCKSTEP_ARROW": "nowhere"}, "nowhere has no include/parquet"),
         ({"LOCKSTEP_DEPS": "yum"}, "must be conda, apt or system, not yum"),
     ],
 )
@@ -259,7 +275,7 @@ def test_a_libtorch_for_a_newer_cuda_than_the_drivers_is_not_used(machine):
     machine.run("setup.sh", IMPORTABLE=old)
     assert machine.torch("cuda") == old
     shutil.rmtree(old)
-    [pip] = named("python3", machine.run("setup.sh", IMPORTABLE=new))
+    [pip] = installs("cuda", machine.run("setup.sh", IMPORTABLE=new))
     assert pip.endswith("wheel-cuda12.txt")
 
 

@@ -46,6 +46,7 @@ def check_installation(prefix: Path, work: Path) -> None:
     assert_learned(without_the_checkout(*quickstart, cwd=work), work / "runs" / "quickstart")
     # What the SLURM scripts look for, from their own folder.
     assert (home / "build" / "train").samefile(prefix / "bin" / "train")
+    assert (home / "train").samefile(prefix / "bin" / "train")
     assert os.access(home / "launch" / "env.sh", os.X_OK)
     for name in ("slurm", "configs"):
         assert sorted(os.listdir(home / name)) == sorted(os.listdir(ROOT / name))

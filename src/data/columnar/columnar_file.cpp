@@ -33,7 +33,10 @@ class OpenFile {
         size_(static_cast<std::int64_t>(File::open(path).size())),
         pool_(arrow::system_memory_pool(),
               static_cast<std::int64_t>(kFreelyExpandedBytes + (kMaxExpansion * size_))),
-        stream_(checked([&] { return arrow::io::ReadableFile::Open(path.string(), &pool_); })) {}
+        // Not `pool_`: Arrow's I/O thread may free what it has read after this object is gone.
+        stream_(checked([&] {
+          return arrow::io::ReadableFile::Open(path.string(), arrow::system_memory_pool());
+        })) {}
 
   [[nodiscard]] const fs::path& path() const { return path_; }
   [[nodiscard]] std::int64_t size() const { return size_; }

@@ -202,7 +202,7 @@ void check_class_numbers(const Source& source, std::int64_t classes) {
 void reject_label(const Source& source, const StoreEntry& entry, std::string_view why) {
   const std::string label =
       is_numeric(entry) ? fmt::to_string(entry.label) : excerpt(names_in(source)[entry.label_name]);
-  fail_at(source.spec.files[entry.file].path, entry.line, "the label {} {}", label, why);
+  fail_at(source.spec.files.at(entry.file).path, entry.line, "the label {} {}", label, why);
 }
 
 void refuse_what_is_no_class(const Source& source) {

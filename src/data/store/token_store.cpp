@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstring>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "lockstep/base/error.h"
 #include "lockstep/base/pieces.h"
@@ -35,10 +36,50 @@ bool is_intact(const File& file, const Heartbeat& heartbeat) {
   if (size < sizeof footer) return false;
   file.read_at(size - sizeof footer, std::as_writable_bytes(std::span(&footer, 1)));
   if (footer.magic != kMagic || footer.version != kStoreVersion) return false;
+  std::uint64_t left = size - sizeof footer;
+  for (const auto& [rows, width] : {std::pair{footer.tokens, sizeof(TokenId)},
+                                    {padding_bytes(footer.tokens), 1},
+                                    {footer.entries, sizeof(StoreEntry)},
+                                    {footer.spans, sizeof(TokenSpan)},
+                                    {footer.examples, sizeof(std::uint64_t)},
+                                    {footer.summary_bytes, 1}}) {
+    if (rows > left / width) return false;
+    left -= rows * width;
+  }
   Hasher hasher;
   for_each_piece(file, size - footer.checksum.size(), heartbeat,
                  [&](std::span<const std::byte> piece) { hasher.add(piece); });
   return std::ranges::equal(hasher.hex(), footer.checksum);
+}
+
+bool is_in_bounds(const StoreEntry& entry, const TokenStore& store, std::uint64_t spans_begin) {
+  const auto& tables = store.tables();
+  if (entry.length < 0 || entry.offset > tables.tokens.size() ||
+      std::cmp_greater(entry.length, tables.tokens.size() - entry.offset) ||
+      entry.second_type_start < 0 || entry.second_type_start > entry.length ||
+      entry.spans_end < spans_begin || entry.spans_end > tables.spans.size() ||
+      entry.label_name < StoreEntry::kNumericLabel ||
+      entry.label_name >= std::ssize(store.summary().label_names))
+    return false;
+  std::int32_t first_allowed = 1;
+  return std::ranges::all_of(tables.spans_of(entry), [&](TokenSpan span) {
+    return std::exchange(first_allowed, span.end) <= span.begin && span.begin < span.end &&
+           span.end <= entry.length;
+  });
+}
+
+/// The checksum shows only that the file is as it was written, by whatever wrote it.
+bool has_valid_indices(const TokenStore& store) {
+  const auto& tables = store.tables();
+  std::uint64_t end = 0;
+  for (const StoreEntry& entry : tables.entries) {
+    if (!is_in_bounds(entry, store, std::exchange(end, entry.spans_end))) return false;
+  }
+  end = 0;
+  for (const std::uint64_t next : tables.example_ends) {
+    if (next <= std::exchange(end, next)) return false;
+  }
+  return end == tables.entries.size();
 }
 
 /// Takes a table off the front of `bytes`.
@@ -60,7 +101,12 @@ std::shared_ptr<const TokenStore> TokenStore::open(const fs::path& path,
   } catch (const InputError&) {
     return nullptr;
   }
-  return std::make_shared<const TokenStore>(path);
+  try {
+    auto store = std::make_shared<const TokenStore>(path);
+    return has_valid_indices(*store) ? store : nullptr;
+  } catch (const nlohmann::json::exception&) {
+    return nullptr;
+  }
 }
 
 TokenStore::TokenStore(const fs::path& path) : file_(path) {

@@ -1,6 +1,7 @@
 #include "excerpt.h"
 
 #include <fmt/format.h>
+#include <simdjson.h>
 
 #include <algorithm>
 
@@ -13,7 +14,9 @@ std::string excerpt(std::string_view text) {
   std::string shown(text.substr(0, std::min(text.find('\n'), kShownBytes)));
   shown.resize(whole_characters(shown));
   // A NUL would end the message, and the terminal would interpret an escape sequence.
-  std::ranges::replace_if(shown, [](unsigned char c) { return c < ' ' && c != '\t'; }, '?');
+  const bool is_text = simdjson::validate_utf8(shown);
+  std::ranges::replace_if(
+      shown, [&](unsigned char c) { return (c < ' ' && c != '\t') || (c > '~' && !is_text); }, '?');
   return fmt::format("'{}{}'", shown, shown.size() < text.size() ? "..." : "");
 }
 

@@ -48,11 +48,15 @@ std::variant<Checkpoint, DamagedCheckpoint> read_checkpoint_record(const fs::pat
   if (text != with_checksum(std::string_view(text).substr(0, text.rfind(kChecksumKey)))) {
     return DamagedCheckpoint{fmt::format("{} does not match its checksum", kRecordFile)};
   }
-  const json record = json::parse(text);
-  require_version(record, "format", kCheckpointFormat, folder);
-  require_version(record, "example_order", kExampleOrderVersion, folder);
-  require_version(record, "dropout_hash", kDropoutHashVersion, folder);
-  return Checkpoint{folder, record.at("job"), record.at("progress"), record.at("files")};
+  try {
+    const json record = json::parse(text);
+    require_version(record, "format", kCheckpointFormat, folder);
+    require_version(record, "example_order", kExampleOrderVersion, folder);
+    require_version(record, "dropout_hash", kDropoutHashVersion, folder);
+    return Checkpoint{folder, record.at("job"), record.at("progress"), record.at("files")};
+  } catch (const json::exception& error) {
+    return DamagedCheckpoint{fmt::format("{} cannot be read: {}", kRecordFile, error.what())};
+  }
 }
 
 std::variant<Checkpoint, DamagedCheckpoint> read_checkpoint(const fs::path& folder,

@@ -37,6 +37,11 @@ void to_json(nlohmann::json& json, const Identity& identity) {
 
 void from_json(const nlohmann::json& json, Identity& identity) {
   json.at("keys").get_to(identity.keys);
+  // These throw for a record that lacks what every release has stored.
+  for (const char* key :
+       {"bf16", "frozen_dtype", "train_file", "validation_file", "max_steps", "num_train_epochs"})
+    static_cast<void>(json.at("keys").at(key));
+  static_cast<void>(with_length_of(identity, {}));
   json.at("data").get_to(identity.data);
   json.at("global_batch_size").get_to(identity.global_batch_size);
   identity.template_date = json.value("template_date", "");
@@ -77,7 +82,7 @@ ScheduleSettings with_length_of(const Identity& stored, ScheduleSettings setting
   settings.num_train_epochs = nlohmann::json::parse(stored.keys.at("num_train_epochs"));
   settings.max_steps.reset();
   if (const std::string& steps = stored.keys.at("max_steps"); !steps.empty())
-    settings.max_steps = std::stoll(steps);
+    settings.max_steps = nlohmann::json::parse(steps).get<std::int64_t>();
   return settings;
 }
 

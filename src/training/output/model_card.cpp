@@ -61,15 +61,20 @@ std::string metadata(const Job& job, bool adapter_only) {
                             job.lora.lora_rank > 0 ? ", lora" : "");
 }
 
+std::string title_of(const Job& job, const Plan& plan) {
+  const std::string name = name_of_run(job, plan.output_dir);
+  // Trainer's scripts often name a run after its output_dir.
+  return name.starts_with('/') || name.starts_with('~') ? without_folders(name) : name;
+}
+
 std::string introduction(const Job& job, const Workload& workload, const Plan& plan,
                          const Progress& progress) {
   const std::string& base = job.model.model_name_or_path;
-  std::string text =
-      fmt::format("\n# {}\n\nA {} model, {}{} for {} with Lockstep.",
-                  code_span(without_folders(name_of_run(job, plan.output_dir))),
-                  code_span(workload.source.config.text("model_type")),
-                  base.empty() ? "trained from scratch" : "fine-tuned from " + named(base, ""),
-                  job.lora.lora_rank > 0 ? " with LoRA" : "", format_count(progress.step, "step"));
+  std::string text = fmt::format(
+      "\n# {}\n\nA {} model, {}{} for {} with Lockstep.", code_span(title_of(job, plan)),
+      code_span(workload.source.config.text("model_type")),
+      base.empty() ? "trained from scratch" : "fine-tuned from " + named(base, ""),
+      job.lora.lora_rank > 0 ? " with LoRA" : "", format_count(progress.step, "step"));
   if (progress.best && job.evaluation.load_best_model_at_end) {
     text += fmt::format(" The weights are those of step {}, which had the best validation {}.",
                         format_count(progress.best->step), code_span(plan.metric));

@@ -186,8 +186,13 @@ void RunFolder::require_same_run(const Identity& stored, const fs::path& where,
                          : advice);
   }
   if (const std::string keys = differing_data(stored, identity_); !keys.empty()) {
-    throw InputError("the data in {}, or its tokenizer, has changed since {} was written. {}", keys,
-                     where.string(), advice);
+    throw InputError("the data in {}, or its tokenizer, has changed since {} was written. {}{}",
+                     keys, where.string(),
+                     job_->data.dataset.filled_keys.empty()
+                         ? ""
+                         : "If the data set was updated, set dataset_revision to the commit in the "
+                           "run's train.log. ",
+                     advice);
   }
   if (stored.data_rules != job_->data.rules) {
     throw InputError(
