@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 set(CMAKE_BUILD_TYPE Release CACHE STRING "Release or Debug")
 set(CMAKE_CXX_FLAGS_RELEASE -O2 CACHE STRING "Compiler flags of the Release build")
-project(lockstep VERSION 0.1.0 LANGUAGES C CXX)
+project(lockstep VERSION 0.2.0 LANGUAGES C CXX)
 
 option(LOCKSTEP_CUDA "Build the CUDA and NCCL back end" OFF)
 option(LOCKSTEP_TESTS "Build the tests" ON)

@@ -79,7 +79,11 @@ set_source_files_properties(cli/doctor.cpp cli/run.cpp PROPERTIES
 # The CPU kernels' flags let loops with square roots and comparisons vectorize. NaN still behaves.
 file(GLOB cpu_kernels CONFIGURE_DEPENDS ops/cpu/*.cpp)
 target_sources(lockstep_ops PRIVATE ${cpu_kernels})
-target_link_libraries(lockstep_ops PRIVATE "${DNNL_LIBRARY}")
+if(LOCKSTEP_KIT)
+  set_source_files_properties(ops/cpu/gemm.cpp PROPERTIES COMPILE_DEFINITIONS LOCKSTEP_KIT)
+else()
+  target_link_libraries(lockstep_ops PRIVATE "${DNNL_LIBRARY}")
+endif()
 set_source_files_properties(${cpu_kernels} PROPERTIES
   COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math;-ffp-contract=fast" SKIP_PRECOMPILE_HEADERS ON)
 

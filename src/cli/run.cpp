@@ -37,6 +37,7 @@ void require_same_job(World& world, const Invocation& invocation) {
                     ? ""
                     : "set";
   }
+  keys.erase("run_name");  // Scripts put the time or the host into it.
   std::string all;
   for (const auto& [key, value] : keys) all += fmt::format("{}={}\n", key, value);
   if (first_differing_rank(world, all).empty()) return;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "datasets_of_sources.h"
@@ -54,6 +55,45 @@ Names columns_of_job(const DataSettings& settings, const Layout& layout, const T
   return {};
 } catch (const InputError&) {
   return {};
+}
+
+/// The columns of an earlier source, if this one would choose the same in any order.
+Names earlier_order(const StoreSpec& spec, std::span<const Source> earlier,
+                    const Heartbeat& heartbeat) {
+  if (earlier.empty() || spec.layout.columns.size() < 2) return {};
+  const Names own = first_columns(spec, heartbeat);
+  for (const Source& source : earlier) {
+    const Names& theirs = source.store->summary().columns;
+    if (std::ranges::is_permutation(own, theirs)) return theirs;
+  }
+  return {};
+}
+
+/// Whoever names a folder may not think of all that is in it.
+void refuse_held_out_files_in_folders(std::span<const DataSource> sources,
+                                      std::span<const StoreSpec> specs) {
+  std::map<fs::path, std::string> held_out;
+  for (const StoreSpec& spec : specs) {
+    if (spec.key == "train_file") continue;
+    for (const SourceFile& file : spec.files) held_out[fs::weakly_canonical(file.path)] = spec.key;
+  }
+  for (std::size_t i = 0; i < specs.size(); ++i) {
+    const auto is_folder = [](const std::string& pattern) {
+      std::error_code ignored;
+      return fs::is_directory(pattern, ignored);
+    };
+    if (specs[i].key != "train_file" || std::ranges::none_of(sources[i].patterns, is_folder))
+      continue;
+    for (const SourceFile& file : specs[i].files) {
+      if (const auto found = held_out.find(fs::weakly_canonical(file.path));
+          found != held_out.end()) {
+        throw InputError(
+            "{} is in both train_file and {}; move it out of the folder, or name the training "
+            "files",
+            file.path.string(), found->second);
+      }
+    }
+  }
 }
 
 void require_examples(const Source& source) {
@@ -121,11 +161,14 @@ Corpus load_corpus(const Job& job, const LayoutOf& layout_of, const Tokenizer& t
     return make_store_spec(source, job.data, tokenizer, options);
   });
 
+  refuse_held_out_files_in_folders(wanted, specs);
+
   Corpus corpus;
   std::vector<Source> sources;
   Names chosen;
   for (StoreSpec& spec : specs) {
-    if (!mixed && chooses_once(spec.layout, job.data)) spec.chosen_columns = chosen;
+    if (chooses_once(spec.layout, job.data))
+      spec.chosen_columns = mixed ? earlier_order(spec, sources, options.heartbeat) : chosen;
     auto [store, reused] = obtain_store(spec, tokenizer, options);
     if (chosen.empty()) chosen = store->summary().columns;
     corpus.reused_cache = reused && (sources.empty() || corpus.reused_cache);

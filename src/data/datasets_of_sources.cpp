@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "lockstep/base/error.h"
 #include "records/classes.h"
 #include "sampling/mixture.h"
 #include "sampling/split.h"
@@ -68,6 +69,10 @@ void add_training(Corpus& corpus, const std::vector<Part>& parts, const DataSett
   const Datasets datasets = limited(parts, settings.max_train_samples, share_out, heartbeat);
   corpus.train = concatenate(datasets, settings.train_weights);
   if (parts.size() < 2) return;
+  if (corpus.train->totals().tokens == 0)
+    throw InputError(
+        "train_weights: the sources with a weight above 0 have no examples left after the "
+        "validation split");
   const std::vector<MixedSource> mixture = corpus.train->mixture();
   for (std::size_t i = 0; i < parts.size(); ++i) {
     const StoreSpec& spec = parts[i].source->spec;
@@ -79,6 +84,24 @@ void add_training(Corpus& corpus, const std::vector<Part>& parts, const DataSett
           spec.name));
     }
   }
+}
+
+/// Takes the validation examples out of the parts.
+std::vector<Part> split_off(std::vector<Part>& train, const Job& job, Names& warnings) {
+  std::vector<Examples> sources;
+  std::ranges::transform(train, std::back_inserter(sources), &Part::examples);
+  const auto held =
+      choose_held_out(sources,
+                      {job.data.validation_split_percentage, job.data.shuffle_split,
+                       job.schedule.seed, train[0].source->spec.layout.splits_by_group},
+                      warnings);
+  std::vector<Part> validation;
+  for (std::size_t i = 0; i < train.size(); ++i) {
+    train[i].selection = {Selection::Mode::kAllBut, held[i]};
+    if (!held[i].empty())
+      validation.push_back({train[i].source, sources[i], {Selection::Mode::kOnly, held[i]}});
+  }
+  return validation;
 }
 
 LabelMap label_map_of(const Source& source, const Names& classes, const CorpusOptions& options) {
@@ -94,6 +117,7 @@ void add_datasets(Corpus& corpus, std::span<const Source> sources, const Job& jo
                   const CorpusOptions& options) {
   const DataSettings& settings = job.data;
   if (!sources.empty() && sources[0].spec.layout.labels) {
+    require_same_class_numbering(sources);
     corpus.label_names =
         (sources[0].spec.layout.has_classes ? find_classes : choose_class_names)(sources, options);
   }
@@ -101,22 +125,13 @@ void add_datasets(Corpus& corpus, std::span<const Source> sources, const Job& jo
   std::vector<Part> validation;
   std::vector<Part> test;
   for (const Source& source : sources) {
-    const Examples examples(source, label_map_of(source, corpus.label_names, options));
-    if (!is_training(source)) {
-      (source.spec.key == "test_file" ? test : validation).push_back({&source, examples, {}});
-      continue;
-    }
-    std::vector<std::int64_t> held;
-    if (job.evaluation.evaluates() && settings.validation_file.empty()) {
-      held = choose_held_out(
-          examples,
-          {settings.validation_split_percentage, settings.shuffle_split, job.schedule.seed,
-           source.spec.layout.splits_by_group, std::ssize(training_sources(sources))},
-          corpus.warnings);
-    }
-    if (!held.empty()) validation.push_back({&source, examples, {Selection::Mode::kOnly, held}});
-    train.push_back({&source, examples, {Selection::Mode::kAllBut, held}});
+    std::vector<Part>& held_out = source.spec.key == "test_file" ? test : validation;
+    (is_training(source) ? train : held_out)
+        .push_back(
+            {&source, Examples(source, label_map_of(source, corpus.label_names, options)), {}});
   }
+  if (!train.empty() && job.evaluation.evaluates() && settings.validation_file.empty())
+    validation = split_off(train, job, corpus.warnings);
   add_training(corpus, train, settings, options.heartbeat);
   corpus.validation = for_evaluation(validation, settings.max_eval_samples, options.heartbeat);
   corpus.test = for_evaluation(test, settings.max_eval_samples, options.heartbeat);

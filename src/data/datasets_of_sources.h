@@ -3,7 +3,7 @@
 #include <span>
 
 #include "lockstep/data/corpus.h"
-#include "records/labels.h"
+#include "store/source.h"
 
 namespace lockstep::data {
 

@@ -32,8 +32,7 @@ struct HubDataset::State {
   std::string find_commit(bool retry) {
     std::string found = hub->look_up(revision, "README.md", retry).commit;
     if (!found.empty()) return found;
-    const auto about =
-        nlohmann::json::parse(hub->describe(revision), nullptr, /*allow_exceptions=*/false);
+    const auto about = parse_answer(hub->describe(revision));
     if (about.contains("sha") && about["sha"].is_string()) found = about["sha"];
     if (!is_commit(found)) throw HubError("the Hub has no such data set; check the spelling");
     return found;

@@ -6,6 +6,7 @@
 
 #include "lockstep/base/error.h"
 #include "lockstep/base/files.h"
+#include "module_name.h"
 
 namespace lockstep {
 namespace {
@@ -107,7 +108,7 @@ std::set<std::string> StoredAdapter::saved_modules() const {
       return name.find(ending) != std::string::npos;
     };
     if (name.find(".lora_") == std::string::npos && std::ranges::any_of(endings, is_inside))
-      modules.insert(name.substr(0, name.rfind('.')));
+      modules.insert(module_of(name));
   }
   return modules;
 }

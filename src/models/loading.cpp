@@ -15,6 +15,7 @@
 #include "lockstep/base/error.h"
 #include "lockstep/base/hash.h"
 #include "lockstep/models/detail/adapter.h"
+#include "module_name.h"
 #include "parameter_writer.h"
 #include "stored_weights.h"
 
@@ -56,7 +57,7 @@ void initialize(const Parameter& parameter, Loading& loading) {
 }
 
 /// Reads on several threads, which also spreads the page faults.
-void read_elements(const at::Tensor& chunk, const StoredTensor& stored, std::int64_t first) {
+void read_elements(const at::Tensor& chunk, const FoundTensor& stored, std::int64_t first) {
   const std::span values(chunk.data_ptr<float>(), chunk.numel());
   at::parallel_for(0, chunk.numel(), kChunkElements / 8, [&](std::int64_t begin, std::int64_t end) {
     stored.file->read_floats(stored.info->name, first + begin, values.subspan(begin, end - begin));
@@ -64,7 +65,7 @@ void read_elements(const at::Tensor& chunk, const StoredTensor& stored, std::int
 }
 
 /// Of a few stretches of a tensor. Two models that differ at all differ nearly everywhere.
-std::uint64_t sample_digest(const StoredTensor& stored) {
+std::uint64_t sample_digest(const FoundTensor& stored) {
   constexpr std::int64_t kSamples = 8;
   const std::int64_t total = stored.info->elements();
   const at::Tensor sample = at::empty({std::min<std::int64_t>(total, 1024)}, at::kFloat);
@@ -94,7 +95,7 @@ void start_token_rows(const Parameter& matrix, std::int64_t first_row, const at:
 }
 
 /// Copies a stored tensor a chunk at a time. New vocabulary rows get the mean of the stored rows.
-void copy_stored(const Parameter& parameter, const StoredTensor& stored, Loading& loading) {
+void copy_stored(const Parameter& parameter, const FoundTensor& stored, Loading& loading) {
   ParameterWriter writer(parameter, loading.digest);
   if (writer.is_partial()) loading.digest.samples += sample_digest(stored);
   const std::int64_t width = parameter.shape.back();
@@ -127,7 +128,7 @@ void copy_stored(const Parameter& parameter, const StoredTensor& stored, Loading
   }
 }
 
-void load_tensor(const Parameter& parameter, const StoredTensor& stored, Loading& loading) {
+void load_tensor(const Parameter& parameter, const FoundTensor& stored, Loading& loading) {
   const ModelSource& source = loading.source;
   const bool in_base = stored.file == &*source.weights;
   const std::vector<std::int64_t>& shape = stored.info->shape;
@@ -169,8 +170,8 @@ void load_stored(const Model& model, Loading& loading) {
   std::vector<std::string> seeded;
   for (const Parameter* weight : model.parameters.model_weights()) {
     const Parameter& parameter = *weight;
-    const StoredTensor stored = find_stored(source, parameter.name);
-    const std::string module = parameter.name.substr(0, parameter.name.rfind('.'));
+    const FoundTensor stored = find_stored(source, parameter.name);
+    const std::string module = module_of(parameter.name);
     const bool is_new =
         module == names.head_output || (!stored && names.head_modules().contains(module));
     if (source.new_head && is_new) {

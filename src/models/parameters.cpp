@@ -4,6 +4,7 @@
 
 #include "lockstep/ops/transfer.h"
 #include "lockstep/ops/zeroed.h"
+#include "module_name.h"
 
 namespace lockstep {
 namespace {
@@ -76,7 +77,7 @@ Parameter& Parameters::add(std::string name, std::vector<std::int64_t> shape, Pa
                            double init_std) {
   Parameter parameter{std::move(name), std::move(shape), role, init_std};
   parameter.group = groups_.back();
-  const std::string module = parameter.name.substr(0, parameter.name.rfind('.'));
+  const std::string module = module_of(parameter.name);
   parameter.frozen = freezing_ && !parameter.is_adapter() && !trained_modules_.contains(module);
   std::int64_t& frozen_end = parameter.is_matrix() ? frozen_matrices_end_ : frozen_vectors_end_;
   std::int64_t& end = parameter.frozen ? frozen_end : end_offset_;

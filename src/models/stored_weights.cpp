@@ -6,6 +6,7 @@
 
 #include "lockstep/models/detail/adapter.h"
 #include "lockstep/models/loading.h"
+#include "module_name.h"
 
 namespace lockstep {
 namespace {
@@ -18,7 +19,7 @@ std::string head_name(const ModelSource& source) {
   return source.architecture.names.head_output + ".weight";
 }
 
-std::vector<float> read_row(const StoredTensor& matrix, std::int64_t row) {
+std::vector<float> read_row(const FoundTensor& matrix, std::int64_t row) {
   std::vector<float> values(matrix.info->shape[1]);
   matrix.file->read_floats(matrix.info->name, row * std::ssize(values), values);
   return values;
@@ -30,7 +31,7 @@ double dot(const std::vector<float>& a, const std::vector<float>& b) {
 
 double length_of(const std::vector<float>& row) { return std::sqrt(dot(row, row)); }
 
-double typical_length(const StoredTensor& matrix) {
+double typical_length(const FoundTensor& matrix) {
   constexpr std::int64_t kSamples = 31;
   std::vector<double> lengths;
   for (std::int64_t i = 0; i < kSamples; ++i) {
@@ -45,7 +46,7 @@ double typical_length(const StoredTensor& matrix) {
 
 const TensorInfo* find_in_base(const ModelSource& source, const std::string& name) {
   std::vector<std::string> spellings = {name};
-  const std::string module = name.substr(0, name.rfind('.'));
+  const std::string module = module_of(name);
   if (module.ends_with("LayerNorm"))
     spellings.push_back(module + (name.ends_with("bias") ? ".beta" : ".gamma"));
   const std::string& prefix = source.architecture.names.prefix;
@@ -59,7 +60,7 @@ const TensorInfo* find_in_base(const ModelSource& source, const std::string& nam
   return nullptr;
 }
 
-StoredTensor find_stored(const ModelSource& source, const std::string& name) {
+FoundTensor find_stored(const ModelSource& source, const std::string& name) {
   const Architecture& model = source.architecture;
   if (const TensorInfo* copy = source.adapter ? source.adapter->find(name) : nullptr)
     return {&source.adapter->weights, copy};
@@ -80,7 +81,7 @@ StoredTensor find_stored(const ModelSource& source, const std::string& name) {
 bool head_row_is_untrained(const ModelSource& source, TokenId token) {
   constexpr double kShort = 0.2;
   constexpr double kParallel = 0.999;
-  const StoredTensor head = find_stored(source, head_name(source));
+  const FoundTensor head = find_stored(source, head_name(source));
   if (!head || head.info->shape.size() != 2) return false;  // Loading reports it.
   const std::int64_t rows = head.info->shape[0];
   if (token >= rows) return true;
@@ -110,8 +111,7 @@ bool stores_separate_head(const ModelSource& source) {
 }
 
 std::optional<std::int64_t> stored_labels(const ModelSource& source) {
-  const StoredTensor head =
-      source.weights ? find_stored(source, head_name(source)) : StoredTensor();
+  const FoundTensor head = source.weights ? find_stored(source, head_name(source)) : FoundTensor();
   if (!head || head.info->shape.empty()) return std::nullopt;
   return head.info->shape[0];
 }

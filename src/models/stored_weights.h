@@ -6,7 +6,7 @@
 
 namespace lockstep {
 
-struct StoredTensor {
+struct FoundTensor {
   const Weights* file = nullptr;
   const TensorInfo* info = nullptr;
 
@@ -18,7 +18,7 @@ struct StoredTensor {
 const TensorInfo* find_in_base(const ModelSource& source, const std::string& name);
 
 /// The tensor that a parameter is loaded from: an adapter's copy, or the base model's.
-StoredTensor find_stored(const ModelSource& source, const std::string& name);
+FoundTensor find_stored(const ModelSource& source, const std::string& name);
 
 /// Whether the head's row for that token looks as if pretraining never saw it: far shorter than the
 /// others, or the same as its neighbour's.

@@ -1,5 +1,6 @@
 #include "token_rows.h"
 
+#include "module_name.h"
 #include "weight_gradient.h"
 
 namespace lockstep {
@@ -7,7 +8,7 @@ namespace lockstep {
 void add_token_rows(Parameters& parameters, Parameter& matrix,
                     const std::vector<std::int64_t>& tokens) {
   if (tokens.empty()) return;
-  const std::string name = matrix.name.substr(0, matrix.name.rfind('.')).append(kTokenRowsSuffix);
+  const std::string name = module_of(matrix.name).append(kTokenRowsSuffix);
   matrix.token_rows = {
       &parameters.add(name, {std::ssize(tokens), matrix.shape[1]}, ParameterRole::kTokenRows),
       tokens};

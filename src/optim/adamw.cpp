@@ -1,4 +1,5 @@
 #include "lockstep/base/hash.h"
+#include "lockstep/base/rounding.h"
 #include "lockstep/ops/zeroed.h"
 #include "optimizers.h"
 
@@ -57,7 +58,7 @@ class AdamW final : public Optimizer {
         const Dtype dtype = quantized() ? Dtype::kU8 : Dtype::kF32;
         result.push_back({{name, dtype, parameter.shape}, parts(parameter, moments_[moment], 1)});
         if (!quantized()) continue;
-        const std::int64_t blocks = round_up(parameter.elements(), kBlock) / kBlock;
+        const std::int64_t blocks = divide_up(parameter.elements(), kBlock);
         result.push_back(
             {{name + "_scale", Dtype::kF32, {blocks}}, parts(parameter, scales_[moment], kBlock)});
       }
@@ -95,7 +96,7 @@ class AdamW final : public Optimizer {
                                                      std::int64_t unit) const {
     std::vector<StateTensor::Part> result;
     for (const Piece& piece : sharding_.pieces({parameter.offset, parameter.elements()})) {
-      const std::int64_t entries = round_up(piece.extent.count, unit) / unit;
+      const std::int64_t entries = divide_up(piece.extent.count, unit);
       result.push_back({piece.rank, entries,
                         sharding_.owns(piece) ? buffer.narrow(0, piece.state_offset / unit, entries)
                                               : at::Tensor()});

@@ -5,7 +5,6 @@ import json
 import os
 import statistics
 import time
-from pathlib import Path
 from typing import Any
 
 from transformers import AutoTokenizer
@@ -23,6 +22,7 @@ from bench.report import print_report, print_table
 from bench.side_by_side import compare_training
 from support.programs import BUILD, ROOT
 from support.runs import flags
+from support.tiny import write_jsonl
 
 BATCH = 8
 TRL = ("TRL", "bench.trl_rank")
@@ -63,16 +63,11 @@ def alpaca_preferences(setting: Setting) -> list[Row]:
     ]
 
 
-def write_rows(file: Path, rows: list[Row]) -> Path:
-    file.write_text("".join(json.dumps(row) + "\n" for row in rows))
-    return file
-
-
 def chat_job(name: str, setting: Setting, steps: Steps) -> Job:
     """The shipped job on SmolLM2, with just the rows of its steps, in the layout that TRL reads."""
     rows = (identity_chats if name == "chat" else alpaca_preferences)(setting)
     count = BATCH * steps.total
-    file = write_rows(setting.scratch / f"{name}.jsonl", rows[:: len(rows) // count][:count])
+    file = write_jsonl(setting.scratch / f"{name}.jsonl", rows[:: len(rows) // count][:count])
     base = reference_job("answers", setting)
     keys = {**base.flags, **ONLY_STEPS, "train_file": file, "max_steps": steps.total}
     keys |= {"per_device_train_batch_size": BATCH, "eval_on_start": False}
@@ -85,7 +80,7 @@ def compare_preparing(count: int, setting: Setting, runs: int) -> Row:
     rows = [chats[i % len(chats)] for i in range(count)]
     keys = {
         "model_name_or_path": model,
-        "train_file": write_rows(setting.scratch / "many.jsonl", rows),
+        "train_file": write_jsonl(setting.scratch / "many.jsonl", rows),
     }
     keys |= {"dry_run": True, "threads": CORES, "devices": "cpu"}
     tokenizer: Any = AutoTokenizer.from_pretrained(str(model))

@@ -74,6 +74,10 @@ def test_json_has_the_same_and_an_unfinished_run_its_last_evaluation(runs, tmp_p
     assert (tmp_path / found["page"]) == tmp_path / "pages" / "compare.html"
 
 
+def test_no_score_is_the_best_on_other_validation_data(runs, tmp_path):
+    assert "(best)" not in compare(runs / "fast", runs / "stopped", cwd=tmp_path).stdout
+
+
 def test_a_run_of_the_first_release_is_compared(runs, tmp_path):
     old = ROOT / "tests/training/fixtures/format-1/run"
     found = json.loads(compare(old, runs / "slow", "--as_json", cwd=tmp_path).stdout)

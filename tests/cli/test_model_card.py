@@ -11,7 +11,7 @@ from support.chat_cases import chat_job, chat_rows
 from support.outcomes import log_of
 from support.programs import BUILD
 from support.rankings import list_rows, ranking_job
-from support.runs import run, train
+from support.runs import Output, run, train
 from support.tiny import text_rows, tiny_job, write_jsonl
 
 
@@ -50,7 +50,8 @@ def test_it_loads_the_model_and_tells_no_secret(make_job, tag, tmp_path):
     private.mkdir()
     job = make_job(private) | {"max_steps": 2, "eval_strategy": "epoch", "token": "hf_secret"}
     job |= {"validation_split_percentage": 20, "learning_rate": 0.0003}
-    output = train(job, private / "out", env={"HF_TOKEN": "hf_other"})
+    train(job, private / "out{model}", env={"HF_TOKEN": "hf_other"})
+    output = Output(next(private.glob("out*")))
     text = (output.folder / "README.md").read_text()
     assert not re.search("private-place|pytest-|hf_secret|hf_other", text)
 
@@ -78,11 +79,23 @@ def test_a_hub_model_is_named_as_the_base(tmp_path):
     assert ModelCard.load(tmp_path / "out" / "README.md").data.base_model == name
 
 
+def test_the_base_of_a_continued_adapter_is_the_base(tmp_path):
+    job = adapter(tmp_path) | {"max_steps": 1}
+    first = train(job, tmp_path / "first").folder / "adapter"
+    text = (
+        train(job | {"model_name_or_path": first}, tmp_path / "next").folder / "README.md"
+    ).read_text()
+    assert (
+        "from the local folder `model` with LoRA" in text
+        and "in the local folder `adapter`" in text
+    )
+
+
 def test_names_stay_text(tmp_path):
-    job = tiny_job("causal_lm", tmp_path) | {"max_steps": 1, "run_name": "<b>`a`\n# b / c"}
+    job = tiny_job("causal_lm", tmp_path) | {"max_steps": 1, "run_name": "../home/me/<b>`a`\n# b"}
     job["train_file"] = job["train_file"].rename(tmp_path / "![x](y)```.jsonl")
     text = (train(job, tmp_path / "out").folder / "README.md").read_text()
-    assert "\n# `` <b>`a` # b / c ``\n" in text
+    assert "\n# `` <b>`a` # b ``\n" in text
     assert "```` ![x](y)```.jsonl ````" in text
 
 

@@ -239,3 +239,11 @@ def test_a_small_file_that_expands_without_end_is_refused_at_the_limit(column, t
     pq.write_table(pa.table({"text": column()}), path, **options)
     said = refusal(path)
     assert said.startswith(str(path)) and "the limit of" in said
+
+
+def test_a_field_inside_a_null_is_null(tmp_path, write):
+    rows = [{"a": {"b": {"c": "x"}}}, {"a": {"b": None}}, {"a": None}]
+    lines = write("a.jsonl", "\n".join(map(json.dumps, rows)))
+    for path in (lines, saved(tmp_path, "a.parquet", pa.Table.from_pylist(rows))):
+        assert values(path, ["a.b.c"]) == [{"a.b.c": "x"}, {"a.b.c": None}, {"a.b.c": None}]
+        assert "names 'a.d', but there is no such column" in refusal(path, text_column="a.d")

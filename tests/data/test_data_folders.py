@@ -97,3 +97,29 @@ def test_a_damaged_saved_dataset_is_named(dataset, name, content, message, tmp_p
     if content:
         (tmp_path / name).write_text(content)
     assert message in refusal(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [["train/a", "validation", "test"], ["data", "test"], ["Train", "Test"], ["a", "dev/b"]],
+)
+def test_no_held_out_file_is_trained_on(names, write, tmp_path):
+    for name in names:
+        write(f"{name}.jsonl", record(name))
+    write("LICENSE.txt", "Long. " * 99)
+    write("_delta_log/0.json", "{}")
+    assert examples(tmp_path) == names[:1]
+
+
+def test_a_folder_does_not_serve_as_its_own_validation_data(dataset, write, tmp_path):
+    write("plain/a.jsonl", record("a"))
+    other = write("plain/b.jsonl", record("b"))
+    assert "in both train_file and validation_file" in refusal(other.parent, validation_file=other)
+    datasets.DatasetDict(train=dataset).save_to_disk(tmp_path / "dict")
+    assert "none is called validation" in refusal(other, validation_file=tmp_path / "dict")
+
+
+def test_the_configs_of_a_cloned_data_set_are_not_merged(write, tmp_path):
+    write("README.md", "---\nconfigs: [{config_name: a}, {config_name: b}]\n---\n")
+    write("a/train.jsonl", record("a"))
+    assert "give it as dataset_name" in refusal(tmp_path)

@@ -91,3 +91,23 @@ def test_the_classes_are_those_of_all_sources(tmp_path):
     assert found["label_names"] == ["maybe", "no", "yes"]
     assert [label for _, _, label in found["examples"]] == [2, 1, 0, 2]
     assert "the other numbers them" in refusal(f"{first},{source('b.jsonl', [0, 1])}", **keys)
+
+
+def test_a_group_is_held_out_of_all_sources_and_pairs_keep_one_order(tmp_path):
+    rows = [{"left": f"q{i}", "right": "p", "label": 1} for i in range(20)]
+    first = write_jsonl(tmp_path / "a.jsonl", rows)
+    second = write_jsonl(tmp_path / "b.jsonl", [dict(reversed(row.items())) for row in rows[::-1]])
+    keys = {"task": "cross_encoder", "train_weights": "1,1"}
+    assert {pair[1] for pair in load(f"{first},{second}", **keys)["examples"]} == {"p"}
+    keys |= {"pair_columns": "left,right", "group_column": "left", "eval_strategy": "epoch"}
+    found = load(f"{first},{second}", validation_split_percentage=10, **keys)
+    held, trained = ({pair[0] for pair in found[name]} for name in ("validation", "examples"))
+    assert (len(held), len(trained)) == (2, 18)
+
+
+def test_a_source_that_lacks_one_named_column_keeps_the_others(tmp_path):
+    first = write_jsonl(tmp_path / "a.jsonl", [{"a": "x", "b": "y", "grade": 1}])
+    row = {"query": "no", "passage": "no", "a": "z", "b": "w", "label": 0}
+    keys = {"task": "cross_encoder", "pair_columns": "a,b", "label_column": "grade"}
+    found = load(f"{first},{write_jsonl(tmp_path / 'b.jsonl', [row])}", train_weights="1,1", **keys)
+    assert found["examples"] == [["x", "y", 1], ["z", "w", 0]]

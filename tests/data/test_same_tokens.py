@@ -1,14 +1,16 @@
 """A table gives the same examples however it is saved, for every task and layout."""
 
 import datasets
+import numpy as np
 import pandas as pd
 import pytest
+from transformers import AutoConfig
 
 from support.chat_cases import chat_job, chat_rows, chat_tokenizer, preference_rows, preview
 from support.chats import CHATS, trl_templates
 from support.rankings import list_rows, positive_rows
-from support.runs import run
-from support.scoring import score_lines
+from support.runs import run, train
+from support.scoring import evaluate, score_lines
 from support.small_models import save_small_model
 from support.tiny import pair_rows, text_rows, write_jsonl
 
@@ -84,3 +86,59 @@ def test_score_and_generate_read_parquet(models, tmp_path):
         results.append((score_lines(scoring), run(asking, command="generate").stdout))
     assert results[0] == results[1]
     assert [line["id"] for line in results[1][0]] == list(range(6))
+
+
+def test_ms_marcos_passages_are_named_with_a_dot(models, tmp_path):
+    lists = list_rows(6, grades=(0, 1))
+    job = {"task": "cross_encoder", "model_name_or_path": models / "bert"}
+    expected = preview(job | {"train_file": write_jsonl(tmp_path / "flat.jsonl", lists)})
+    rows = [
+        {
+            "query": row["query"],
+            "passages": {"is_selected": row["labels"], "passage_text": row["docs"]},
+        }
+        for row in lists
+    ]
+    job |= {
+        "pair_columns": ["query", "passages.passage_text"],
+        "label_column": "passages.is_selected",
+    }
+    for path in (write_jsonl(tmp_path / "a.jsonl", rows), saved_forms(rows, tmp_path)[0]):
+        assert preview(job | {"train_file": path}) == expected
+
+
+def test_class_labels_name_the_classes_and_minus_one_is_skipped(models, tmp_path):
+    def save(name, classes):
+        labels = [classes.index("pos"), classes.index("neg"), -1]
+        dataset = datasets.Dataset.from_dict({"text": TEXTS, "label": labels * 2})
+        dataset.cast_column("label", datasets.ClassLabel(names=classes)).to_parquet(tmp_path / name)
+        return tmp_path / name
+
+    job = {"task": "text_classification", "model_name_or_path": models / "bert", "max_steps": 1}
+    job |= {"train_file": save("a.parquet", ["pos", "neg"]), "eval_strategy": "no"}
+    output = train(job, tmp_path / "out")
+    assert output.summary()["examples_seen"] == 4
+    assert AutoConfig.from_pretrained(output.folder).id2label == {0: "pos", 1: "neg"}
+    flipped = save("b.parquet", ["neg", "pos"])
+    scoring = {"model_name_or_path": output.folder, "cache_dir": tmp_path}
+    losses = [
+        evaluate(scoring | {"validation_file": file}) for file in (job["train_file"], flipped)
+    ]
+    assert losses[0] == losses[1]
+    for both in ({"test_file": flipped}, {"train_file": [job["train_file"], flipped]}):
+        assert "use one order in all" in run(job | both | {"dry_run": True}, expect=2).stderr
+
+
+def test_padded_ids_are_within_the_limit_on_expansion(models, tmp_path):
+    ids = np.zeros((6500, 2048), np.int32)
+    ids[:, :40] = np.random.default_rng(0).integers(1, 300, (len(ids), 40))
+    columns = {
+        "input_ids": ids,
+        "attention_mask": ids.clip(max=1),
+        "labels": np.where(ids, ids, -100),
+    }
+    pd.DataFrame({name: list(rows) for name, rows in columns.items()}).to_parquet(
+        tmp_path / "a.parquet"
+    )
+    job = {"model_name_or_path": models / "model", "train_file": tmp_path / "a.parquet"}
+    assert preview(job)[0]["input_ids"] == list(ids[0, :40])

@@ -116,7 +116,7 @@ def dataset_seeds() -> list[bytes]:
     configs = [
         "[]",
         "[{config_name: a, data_dir: en}]",
-        "\n- config_name: a\n  data_files: &f ['**/*.csv']\n- {config_name: default, data_files: *f}",
+        "\n- config_name: a\n  data_files: &f ['**/*']\n- {config_name: default, data_files: *f}",
         "[{config_name: a, default: true, data_files: [{split: b, path: ['data/t[r]?in-*']}]}]",
     ]
     seeds = [seed(f"---\nconfigs: {c}\n---".encode(), {"page": page}) for c in configs]
@@ -138,7 +138,7 @@ def store_seeds() -> list[bytes]:
     tables += b"".join(struct.pack("<QiiQQdiIq", *entry) for entry in entries)
     tables += struct.pack("<4i2Q", 1, 3, 1, 2, 1, 2)
     summary = {"skipped": 0, "label_names": ["a"], "notes": [[0, "b"]], "columns": ["c"]}
-    text = json.dumps(summary | {"fingerprint": "d"}).encode()
+    text = json.dumps(summary | {"class_names": [], "fingerprint": "d"}).encode()
     return [tables + text + b"LOCKTKNS" + struct.pack("<6Q", int(version), 6, 2, 2, 2, len(text))]
 
 

@@ -57,6 +57,7 @@ LAYOUTS = {
     "folders": (repository("a/training/1.csv", "a/training/2.csv", "dev_2/test.csv"), None),
     "names": (repository("my-train1.jsonl", "val.jsonl", "eval_x.jsonl", "retrain.jsonl"), None),
     "no splits": (repository("b é#.csv", "a/a.csv", "c.jsonl", "__x/d.csv", ".e.csv"), None),
+    "two kinds of JSON": (repository("a.jsonl", "b.jsonl", "c.json"), None),
     "default": (
         repository(
             *("a.csv", "x/b.csv", "x/y/c.csv", "x/d.tsv"),
@@ -282,6 +283,18 @@ def test_a_job_trains_as_on_the_files_and_its_saved_job_names_the_data_set(hub, 
     hub.push(with_texts(25))
     said = the_error(run({}, command=str(saved), env=client.variables, expect=2).stderr)
     assert "has changed" in said and "dataset_revision" in said
+
+
+def test_a_validation_split_is_used_even_if_nothing_may_be_held_out(hub, client):
+    hub.push(repository("train.csv", "dev.csv"))
+    assert client.files(validation_split_percentage=0)["validation"] == ["dev.csv"]
+
+
+def test_a_preview_downloads_one_file(hub, client):
+    hub.push(repository(*SHARDS))
+    job = {"model_type": "gpt2", "tokenizer_name": "bytes", "dataset_name": NAME}
+    assert SHARDS[0][1:] in run(job, command="preview", env=client.variables).stdout
+    assert [request.file for request in hub.transfers() if request.file] == SHARDS[:1]
 
 
 def test_the_plan_downloads_no_large_data(hub, client, tmp_path):

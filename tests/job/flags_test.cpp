@@ -181,6 +181,8 @@ TEST(TrainerFlags, OlderSpellingsKeepTheirMeaning) {
   EXPECT_TRUE(job_with("--report_to wandb,tensorboard").output.report_to_tensorboard);
   EXPECT_TRUE(job_with("--report_to mlflow,wandb").output.report_to_mlflow);
   EXPECT_FALSE(job_with("--report_to all").output.report_to_mlflow);
+  EXPECT_EQ(job_with("--run_name my run").output.run_name, "my run");
+  EXPECT_EQ(job_with("--run_name").output.run_name, "");
   EXPECT_TRUE(job_with("--report_to all").output.report_to_tensorboard);
   EXPECT_FALSE(job_with("--report_to none").output.report_to_tensorboard);
   EXPECT_FALSE(job_with("--report_to []").output.report_to_tensorboard);

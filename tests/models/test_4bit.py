@@ -8,6 +8,7 @@ from bitsandbytes.functional import dequantize_4bit
 from transformers import AutoModelForCausalLM, BitsAndBytesConfig
 
 from support.agreement import STEPS
+from support.big_models import QLORA
 from support.four_bits import dequantize_blocks
 from support.lora import assert_peft_gives_the_merged_logits, assert_peft_trains_alike
 from support.runs import relative_error, run, train
@@ -16,7 +17,6 @@ from support.small_cases import pairs_case, records_case
 
 pytestmark = pytest.mark.gpu
 
-QLORA = {"lora_rank": 8, "lora_target_modules": "all-linear", "load_in_4bit": True}
 UNTRAINED = {"learning_rate": 0, "max_steps": 1}
 
 

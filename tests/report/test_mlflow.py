@@ -47,15 +47,31 @@ def mlflow_server(folder):
             os.killpg(server.pid, signal.SIGKILL)
 
 
+class QuietHandler(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def answer(self, status, body):
+        self.send_response(status)
+        self.end_headers()
+        self.wfile.write(body)
+
+
 @contextlib.contextmanager
+def serving(handler):
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
 def relay(target, requests):
     """Passes requests on, and loses the answers to the first new run and the first metrics."""
     to_lose = {b'"start_time"', b'"metrics"'}
 
-    class Handler(BaseHTTPRequestHandler):
-        def log_message(self, *_):
-            pass
-
+    class Handler(QuietHandler):
         def do_GET(self):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             requests.append(self.headers)
@@ -68,16 +84,11 @@ def relay(target, requests):
             if lost := {word for word in to_lose if word in body}:
                 to_lose.difference_update(lost)
                 return
-            self.send_response(answer.status)
-            self.end_headers()
-            self.wfile.write(answer.read())
+            self.answer(answer.status, answer.read())
 
         do_POST = do_GET
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
+    return serving(Handler)
 
 
 class Experiment:
@@ -140,6 +151,23 @@ def check_statuses_and_a_new_run(url, job, folder):
     assert sorted(run.info.status for run in experiment.runs()) == ["FAILED", "KILLED"]
 
 
+def check_starting_again_and_going_back(url, job, folder):
+    experiment = Experiment(url, "again")
+    env = experiment.variables | {"MLFLOW_TAGS": '{"no@tag": "x"}'}
+    with running(job, folder, env=env | fault("hang", METRICS_ROW, at=4)) as first:
+        assert first.wait_for(lambda: len(experiment.history("loss")) == 3)
+        first.process.kill()
+    output = train(job, folder, env=env)
+    ended = experiment.assert_shows(output).info.end_time
+    assert "MLflow refuses the run's tags" in log_of(output)
+    train(job, folder, env=env)
+    assert experiment.runs()[0].info.end_time == ended
+    train(
+        job | {"resume_from_checkpoint": folder / "checkpoint-12", "max_steps": 20}, folder, env=env
+    )
+    assert len(experiment.runs()) == 2
+
+
 def check_lost_answers(url, folder):
     experiment, requests = Experiment(url, "lost"), []
     job = tiny_job("cross_encoder", folder) | {"report_to": "mlflow", "group_column": "a"}
@@ -178,6 +206,7 @@ def test_a_real_server_shows_each_step_once(job, tmp_path, monkeypatch):
         check_a_kill_and_a_resume(url, job, tmp_path / "killed")
         check_statuses_and_a_new_run(url, job, tmp_path / "statuses")
         check_a_late_upload_into_a_given_run(url, job, tmp_path / "late")
+        check_starting_again_and_going_back(url, job, tmp_path / "again")
         check_lost_answers(url, tmp_path)
 
 
@@ -194,6 +223,18 @@ def test_a_silent_or_dead_server_costs_only_warnings(job, tmp_path):
             assert "MLflow lacks some of the run" in log_of(output)
             assert "secret" not in log_of(output)
             assert list(output.folder.glob("runs/events.*"))
+
+
+def test_an_answer_that_is_nested_without_end_costs_only_warnings(job, tmp_path):
+    class Handler(QuietHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.answer(200, b'{"runs":' + b"[" * 300_000 + b"]" * 300_000 + b"}")
+
+    with serving(Handler) as url:
+        assert "MLflow lacks" in log_of(
+            train(job, tmp_path / "out", env={"MLFLOW_TRACKING_URI": url})
+        )
 
 
 @pytest.mark.parametrize("uri", ["", "sqlite:///runs.db"])

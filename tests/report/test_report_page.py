@@ -10,6 +10,7 @@ from html.parser import HTMLParser
 import pytest
 
 from support.programs import BUILD
+from support.tiny import write_jsonl
 
 MARKUP = "</pre></title></style>\"'><script>alert(1)</script><img src=x onerror=y>&amp;{}<!--"
 ACTIVITIES = ["data", "forward", "backward", "communication wait"]
@@ -85,10 +86,6 @@ def render(folder, **request):
         for name in {"d", "x", "y", "x1", "y1", "cx", "cy", "style"} & element.attributes.keys():
             assert not re.search("nan|inf", element.attributes[name])
     return page
-
-
-def write_rows(path, rows):
-    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
 
 
 def read_rows(path):
@@ -224,7 +221,7 @@ def test_a_log_without_rows(tmp_path, content):
     ids=str,
 )
 def test_flat_and_extreme_series_get_a_usable_axis(tmp_path, values):
-    write_rows(tmp_path / "metrics.jsonl", [{"step": s, "loss": v} for s, v in enumerate(values)])
+    write_jsonl(tmp_path / "metrics.jsonl", [{"step": s, "loss": v} for s, v in enumerate(values)])
     plot = Plot(render(tmp_path), "Loss")
     labels = [value for _, value in plot.ticks("y")]
     assert labels == sorted(set(labels)) and 2 <= len(labels) <= 8
@@ -235,7 +232,7 @@ def test_flat_and_extreme_series_get_a_usable_axis(tmp_path, values):
 
 @pytest.mark.parametrize("values", [[-1.7e308, 1.7e308], [5e-324, 1e-323], [5e-324, 1.7e308]])
 def test_the_ends_of_the_number_range_are_drawn(tmp_path, values):
-    write_rows(tmp_path / "metrics.jsonl", [{"step": s, "loss": v} for s, v in enumerate(values)])
+    write_jsonl(tmp_path / "metrics.jsonl", [{"step": s, "loss": v} for s, v in enumerate(values)])
     dots = render(tmp_path).all("circle", "dot")
     assert [0 <= dot.percent("cy") <= 100 for dot in dots] == [True, True]
 
@@ -243,7 +240,7 @@ def test_the_ends_of_the_number_range_are_drawn(tmp_path, values):
 def test_undefined_values_break_the_line_and_are_marked(tmp_path):
     losses = [4, None, math.nan, 3, math.inf, 2]
     rows = [{"step": s, "loss": v, "eval_spearman": None} for s, v in enumerate(losses)]
-    write_rows(tmp_path / "metrics.jsonl", rows)
+    write_jsonl(tmp_path / "metrics.jsonl", rows)
     page = render(tmp_path, metric="spearman")
     plot = Plot(page, "Loss")
     assert plot.points("loss") == [pytest.approx(p, abs=0.01) for p in [(0, 4), (3, 3), (5, 2)]]
@@ -333,7 +330,7 @@ def test_a_resume_drops_the_samples_of_lost_work(tmp_path, start, kept):
 
 
 def test_a_data_set_named_like_the_samples_is_left_alone(tmp_path):
-    write_rows(file := tmp_path / "samples.jsonl", rows := [{"prompt": "a", "text": "b"}])
+    write_jsonl(file := tmp_path / "samples.jsonl", rows := [{"prompt": "a", "text": "b"}])
     page = render(tmp_path, start=[0, False], samples=[[1, "c", "d"]])
     assert read_rows(file) == rows
     assert "samples.jsonl exists and was not written by Lockstep" in page.one("li").text

@@ -71,3 +71,20 @@ def test_rankings_that_call_for_different_losses_need_one_named(tmp_path):
     write_jsonl(job["train_file"][1], list_rows(5, grades=(0, 1)))
     assert "call for different losses; set `loss`" in the_error(run(job, expect=2).stderr)
     assert "multiple_negatives" in run(job | {"loss": "multiple_negatives"}).stdout
+
+
+def test_without_weights_what_can_be_read_as_the_first_file_is(tmp_path):
+    row = {"instruction": "a", "output": "b"}
+    job = chat_job(tmp_path, [row])
+    with_text = write_jsonl(tmp_path / "b.jsonl", [row | {"text": "a b"}])
+    empty = write_jsonl(tmp_path / "c.jsonl", [])
+    assert (
+        preview(job | {"train_file": [empty, job["train_file"], empty, with_text]})
+        == preview(job) * 2
+    )
+
+
+def test_a_repeated_query_is_not_its_own_negative(tmp_path):
+    job = ranking_sources(tmp_path) | {"train_weights": [0, 1], "max_steps": 1}
+    write_jsonl(job["train_file"][1], positive_rows(1))
+    assert train(job, tmp_path / "out").series("loss") == [0]

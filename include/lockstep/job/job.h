@@ -121,7 +121,7 @@ struct PairSettings {
   std::vector<std::string> pair_columns;
   std::string label_column;
   std::vector<double> label_range = {0, 1};
-  std::optional<std::int64_t> num_labels;  // Unset: an existing cross-encoder's, else 1.
+  std::optional<std::int64_t> num_labels;  // Unset: the model's or the data's classes, else 1.
   std::optional<PairLoss> loss;
   std::string group_column;
   std::int64_t num_negatives = 4;
@@ -201,7 +201,7 @@ struct EvaluationSettings {
   bool load_best_model_at_end = true;
   std::optional<std::int64_t> early_stopping_patience;
   std::vector<std::string> sample_prompts;
-  std::int64_t max_train_score_samples = 5000;  // Training pairs scored at the end.
+  std::int64_t max_train_score_samples = 5000;  // Training examples scored at the end.
   bool do_eval = false;                         // Set only with `eval_strategy: no`.
   bool score_base_model = true;
 

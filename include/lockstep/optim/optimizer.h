@@ -31,7 +31,7 @@ class Optimizer {
   [[nodiscard]] virtual std::vector<StateTensor> state() const = 0;
 };
 
-/// Adafactor needs whole tensors, and its state is too small to be worth sharding.
+/// Adafactor's state is too small to be worth sharding.
 inline bool shards_state(const OptimizerSettings& settings) {
   return settings.shard_optimizer && settings.optim != OptimizerKind::kAdafactor;
 }

@@ -22,10 +22,6 @@ struct MemoryEstimate {
 MemoryEstimate estimate_memory(const Model& model, const Job& job, int ranks,
                                std::int64_t micro_batch_tokens);
 
-/// What evaluating a batch takes in place of `activations`.
-std::int64_t estimate_evaluation_memory(const Model& model, const Job& job,
-                                        std::int64_t batch_tokens);
-
 /// The keys to try, leaving out those that the job has set already.
 std::string memory_advice(const Job& job);
 

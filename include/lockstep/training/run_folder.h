@@ -67,6 +67,8 @@ class RunFolder {
   bool finished_ = false;
   /// Whether an earlier run's files there will be deleted.
   bool replaces_ = false;
+  /// Whether the job takes up the folder's run again, if only from step 0.
+  bool same_run_ = false;
   std::optional<Checkpoint> resume_from_;
   std::vector<fs::path> damaged_;
   /// Holds the best model so far, where the one at the top is another.

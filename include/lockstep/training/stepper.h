@@ -50,9 +50,7 @@ class Stepper {
   [[nodiscard]] PreparedStep prepare(std::int64_t index) const;
   QueuedStep run(PreparedStep step, double learning_rate);
   /// If this rank's activations do not fit in memory, it sets `failure` and still joins the step's
-  /// collectives. All ranks then skip the update, so the state before the step can be saved.
-  QueuedStep run(PreparedStep step, double learning_rate, std::exception_ptr& failure);
-  /// The same, but if any rank fails, all return nothing, and nothing has changed.
+  /// collectives. If any rank fails, all return nothing, and nothing has changed.
   std::optional<QueuedStep> try_run(PreparedStep step, double learning_rate,
                                     std::exception_ptr& failure);
   /// Waits for the step.

@@ -27,17 +27,20 @@ void CellWriter::add_cell(Record& record, const arrow::Array& column, std::int64
   record.cells.push_back(json_);
 }
 
-std::uint64_t CellWriter::take_record_bytes() { return std::exchange(record_bytes_, 0); }
+std::uint64_t CellWriter::take_record_bytes() {
+  return std::exchange(record_bytes_, 0) + std::exchange(record_values_, 0);
+}
 
 void CellWriter::count(std::size_t bytes) {
+  constexpr std::size_t kBytesPerValue = 8;
   record_bytes_ += bytes;
-  if (record_bytes_ > kMaxRecordBytes)
+  if (record_bytes_ + (record_values_ * kBytesPerValue) > kMaxRecordBytes)
     throw InputError("the record is larger than the limit of {} MiB", kMaxRecordMebibytes);
 }
 
 void CellWriter::write(const arrow::Array& array, std::int64_t index) {
-  constexpr std::size_t kBytesPerValue = 8;
-  count(kBytesPerValue);
+  ++record_values_;
+  count(0);
   if (array.IsNull(index)) {
     json_ += "null";
   } else if (!arrow::VisitArrayInline(array, this, index).ok()) {

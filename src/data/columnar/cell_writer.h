@@ -18,7 +18,8 @@ class CellWriter {
   explicit CellWriter(bool keeps_null_fields) : keeps_null_fields_(keeps_null_fields) {}
 
   void add_cell(Record& record, const arrow::Array& column, std::int64_t row);
-  /// The size of the record since the last call, with a few bytes for each value.
+  /// The size of the record since the last call. A number counts as one byte, since padded token
+  /// ids compress far better than text.
   std::uint64_t take_record_bytes();
 
   /// For arrow::VisitArrayInline.
@@ -40,7 +41,7 @@ class CellWriter {
   /// Of the cell. A text that is the whole cell is not quoted.
   std::string json_;
   bool is_text_ = false;
-  std::uint64_t record_bytes_ = 0;
+  std::uint64_t record_bytes_ = 0, record_values_ = 0;
   simdjson::dom::parser parser_;
 };
 

@@ -4,6 +4,7 @@
 #include <arrow/io/file.h>
 #include <arrow/ipc/reader.h>
 #include <arrow/memory_pool.h>
+#include <arrow/type.h>
 #include <parquet/arrow/reader.h>
 #include <parquet/arrow/schema.h>
 
@@ -118,15 +119,14 @@ class ParquetFile final : public ColumnarFile {
           file_->pool(), parquet::ParquetFileReader::Open(file_->stream(), pages), arrays);
     });
     metadata_ = reader_->parquet_reader()->metadata();
+    schema_ = file_->checked([&]() -> arrow::Result<std::shared_ptr<arrow::Schema>> {
+      std::shared_ptr<arrow::Schema> schema;
+      ARROW_RETURN_NOT_OK(reader_->GetSchema(&schema));
+      return schema;
+    });
   }
 
-  [[nodiscard]] Names names() const override {
-    const auto& fields = reader_->manifest().schema_fields;
-    Names names(fields.size());
-    std::ranges::transform(fields, names.begin(),
-                           [](const auto& one) { return one.field->name(); });
-    return names;
-  }
+  [[nodiscard]] const arrow::Schema& schema() const override { return *schema_; }
 
   void read(const Positions& columns, const BatchSink& sink) override {
     const std::vector<int> leaves = leaves_of(columns);
@@ -202,6 +202,7 @@ class ParquetFile final : public ColumnarFile {
   std::unique_ptr<OpenFile> file_;
   std::unique_ptr<parquet::arrow::FileReader> reader_;
   std::shared_ptr<parquet::FileMetaData> metadata_;
+  std::shared_ptr<arrow::Schema> schema_;
 };
 
 /// `datasets` writes the stream format, and Feather is the file format.
@@ -211,10 +212,10 @@ class ArrowFile final : public ColumnarFile {
       : file_(std::move(file)), is_stream_(file_->starts_with(kArrowStreamStart)) {
     // Arrow would take a stream that is cut off between two batches for a whole one.
     file_->require_end(is_stream_ ? kArrowStreamEnd : kArrowFileStart);
-    names_ = (is_stream_ ? open_stream({})->schema() : open_file({})->schema())->field_names();
+    schema_ = is_stream_ ? open_stream({})->schema() : open_file({})->schema();
   }
 
-  [[nodiscard]] Names names() const override { return names_; }
+  [[nodiscard]] const arrow::Schema& schema() const override { return *schema_; }
 
   void read(const Positions& columns, const BatchSink& sink) override {
     if (is_stream_) {
@@ -261,7 +262,7 @@ class ArrowFile final : public ColumnarFile {
 
   std::unique_ptr<OpenFile> file_;
   bool is_stream_;
-  Names names_;
+  std::shared_ptr<arrow::Schema> schema_;
 };
 
 }  // namespace

@@ -18,7 +18,7 @@ class ColumnarFile {
   static std::unique_ptr<ColumnarFile> open(const fs::path& path);
 
   virtual ~ColumnarFile() = default;
-  [[nodiscard]] virtual Names names() const = 0;
+  [[nodiscard]] virtual const arrow::Schema& schema() const = 0;
   /// The batches are validated, and have these columns, whose positions must be ascending.
   virtual void read(const Positions& columns, const BatchSink& sink) = 0;
   /// Changes if what `read` gives for these columns does.

@@ -1,5 +1,8 @@
+#include <arrow/array.h>
+
 #include <algorithm>
-#include <set>
+#include <span>
+#include <utility>
 
 #include "../formats/record_reader.h"
 #include "../io/byte_source.h"
@@ -7,34 +10,10 @@
 #include "../strings/excerpt.h"
 #include "cell_writer.h"
 #include "columnar_file.h"
+#include "used_columns.h"
 
 namespace lockstep::data {
 namespace {
-
-/// The file's columns that a job uses.
-struct UsedColumns {
-  Names names;
-  /// For each cell of a record, its position among `names`.
-  FoundColumns cells;
-  /// Those positions, ascending and each once.
-  Positions to_read;
-};
-
-UsedColumns choose_columns(const fs::path& path, Names names, ColumnRequest& request,
-                           Notes& notes) {
-  if (names.size() > kMaxColumns)
-    throw InputError("{} has more than the limit of {} columns", path.string(), kMaxColumns);
-  const std::optional<Positions> needed = request.match(names, Guess::kYes);
-  if (!needed) throw InputError("{}: {}", path.string(), request.explain(names));
-  request.choose(names, notes);
-  FoundColumns cells(needed->begin(), needed->end());
-  std::ranges::copy(request.find_optional(names), std::back_inserter(cells));
-  std::set<std::size_t> used;
-  for (const auto& position : cells) {
-    if (position) used.insert(*position);
-  }
-  return {std::move(names), std::move(cells), {used.begin(), used.end()}};
-}
 
 class RecordMaker {
  public:
@@ -47,9 +26,9 @@ class RecordMaker {
 
   Record make(const arrow::RecordBatch& batch, std::int64_t row) {
     Record record{.line = ++rows_};
-    for (const auto& position : columns_->cells) {
-      if (position) {
-        add_cell(record, batch, *position, row);
+    for (const auto& field : columns_->cells) {
+      if (field) {
+        add_cell(record, batch, *field, row);
       } else {
         record.add_lacking_cell();
       }
@@ -65,18 +44,21 @@ class RecordMaker {
   }
 
  private:
-  void add_cell(Record& record, const arrow::RecordBatch& batch, std::size_t position,
+  void add_cell(Record& record, const arrow::RecordBatch& batch, const UsedField& field,
                 std::int64_t row) try {
-    const Positions& read = columns_->to_read;
-    const auto in_batch = static_cast<int>(std::ranges::lower_bound(read, position) - read.begin());
-    writer_.add_cell(record, *batch.column(in_batch), row);
+    std::shared_ptr<arrow::Array> values = batch.column(field.path[0]);
+    for (const int index : std::span(field.path).subspan(1)) {
+      if (!values->IsNull(row))
+        values = dynamic_cast<const arrow::StructArray&>(*values).field(index);
+    }
+    writer_.add_cell(record, *values, row);
+    if (field.is_class_label && record.cells.back() == "-1") record.cells.back().clear();
     if (!takes_nested_ && record.is_nested(record.cells.size() - 1)) {
       throw InputError("a text or a number is needed in place of {}; {}",
                        excerpt(record.cells.back()), advice_on_nested(record.cells.back()));
     }
   } catch (const InputError& error) {
-    fail_at(file_->path, rows_, "in the column {}, {}", excerpt(columns_->names[position]),
-            error.what());
+    fail_at(file_->path, rows_, "in the column {}, {}", excerpt(field.name), error.what());
   }
 
   const TextFile* file_;
@@ -92,7 +74,7 @@ class RecordMaker {
 void read_columnar(const TextFile& file, ColumnRequest& request, const RecordSink& sink,
                    Notes& notes) {
   const auto source = ColumnarFile::open(file.path);
-  const UsedColumns columns = choose_columns(file.path, source->names(), request, notes);
+  const UsedColumns columns = choose_columns(file.path, source->schema(), request, notes);
   RecordMaker maker(file, columns, request);
   source->read(columns.to_read, [&](const arrow::RecordBatch& batch) {
     if (std::cmp_not_equal(batch.num_columns(), columns.to_read.size()))
@@ -108,7 +90,7 @@ std::string hash_used_columns(const fs::path& path, ColumnRequest& request,
                               const Heartbeat& heartbeat) {
   const auto source = ColumnarFile::open(path);
   Notes repeated;  // Reading the file gives them.
-  return source->digest(choose_columns(path, source->names(), request, repeated).to_read,
+  return source->digest(choose_columns(path, source->schema(), request, repeated).to_read,
                         heartbeat);
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "../strings/excerpt.h"
 #include "../strings/number.h"
@@ -84,6 +85,32 @@ bool looks_like_data(const Names& names) {
                           name.ends_with("。") || name.ends_with("！") || name.ends_with("？");
     return sentence || spaces >= 3 || name.size() > 40 || parse_number(name, true);
   });
+}
+
+ColumnRequest::ColumnRequest(const Layout& layout, Names column_names, DataRules rules,
+                             Names earlier)
+    : layout_(&layout),
+      column_names_(std::move(column_names)),
+      rules_(rules),
+      earlier_(std::move(earlier)) {
+  std::set<std::string> names(layout.more_names.begin(), layout.more_names.end());
+  for (const Column& column : layout.columns) names.insert(column.name);
+  std::ranges::copy_if(names, std::back_inserter(dotted_names_),
+                       [](const std::string& name) { return name.find('.') != std::string::npos; });
+}
+
+std::optional<std::size_t> ColumnRequest::label_cell() const {
+  const auto found = std::ranges::find(layout_->columns, "label_column", &Column::key);
+  if (found == layout_->columns.end()) return std::nullopt;
+  return found - layout_->columns.begin();
+}
+
+void ColumnRequest::name_classes(const std::filesystem::path& file, const Names& classes) {
+  if (!class_names_.empty() && class_names_ != classes) {
+    throw InputError("{} numbers the classes {}, but an earlier file {}; use one order in all",
+                     file.string(), excerpts(classes), excerpts(class_names_));
+  }
+  class_names_ = classes;
 }
 
 std::string_view ColumnRequest::name_of(std::size_t column) const {
@@ -174,7 +201,9 @@ std::string ColumnRequest::explain(const Names& names) const {
   if (std::ranges::count_if(found, is_open) > std::ssize(spare_columns(names, found))) {
     return fmt::format("too few columns are left for {}; {}", column.key, listed);
   }
-  return fmt::format("set {} to say what to read; {}", column.key, listed);
+  const bool may_answer = column.key == "text_column" && layout_->has_targets;
+  return fmt::format("set {} to say what to read{}; {}", column.key,
+                     may_answer ? ", or prompt_column and response_column" : "", listed);
 }
 
 }  // namespace lockstep::data

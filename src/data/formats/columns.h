@@ -42,17 +42,17 @@ bool looks_like_data(const Names& names);
 class ColumnRequest {
  public:
   /// The layout must outlive it. `earlier` is the choice of other files of the job.
-  ColumnRequest(const Layout& layout, Names column_names, DataRules rules, Names earlier = {})
-      : layout_(&layout),
-        column_names_(std::move(column_names)),
-        rules_(rules),
-        earlier_(std::move(earlier)) {}
+  ColumnRequest(const Layout& layout, Names column_names, DataRules rules, Names earlier = {});
 
   /// The number of cells in a record.
   [[nodiscard]] std::size_t size() const { return layout_->columns.size(); }
   [[nodiscard]] bool keeps_every_row() const { return layout_->keeps_every_row; }
   [[nodiscard]] bool takes_nested() const { return layout_->takes_nested; }
   [[nodiscard]] bool keeps_null_fields() const { return layout_->keeps_null_fields; }
+  /// The job's names with a dot, such as `passages.text`, which may be fields inside a column.
+  [[nodiscard]] const Names& dotted_names() const { return dotted_names_; }
+  /// The cell with the label, if a record has one.
+  [[nodiscard]] std::optional<std::size_t> label_cell() const;
   /// Where each of the layout's optional columns is among `names`.
   [[nodiscard]] FoundColumns find_optional(const Names& names) const;
   [[nodiscard]] DataRules rules() const { return rules_; }
@@ -67,6 +67,10 @@ class ColumnRequest {
   void choose(const Names& names, std::vector<std::string>& notes);
   /// The columns as the first file spells them. Empty until a file has names for them.
   [[nodiscard]] const Names& chosen() const { return chosen_; }
+  /// Notes what a file calls the numbers in its label column. Throws InputError if an earlier file
+  /// called them otherwise.
+  void name_classes(const std::filesystem::path& file, const Names& classes);
+  [[nodiscard]] const Names& class_names() const { return class_names_; }
   /// Why `names` does not match, and what to set.
   [[nodiscard]] std::string explain(const Names& names) const;
 
@@ -80,6 +84,8 @@ class ColumnRequest {
   DataRules rules_;
   Names earlier_;
   Names chosen_;
+  Names dotted_names_;
+  Names class_names_;
 };
 
 }  // namespace lockstep::data

@@ -89,12 +89,26 @@ class RecordParser {
     values_.push_back(value);
   }
 
+  /// Null inside a null.
+  static std::optional<dom::element> field_at(dom::element value, std::string_view path) {
+    if (value.is_null()) return value;
+    const std::size_t dot = path.find('.');
+    if (value.at_key(path.substr(0, dot)).get(value) != simdjson::SUCCESS) return std::nullopt;
+    return dot == std::string_view::npos ? value : field_at(value, path.substr(dot + 1));
+  }
+
   Positions match_object(dom::element root) {
     Names names;
     const dom::object object = root.get_object().value_unsafe();
     for (const auto& [key, value] : object) {
       names.emplace_back(key);
       add_value(value);
+    }
+    for (const std::string& name : request_->dotted_names()) {
+      if (const auto field = field_at(root, name); field && !find_column(names, name)) {
+        names.push_back(name);
+        add_value(*field);
+      }
     }
     if (names != last_names_) optional_ = request_->find_optional(last_names_ = names);
     if (matched_.empty()) {

@@ -34,7 +34,7 @@ std::string_view advice_on_nested(const std::string& json) {
   if (value.is_array()) return "join the list into one text, or give each item its own record";
   if (has("/0"))
     return "the file is saved by columns; save it with pandas' to_json(orient='records')";
-  return "move the value to use up into the record itself";
+  return "name the field to use with a dot, as in column.field";
 }
 
 }  // namespace lockstep::data

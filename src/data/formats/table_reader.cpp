@@ -96,7 +96,7 @@ void check_width(const fs::path& path, const Row& row, const Header& header, cha
 void read_table(const TextFile& file, ColumnRequest& request, const RecordSink& sink,
                 Notes& notes) {
   const std::int64_t top_line = reject_html_or_code_fence(file);
-  const auto [dialect, first_line] = detect_layout(file, request);
+  const auto [dialect, first_line] = detect_table_form(file, request);
   RowReader rows(file, dialect, first_line);
   Row row;
   if (!rows.next(row)) return;

@@ -68,14 +68,14 @@ bool is_padded(const Row& row) {
                      [](const auto& cell) { return cell.starts_with(' '); });
 }
 
-TableLayout starting_at(const Row& row, char separator) {
+TableForm starting_at(const Row& row, char separator) {
   if (row.cells.size() == 1) separator = kNoSeparator;
   return {{.separator = separator, .padded = is_padded(row)}, row.line};
 }
 
 /// The first row that names the wanted columns and has only titles above it.
-std::optional<TableLayout> find_header(const std::vector<Sample>& samples,
-                                       const ColumnRequest& request) {
+std::optional<TableForm> find_header(const std::vector<Sample>& samples,
+                                     const ColumnRequest& request) {
   for (std::size_t index = 0; index <= kMaxTitleRows; ++index) {
     for (const Sample& sample : samples) {
       if (index >= sample.rows.size()) continue;
@@ -121,7 +121,7 @@ const Row& single_column_header(const std::vector<Row>& rows) {
 }
 
 /// Infers the layout from cell counts, when no header names the wanted columns.
-TableLayout layout_by_shape(const std::vector<Sample>& samples) {
+TableForm layout_by_shape(const std::vector<Sample>& samples) {
   const Sample& best = most_regular(samples, 0);
   const auto header = std::ranges::find_if(best.rows, [&](const Row& row) {
     return row.cells.size() == best.width && filled_cells(row) > 1;
@@ -143,7 +143,7 @@ TableLayout layout_by_shape(const std::vector<Sample>& samples) {
   return {{.separator = kNoSeparator}};
 }
 
-TableLayout layout_without_header(const std::vector<Sample>& samples, std::size_t columns) {
+TableForm layout_without_header(const std::vector<Sample>& samples, std::size_t columns) {
   // One column name for a file whose rows all have several cells is an error that the reader
   // reports.
   const Sample& best = most_regular(samples, columns);
@@ -168,7 +168,7 @@ std::optional<std::string_view> inside_quotes(std::string_view cell) {
 
 /// Most TSV files do not use quoting, so their quotes are literal. Those from pandas or Excel quote
 /// as CSV does. Telling them apart takes a pass over the whole file.
-bool quotes_like_csv(const TextFile& file, const TableLayout& layout) {
+bool quotes_like_csv(const TextFile& file, const TableForm& layout) {
   bool has_bare_quotes = false;
   bool has_csv_quoting = false;
   bool ragged = false;
@@ -206,13 +206,13 @@ bool quotes_a_line_break(const TextFile& file) {
 
 }  // namespace
 
-TableLayout detect_layout(const TextFile& file, const ColumnRequest& request) {
+TableForm detect_table_form(const TextFile& file, const ColumnRequest& request) {
   const bool csv = format_of(file.path) == FileFormat::kCsv;
   std::vector<Sample> samples;
   for (const char separator : std::string_view(csv ? ",;\t|" : "\t,;|")) {
     samples.push_back(take_sample(file, separator));
   }
-  TableLayout layout;
+  TableForm layout;
   if (!request.column_names().empty()) {
     layout = layout_without_header(samples, request.column_names().size());
   } else {

@@ -8,13 +8,13 @@
 
 namespace lockstep::data {
 
-struct TableLayout {
+struct TableForm {
   Dialect dialect;
   /// Where the table starts, below any title.
   std::int64_t first_line = 1;
 };
 
 /// Works out the separator, the quoting and the header's line.
-TableLayout detect_layout(const TextFile& file, const ColumnRequest& request);
+TableForm detect_table_form(const TextFile& file, const ColumnRequest& request);
 
 }  // namespace lockstep::data

@@ -1,14 +1,15 @@
 #include "data_folder.h"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
+#include <array>
 #include <nlohmann/json.hpp>
 #include <ranges>
 
+#include "../published/dataset_card.h"
 #include "../strings/excerpt.h"
 #include "file_format.h"
 #include "lockstep/base/error.h"
+#include "lockstep/base/strings.h"
 #include "wildcards.h"
 
 namespace lockstep::data {
@@ -40,15 +41,33 @@ FileNames saved_files(const fs::path& folder) {
   return read_index(folder / "state.json", "_data_files", "/filename");
 }
 
-/// The records or the texts, whichever are more: the others are mostly a licence or an index.
+bool describes_folder(const fs::path& name) {
+  constexpr std::array kNames = {"readme", "license", "licence", "changelog", "notice"};
+  return std::ranges::count(kNames, ascii_lower(name.stem().string())) > 0;
+}
+
+/// Spark's and Delta Lake's own files.
+bool is_bookkeeping(const fs::path& name) {
+  return name.filename() == "_SUCCESS" ||
+         std::ranges::any_of(name.parent_path(),
+                             [](const fs::path& part) { return part.string().starts_with('_'); });
+}
+
+/// The records or the texts, whichever take more room: the others are mostly a licence or an index.
 FileNames choose_kind(const fs::path& folder, const FileNames& all) {
   FileNames records;
   FileNames texts;
+  std::uintmax_t record_bytes = 0;
+  std::uintmax_t text_bytes = 0;
   for (const std::string& name : all) {
-    if (is_data_file(name))
-      (format_of(name) == FileFormat::kText ? texts : records).push_back(name);
+    if (!is_data_file(name)) continue;
+    const bool is_text = format_of(name) == FileFormat::kText;
+    (is_text ? texts : records).push_back(name);
+    if (!describes_folder(name))
+      (is_text ? text_bytes : record_bytes) += fs::file_size(folder / name);
   }
-  if (!records.empty() || !texts.empty()) return texts.size() > records.size() ? texts : records;
+  if (!records.empty() || !texts.empty())
+    return records.empty() || text_bytes > record_bytes ? texts : records;
   if (all.empty()) throw InputError("{} is a folder with no data files", folder.string());
   throw InputError(
       "{} is a folder with no file of a known format; to read files as text, name them with a glob "
@@ -56,13 +75,20 @@ FileNames choose_kind(const fs::path& folder, const FileNames& all) {
       folder.string(), (folder / "**" / ("*" + fs::path(all[0]).extension().string())).string());
 }
 
-/// Unlike in `datasets`, a few notes with "test" or "training" in their names make no splits.
+/// Unlike in `datasets`, each file counts by itself, so that no test file is trained on; and a few
+/// notes with "test" or "training" in their names make no splits.
 Splits find_plain_splits(const fs::path& folder, const FileNames& all) {
   const FileNames files = choose_kind(folder, all);
-  Splits splits = find_named_splits(files);
-  std::size_t named = 0;
-  for (const auto& [split, own] : splits) named += own.size();
-  return splits.size() > 1 && 2 * named >= files.size() ? splits : Splits{{"train", files}};
+  Splits splits;
+  FileNames unnamed;
+  for (const std::string& file : files) {
+    const Splits own = find_named_splits(std::array{ascii_lower(file)});
+    (own.empty() ? unnamed : splits[own.begin()->first]).push_back(file);
+  }
+  const bool are_notes =
+      format_of(files[0]) == FileFormat::kText && 2 * unnamed.size() > files.size();
+  if (!unnamed.empty()) splits.try_emplace("train", unnamed);
+  return splits.size() > 1 && !are_notes ? splits : Splits{{"train", files}};
 }
 
 }  // namespace
@@ -92,11 +118,20 @@ std::vector<fs::path> files_in_folder(const fs::path& folder, std::string_view s
   Splits splits = find_saved_splits(folder);
   FileNames unused;
   if (splits.empty()) {
+    if (holds(folder, kCardFile) && has_several_configs(read_file(folder / kCardFile))) {
+      throw InputError(
+          "{} is a data set with several configs; give it as dataset_name, with "
+          "dataset_config_name",
+          folder.string());
+    }
     unused = list_folder(folder);
-    std::erase_if(unused, is_about_the_data);
+    std::erase_if(unused, [](const std::string& name) {
+      return is_about_the_data(name) || is_bookkeeping(name);
+    });
     splits = find_plain_splits(folder, unused);
   }
-  const auto chosen = splits.size() == 1 ? splits.begin() : splits.find(split);
+  const bool is_unsplit = splits.size() == 1 && !holds(folder, "dataset_dict.json");
+  const auto chosen = is_unsplit ? splits.begin() : splits.find(split);
   const FileNames names(std::views::keys(splits).begin(), std::views::keys(splits).end());
   if (chosen == splits.end()) {
     throw InputError(

@@ -51,20 +51,24 @@ Paths matches_of(const Paths& globs, const fs::path& folder, std::span<const std
   return files;
 }
 
+std::string loader_of(const std::string& file) {
+  return is_json(format_of(file)) ? ".json" : content_extension(file);
+}
+
 /// A split has one format: the commonest, and of equally common ones the first of these.
 void keep_main_format(Paths& files) {
-  constexpr std::array kPreferred = {".parquet", ".arrow", ".jsonl", ".json", ".csv"};
+  constexpr std::array kPreferred = {".parquet", ".arrow", ".json", ".csv"};
   std::erase_if(files, [](const std::string& file) {
     return !is_data_file(file) || content_extension(file) == ".md";
   });
   std::map<std::string, std::int64_t> counts;
-  for (const std::string& file : files) ++counts[content_extension(file)];
+  for (const std::string& file : files) ++counts[loader_of(file)];
   if (counts.empty()) return;
-  const std::string main =
-      std::ranges::max_element(counts, {}, [&](const auto& one) {
-        return std::pair(one.second, kPreferred.end() - std::ranges::find(kPreferred, one.first));
-      })->first;
-  std::erase_if(files, [&](const std::string& file) { return content_extension(file) != main; });
+  const auto precedence = [&](const auto& one) {
+    return std::pair(one.second, kPreferred.end() - std::ranges::find(kPreferred, one.first));
+  };
+  const std::string main = std::ranges::max_element(counts, {}, precedence)->first;
+  std::erase_if(files, [&](const std::string& file) { return loader_of(file) != main; });
 }
 
 Splits splits_by_names(const fs::path& data_dir, std::span<const std::string> paths) {

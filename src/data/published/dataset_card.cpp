@@ -6,6 +6,7 @@
 
 #include "../strings/excerpt.h"
 #include "../strings/unicode.h"
+#include "lockstep/base/detail/decoding.h"
 #include "lockstep/base/error.h"
 
 namespace lockstep::data {
@@ -17,7 +18,7 @@ constexpr std::size_t kMostGlobs = 100'000;
 
 /// Between the two `---` lines that start the card.
 std::string front_matter(std::string_view card) {
-  card = strip(card.starts_with("\xEF\xBB\xBF") ? card.substr(3) : card);
+  card = strip(card.substr(mark_length(card)));
   const std::size_t end = card.find("\n---");
   return card.starts_with("---") && end != std::string_view::npos
              ? std::string(card.substr(3, end - 2))
@@ -90,6 +91,12 @@ DatasetConfig choose_config(const std::string& card, const std::string& yaml,
                    excerpts(names));
 } catch (const YAML::Exception& error) {
   throw InputError("the YAML of its card is not valid: {}", excerpt(error.what()));
+}
+
+bool has_several_configs(const std::string& card) try {
+  return configs_in(front_matter(card)).size() > 1;
+} catch (const YAML::Exception&) {
+  return false;
 }
 
 }  // namespace lockstep::data

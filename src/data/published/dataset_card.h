@@ -7,6 +7,8 @@
 
 namespace lockstep::data {
 
+inline constexpr const char* kCardFile = "README.md";
+
 /// An entry of `configs` in a data set's card.
 struct DatasetConfig {
   /// Where its files are; empty for the top.
@@ -19,5 +21,8 @@ struct DatasetConfig {
 /// `.huggingface.yaml`; either may be empty. Throws InputError.
 DatasetConfig choose_config(const std::string& card, const std::string& yaml,
                             const std::string& name);
+
+/// False too for a card that is not valid YAML.
+bool has_several_configs(const std::string& card);
 
 }  // namespace lockstep::data

@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
 #include <ranges>
 
 #include "../io/data_folder.h"
@@ -15,7 +16,6 @@
 namespace lockstep::data {
 namespace {
 
-constexpr const char* kCardFile = "README.md";
 constexpr const char* kCardYamlFile = ".huggingface.yaml";
 
 /// A data set's files, in a folder or on the Hub.
@@ -61,8 +61,16 @@ class Repository {
     return bytes;
   }
 
-  std::vector<std::string> fetch(std::vector<std::string> files) {
-    if (hub_ && !hub_->is_listed()) require_all_shards(files);
+  /// `train preview` needs only a few rows.
+  std::vector<std::string> fetch(std::vector<std::string> files, bool first_only) {
+    if (hub_ && first_only) files.resize(1);
+    if (hub_ && !first_only && !hub_->is_listed()) require_all_shards(files);
+    if (hub_) {
+      std::int64_t bytes = 0;
+      for (const std::string& file : files) bytes += has(file) ? hub_->files().at(file) : 0;
+      spdlog::info("Using {} file(s) of {}, with {:.1f} MB", files.size(), name_.string(),
+                   static_cast<double>(bytes) / 1e6);
+    }
     for (std::string& file : files) file = place_of(file);
     return files;
   }
@@ -163,7 +171,7 @@ void open_named_dataset(Job& job, Command command, const Environment& environmen
     return;
   }
   for (const auto& [key, files] : by_key) {
-    files_of_key(job.data, key) = repository.fetch(files);
+    files_of_key(job.data, key) = repository.fetch(files, command == Command::kPreview);
     dataset.filled_keys.push_back(key);
   }
   repository.finish();

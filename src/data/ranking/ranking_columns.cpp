@@ -7,7 +7,6 @@
 
 #include "../formats/columns.h"
 #include "../records/column_words.h"
-#include "../records/label_advice.h"
 #include "../strings/excerpt.h"
 
 namespace lockstep::data {
@@ -110,6 +109,8 @@ Layout RankingColumns::layout() const {
                                     const FoundColumns& /*taken*/) {
     return describe_guesses(names);
   };
+  layout.more_names = settings_.negative_columns;
+  layout.more_names.push_back(settings_.label_column);
   layout.takes_nested = layout.chooses_per_file = true;
   return layout;
 }

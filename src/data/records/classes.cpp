@@ -54,8 +54,18 @@ class ClassIndex {
     LabelMap map;
     for (const std::string& name : source.store->summary().label_names)
       map.named.push_back(find(by_name_, fold(name)));
-    for (const double number : class_numbers(source))
-      map.numbered[number] = find(by_number_, number);
+    const Names& given = source.store->summary().class_names;
+    const bool by_given_name =
+        !given.empty() && std::ranges::all_of(given, [&](const std::string& name) {
+          return by_name_.contains(fold(name));
+        });
+    for (const double number : class_numbers(source)) {
+      const bool is_named =
+          by_given_name && number >= 0 && number < static_cast<double>(given.size());
+      map.numbered[number] = is_named
+                                 ? find(by_name_, fold(given[static_cast<std::size_t>(number)]))
+                                 : find(by_number_, number);
+    }
     return map;
   }
 
@@ -80,6 +90,10 @@ Names classes_in(std::span<const Source> sources, std::int64_t wanted) {
   std::set<double> numbers;
   for (const Source& source : sources) numbers.merge(class_numbers(source));
   if (numbers.empty()) return names;
+  if (const Names& given = sources[0].store->summary().class_names;
+      *numbers.begin() >= 0 && *numbers.rbegin() < static_cast<double>(given.size()) &&
+      (wanted == 0 || wanted == std::ssize(given)))
+    return given;
   if (*numbers.begin() >= 0 && *numbers.rbegin() < static_cast<double>(wanted)) {
     for (std::int64_t i = 0; i < wanted; ++i) numbers.insert(static_cast<double>(i));
   }
@@ -87,6 +101,19 @@ Names classes_in(std::span<const Source> sources, std::int64_t wanted) {
 }
 
 }  // namespace
+
+void require_same_class_numbering(std::span<const Source> sources) {
+  const Source* first = nullptr;
+  for (const Source& source : sources) {
+    const Names& own = source.store->summary().class_names;
+    if (own.empty()) continue;
+    if (first == nullptr) first = &source;
+    if (const Names& theirs = first->store->summary().class_names; own != theirs) {
+      throw InputError("{} numbers the classes {}, but {} {}; use one order in all",
+                       source.spec.name, excerpts(own), first->spec.name, excerpts(theirs));
+    }
+  }
+}
 
 Names find_classes(std::span<const Source> sources, const CorpusOptions& options) {
   const Names& known = options.label_names;

@@ -7,6 +7,9 @@
 
 namespace lockstep::data {
 
+/// Refuses sources whose files give one number to different classes.
+void require_same_class_numbering(std::span<const Source> sources);
+
 /// The model's classes if they have every label of the training files, or if there are none of
 /// those. Otherwise the files' labels, sorted.
 Names find_classes(std::span<const Source> sources, const CorpusOptions& options);

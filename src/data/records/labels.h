@@ -2,28 +2,13 @@
 
 #include <algorithm>
 #include <map>
-#include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "../store/store_spec.h"
-#include "../store/token_store.h"
+#include "../store/source.h"
 
 namespace lockstep::data {
-
-/// The files of one source, tokenized.
-struct Source {
-  StoreSpec spec;
-  std::shared_ptr<const TokenStore> store;
-};
-
-inline bool is_training(const Source& source) { return source.spec.key == "train_file"; }
-
-/// They come first.
-inline std::span<const Source> training_sources(std::span<const Source> sources) {
-  return sources.first(std::ranges::count_if(sources, is_training));
-}
 
 inline bool is_numeric(const StoreEntry& entry) {
   return entry.label_name == StoreEntry::kNumericLabel;

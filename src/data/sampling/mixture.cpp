@@ -41,15 +41,18 @@ class Concatenation final : public Dataset {
 
   [[nodiscard]] std::vector<Example> together(std::span<const std::int64_t> indices,
                                               std::uint64_t key) const override {
-    std::map<std::size_t, std::vector<std::size_t>> positions;
-    for (std::size_t i = 0; i < indices.size(); ++i) positions[part_of(indices[i])].push_back(i);
-    std::vector<Example> examples(indices.size());
-    for (const auto& [part, own] : positions) {
-      std::vector<std::int64_t> local(own.size());
-      for (std::size_t i = 0; i < own.size(); ++i) local[i] = indices[own[i]] - starts_[part];
-      std::vector<Example> made = parts_[part]->together(local, key);
-      for (std::size_t i = 0; i < own.size(); ++i) examples[own[i]] = std::move(made[i]);
+    // A repeated example is made once, or it would draw on its own copy.
+    std::map<std::size_t, std::vector<std::int64_t>> distinct;
+    std::map<std::int64_t, std::size_t> places;
+    for (const std::int64_t index : indices) {
+      std::vector<std::int64_t>& own = distinct[part_of(index)];
+      if (places.emplace(index, own.size()).second) own.push_back(index - starts_[part_of(index)]);
     }
+    std::map<std::size_t, std::vector<Example>> made;
+    for (const auto& [part, own] : distinct) made[part] = parts_[part]->together(own, key);
+    std::vector<Example> examples(indices.size());
+    std::ranges::transform(indices, examples.begin(),
+                           [&](std::int64_t index) { return made[part_of(index)][places[index]]; });
     return examples;
   }
 

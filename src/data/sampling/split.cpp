@@ -23,25 +23,29 @@ auto holding_order(std::int64_t size, bool shuffle, const SplitSettings& setting
              std::int64_t turn) { return shuffle ? order(turn) : size - 1 - turn; };
 }
 
-std::int64_t wanted_count(std::int64_t size, const SplitSettings& settings) {
+std::int64_t wanted_count(std::int64_t size, std::int64_t sources, const SplitSettings& settings) {
   const std::optional<double> percentage = settings.percentage;
   const std::int64_t count =
       std::llround(static_cast<double>(size) * percentage.value_or(kDefaultPercentage) / 100);
-  return std::max<std::int64_t>(
-      1, percentage ? count : std::min(count, kDefaultMost / settings.sources));
+  return std::max<std::int64_t>(1, percentage ? count : std::min(count, kDefaultMost / sources));
 }
 
-std::vector<std::int64_t> hold_out_rows(const Examples& examples, const SplitSettings& settings) {
+std::vector<std::int64_t> hold_out_rows(const Examples& examples, std::int64_t wanted,
+                                        const SplitSettings& settings) {
   const std::int64_t size = examples.size();
   // Blocks next to each other are about the same thing, so a shuffled split would leak.
   const auto order = holding_order(size, settings.shuffle && !examples.are_blocks(), settings);
-  std::vector<std::int64_t> held(std::min(wanted_count(size, settings), size - 1));
+  std::vector<std::int64_t> held(std::min(wanted, size - 1));
   for (std::int64_t turn = 0; turn < std::ssize(held); ++turn) held[turn] = order(turn);
   std::ranges::sort(held);
   return held;
 }
 
-std::vector<std::int64_t> hold_out_groups(const Examples& examples, const SplitSettings& settings) {
+using Groups = std::unordered_set<std::uint64_t>;
+
+/// Adds to `chosen` until it covers that many of these examples.
+void choose_groups(const Examples& examples, std::int64_t missing, const SplitSettings& settings,
+                   Groups& chosen) {
   std::unordered_map<std::uint64_t, std::int64_t> sizes;
   std::vector<std::uint64_t> groups;
   for (std::int64_t i = examples.size() - 1; i >= 0; --i) {
@@ -51,13 +55,14 @@ std::vector<std::int64_t> hold_out_groups(const Examples& examples, const SplitS
   std::ranges::reverse(groups);  // Now in the order of their last rows.
 
   const auto order = holding_order(std::ssize(groups), settings.shuffle, settings);
-  std::unordered_set<std::uint64_t> chosen;
-  std::int64_t missing = wanted_count(examples.size(), settings);
+  for (const std::uint64_t group : groups) missing -= chosen.contains(group) ? sizes[group] : 0;
   for (std::int64_t turn = 0; missing > 0 && turn + 1 < std::ssize(groups); ++turn) {
     const std::uint64_t group = groups[order(turn)];
-    chosen.insert(group);
-    missing -= sizes[group];
+    if (chosen.insert(group).second) missing -= sizes[group];
   }
+}
+
+std::vector<std::int64_t> examples_in(const Groups& chosen, const Examples& examples) {
   std::vector<std::int64_t> held;
   for (std::int64_t i = 0; i < examples.size(); ++i) {
     if (chosen.contains(examples.at(i).group)) held.push_back(i);
@@ -67,16 +72,28 @@ std::vector<std::int64_t> hold_out_groups(const Examples& examples, const SplitS
 
 }  // namespace
 
-std::vector<std::int64_t> choose_held_out(const Examples& examples, const SplitSettings& settings,
-                                          std::vector<std::string>& warnings) {
-  if (settings.percentage.value_or(kDefaultPercentage) <= 0) return {};
-  const bool grouped = settings.by_group;
-  auto held = grouped ? hold_out_groups(examples, settings) : hold_out_rows(examples, settings);
-  if (held.empty()) {
+std::vector<std::vector<std::int64_t>> choose_held_out(std::span<const Examples> sources,
+                                                       const SplitSettings& settings,
+                                                       std::vector<std::string>& warnings) {
+  std::vector<std::vector<std::int64_t>> held(sources.size());
+  if (settings.percentage.value_or(kDefaultPercentage) <= 0) return held;
+  Groups groups;
+  for (std::size_t i = 0; i < sources.size(); ++i) {
+    const std::int64_t wanted = wanted_count(sources[i].size(), std::ssize(sources), settings);
+    if (settings.by_group) {
+      choose_groups(sources[i], wanted, settings, groups);
+    } else {
+      held[i] = hold_out_rows(sources[i], wanted, settings);
+    }
+  }
+  for (std::size_t i = 0; i < sources.size() && settings.by_group; ++i)
+    held[i] = examples_in(groups, sources[i]);
+  if (std::ranges::any_of(held, &std::vector<std::int64_t>::empty)) {
+    const bool several = sources.size() > 1;
     warnings.push_back(
         fmt::format("{}train_file has a single {}, so nothing{} is held out for validation",
-                    settings.sources > 1 ? "a source in " : "", grouped ? "group" : "example",
-                    settings.sources > 1 ? " of it" : ""));
+                    several ? "a source in " : "", settings.by_group ? "group" : "example",
+                    several ? " of it" : ""));
   }
   return held;
 }

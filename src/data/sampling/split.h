@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -14,15 +15,14 @@ struct SplitSettings {
   std::optional<double> percentage;
   bool shuffle = true;
   std::uint64_t seed = 0;
-  /// Holds out whole groups.
+  /// Holds out whole groups, from all sources that have them.
   bool by_group = false;
-  /// How many sources share the default's 5,000.
-  std::int64_t sources = 1;
 };
 
-/// The training examples to hold out for validation, ascending. None for a percentage of 0, or,
-/// with a warning, when the data is too small to split.
-std::vector<std::int64_t> choose_held_out(const Examples& examples, const SplitSettings& settings,
-                                          std::vector<std::string>& warnings);
+/// For each source, the training examples to hold out for validation, ascending. None for a
+/// percentage of 0, or, with a warning, when a source is too small to split.
+std::vector<std::vector<std::int64_t>> choose_held_out(std::span<const Examples> sources,
+                                                       const SplitSettings& settings,
+                                                       std::vector<std::string>& warnings);
 
 }  // namespace lockstep::data

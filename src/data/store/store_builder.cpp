@@ -57,6 +57,7 @@ class StoreBuilder {
                       line_or_row(spec_.files[where.first].path), tally.first_line, where.second));
     }
     summary_.columns = request_.chosen();
+    summary_.class_names = request_.class_names();
     return std::move(summary_);
   }
 

@@ -92,7 +92,8 @@ std::span<const Row> take_table(std::span<const std::byte>& bytes, std::uint64_t
 
 }  // namespace
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StoreSummary, skipped, label_names, notes, columns, fingerprint)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StoreSummary, skipped, label_names, notes, columns, class_names,
+                                   fingerprint)
 
 std::shared_ptr<const TokenStore> TokenStore::open(const fs::path& path,
                                                    const Heartbeat& heartbeat) {

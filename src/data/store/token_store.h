@@ -81,6 +81,8 @@ struct StoreSummary {
   std::vector<std::pair<std::size_t, std::string>> notes;
   /// The layout's columns as the first file with named columns spells them.
   std::vector<std::string> columns;
+  /// What the files call the numbers in their label column, if they say.
+  std::vector<std::string> class_names;
   std::string fingerprint;
 };
 

@@ -25,7 +25,7 @@ bool is_valid_entry(const std::string& name, const nlohmann::json& entry) {
 }  // namespace
 
 std::optional<Listing> Listing::read(const fs::path& file) try {
-  nlohmann::json stored = nlohmann::json::parse(read_file(file));
+  nlohmann::json stored = parse_answer(read_file(file));
   Listing listing;
   listing.files_ = std::move(stored.at("files"));
   if (stored.at("format_version") != kListingFormat || !listing.files_.is_object())
@@ -41,7 +41,7 @@ std::optional<Listing> Listing::read(const fs::path& file) try {
 }
 
 void Listing::add_page(const std::string& json) try {
-  const nlohmann::json page = nlohmann::json::parse(json);
+  const nlohmann::json page = parse_answer(json);
   for (const nlohmann::json& item : page.get_ref<const nlohmann::json::array_t&>()) {
     if (item.at("type") != "file") continue;
     const std::string name = item.at("path");

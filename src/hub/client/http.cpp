@@ -5,6 +5,7 @@
 #include <array>
 #include <cctype>
 #include <exception>
+#include <nlohmann/json.hpp>
 
 #include "lockstep/base/detail/variables.h"
 #include "lockstep/base/error.h"
@@ -108,8 +109,11 @@ void set_request(CURL* handle, Transfer& transfer) {
 void set_credentials(CURL* handle, const HttpRequest& request) {
   if (!request.server_certificates.empty())
     curl_easy_setopt(handle, CURLOPT_CAINFO, request.server_certificates.c_str());
-  if (!request.client_certificate.empty())
+  if (!request.client_certificate.empty()) {
     curl_easy_setopt(handle, CURLOPT_SSLCERT, request.client_certificate.c_str());
+    curl_easy_setopt(handle, CURLOPT_KEYPASSWD,
+                     "");  // Or OpenSSL would wait for one on the terminal.
+  }
   if (!request.verifies_server) {
     curl_easy_setopt(handle, CURLOPT_SSL_VERIFYPEER, 0L);
     curl_easy_setopt(handle, CURLOPT_SSL_VERIFYHOST, 0L);
@@ -187,6 +191,14 @@ HttpResponse HttpClient::send(const HttpRequest& request) {
     response.transient = false;
   }
   return response;
+}
+
+nlohmann::json parse_answer(const std::string& body) {
+  constexpr int kDeepest = 32;
+  const auto is_kept = [](int depth, auto /*event*/, const auto& /*value*/) {
+    return depth < kDeepest;
+  };
+  return nlohmann::json::parse(body, is_kept, /*allow_exceptions=*/false);
 }
 
 std::string origin_of(const std::string& url) {

@@ -1,5 +1,7 @@
 #include "flags.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <boost/program_options/options_description.hpp>
 #include <boost/program_options/parsers.hpp>
@@ -73,6 +75,8 @@ Arguments read_arguments(std::span<const std::string> arguments, std::span<const
       result.positional.push_back(std::move(*file));
     }
     expand_negation(flag, keys);
+    // Release 0.1.0 ignored it, with any number of words.
+    if (flag.name == "run_name") flag.words = {fmt::format("{}", fmt::join(flag.words, " "))};
     result.flags.push_back(std::move(flag));
   }
   return result;

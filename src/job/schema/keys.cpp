@@ -150,12 +150,13 @@ std::vector<Key> dataset_keys(DatasetSettings& s) {
 std::vector<Key> text_keys(TextSettings& s) {
   return {
     {"text_column", text(s.text_column), kResult,
-     "The column with the text.", "`text`, or the only column"},
+     "The column with the text.",
+     "`text`, or the only column; for `text_classification`, also `sentence`, `content` or `review`"},
     {"line_by_line", toggle(s.line_by_line), kResult,
      "Make each line of a `.txt` file an example, instead of splitting the file into blocks."},
     {"block_size", whole(s.block_size, kTwoOrMore), kResult,
      "Tokens per block. If it is set, records are concatenated and packed into blocks.",
-     "for `.txt`, 1024 or the model's context length, whichever is less"},
+     "for `.txt`, the least of 1024, `max_length` and the model's context length"},
     {"max_length", whole(s.max_length, kTwoOrMore), kResult,
      "Records and pairs are truncated to this many tokens.",
      "the model's context length", {"max_seq_length"}},
@@ -171,7 +172,7 @@ std::vector<Key> text_keys(TextSettings& s) {
 std::vector<Key> chat_keys(ChatSettings& s, std::string& chat_template) {
   return {
     {"messages_column", text(s.messages_column), kResult,
-     "The column with a chat's messages.", "`messages` or `conversations`"},
+     "The column with a chat's messages.", "`messages`, `conversations` or `conversation`"},
     {"chat_template", text(chat_template, kPath), kResult,
      "A Jinja file, or a folder or Hub name whose template to take. It is saved with the model.",
      "the tokenizer's", {"chat_template_path"}},
@@ -210,7 +211,7 @@ std::vector<Key> pair_keys(PairSettings& s, PreferenceSettings& preferences) {
      "The loss function. `sigmoid`, `hinge` and `ipo` are for `task: dpo`.",
      "`bce` for one label, `cross_entropy` for several, a ranking's by its layout; `sigmoid` for DPO", {"loss_type"}},
     {"negative_columns", list(s.negative_columns), kResult,
-     "The columns that hold a query's negatives, each a text or a list.", "Found by name"},
+     "The columns that hold a query's negatives, each a text or a list.", "found by name"},
     {"num_negatives", whole(s.num_negatives, kNotNegative), kResult,
      "For `multiple_negatives`: how many documents of the step's other rows each query is also "
      "compared with."},
@@ -291,7 +292,7 @@ std::vector<Key> hardware_keys(HardwareSettings& s) {
      "The devices to use. Indices are `nvidia-smi`'s, or positions within `CUDA_VISIBLE_DEVICES` "
      "if that is set."},
     {"threads", whole(s.threads, kPositive), kFree,
-     "CPU threads per rank.", "the node's cores shared among its ranks"},
+     "CPU threads per rank.", "`OMP_NUM_THREADS`, else the node's cores shared among its ranks"},
     {"bf16", toggle_or_auto(s.bf16, s.bf16_auto), kResult,
      "Use bfloat16 mixed precision with fp32 master weights. `auto` enables it if every rank's GPU "
      "supports it and `fp16` is not set; a resumed run keeps its precision."},
@@ -330,7 +331,7 @@ std::vector<Key> evaluation_keys(EvaluationSettings& s, TaskList tasks) {
      "`loss`; `spearman` for one-label pairs, `ndcg@10` for a ranking, `accuracy` for "
      "`text_classification`"},
     {"greater_is_better", toggle(s.greater_is_better), kResult,
-     "Whether a higher value of that metric is better.", "true, except for loss and perplexity"},
+     "Whether a higher value of that metric is better.", "true, except for loss, perplexity and DPO's `rejected` figures"},
     {"load_best_model_at_end", toggle(s.load_best_model_at_end), kResult,
      "Leave the best model in `output_dir`; `false` leaves the last."},
     {"early_stopping_patience", whole(s.early_stopping_patience, kPositive), kResult,
@@ -353,7 +354,8 @@ std::vector<Key> output_keys(OutputSettings& s) {
      "Overwrite a finished run, or a different job's run. An unfinished run of this job still "
      "resumes, and a job that asks to resume deletes nothing."},
     {"save_strategy", strategy(s.save_strategy, /*allows_best=*/true), kFree,
-     "When to write checkpoints, besides at each new best evaluation and at the end. `no` writes none. "
+     "When to write checkpoints, besides at each new best evaluation and at the end. `no` writes one "
+     "only when the job stops early, or before `merge_lora: end` merges. "
      "A run always ends with a saved model."},
     {"save_steps", number(s.save_steps, kAnySteps), kFree,
      "Steps between checkpoints. Implies `save_strategy: steps`. 0 or less disables only the "
@@ -362,7 +364,8 @@ std::vector<Key> output_keys(OutputSettings& s) {
     {"save_minutes", number(s.save_minutes, kNotNegative), kFree,
      "Also write a checkpoint this many minutes after the last. 0 turns that off."},
     {"save_in_background", toggle(s.save_in_background), kFree,
-     "Write checkpoints asynchronously while training continues.", "true if host memory allows"},
+     "Write checkpoints asynchronously while training continues.",
+     "true if host memory allows, except with `shard_model`"},
     {"save_total_limit", whole(s.save_total_limit, kNotNegative), kFree,
      "Checkpoints to keep; the best and the newest always stay. 0 keeps all."},
     {"save_only_model", toggle(s.save_only_model), kFree,
@@ -394,7 +397,7 @@ std::vector<Key> output_keys(OutputSettings& s) {
      "The folder for TensorBoard events.", "`runs` in `output_dir`"},
     {"profile", toggle(s.profile), kFree,
      "Show a breakdown of the step time with each progress line."},
-    {"dry_run", toggle(s.dry_run), kOneRun, "Check everything, print the plan and write nothing."},
+    {"dry_run", toggle(s.dry_run), kOneRun, "Check everything and print the plan. Only downloads are written."},
   };
 }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <regex>
 
 #include "../parse/yaml.h"
 #include "keys.h"
@@ -68,20 +67,10 @@ std::string to_yaml(const Job& job) {
   return fmt::format("{}", fmt::join(sections, "\n"));
 }
 
-bool names_hub_repo(const std::string& name_or_path) {
-  std::error_code ignored;
-  return std::regex_match(name_or_path, std::regex(R"(\w[\w.-]{0,95}(/\w[\w.-]{0,95})?)")) &&
-         !std::filesystem::exists(name_or_path, ignored);
-}
-
-std::string without_folders(const std::string& name_or_path) {
-  if (names_hub_repo(name_or_path)) return name_or_path;
-  const std::filesystem::path path = std::filesystem::path(name_or_path).lexically_normal();
-  return (path.has_filename() ? path : path.parent_path()).filename().string();
-}
-
 std::string to_published_yaml(const Job& job) {
   constexpr std::array kMainKeys = {"task", "learning_rate", "lr_scheduler_type", "optim", "seed"};
+  constexpr std::array kAlsoDeciding = {"global_batch_size", "dataset_revision", "save_dtype",
+                                        "merge_lora"};
   const auto values = all_keys(job);
   const auto defaults = all_keys(Job());
   Job copy = as_given(job);
@@ -90,7 +79,7 @@ std::string to_published_yaml(const Job& job) {
     const std::string name(key.name);
     const bool is_main = std::ranges::count(kMainKeys, name) > 0 ||
                          (name == "num_train_epochs" && !job.schedule.max_steps);
-    if (key.effect != Effect::kResult && name != "global_batch_size") continue;
+    if (key.effect != Effect::kResult && std::ranges::count(kAlsoDeciding, name) == 0) continue;
     if (!is_main && values.at(name) == defaults.at(name)) continue;
     Field shown = key.field;
     if (shown.content == Content::kPath) {

@@ -96,7 +96,7 @@ void check_evaluation(const Job& job) {
     require(!evaluation.eval_on_start,
             "eval_on_start needs evaluation; set eval_strategy to epoch or steps");
   } else {
-    require(names_validation_data(job.data) || job.data.validation_split_percentage != 0,
+    require(may_have_validation_data(job.data) || job.data.validation_split_percentage != 0,
             "eval_strategy needs a validation_file, or a validation_split_percentage above 0");
   }
 }

@@ -85,7 +85,7 @@ void derive_last_evaluation(Invocation& invocation) {
   EvaluationSettings& evaluation = invocation.job.evaluation;
   if (evaluation.eval_strategy != Strategy::kNo) {
     evaluation.do_eval = false;  // There is a last evaluation anyway, so it is the same job.
-  } else if (!names_validation_data(data) && data.validation_split_percentage == 0) {
+  } else if (!may_have_validation_data(data) && data.validation_split_percentage == 0) {
     if (std::exchange(evaluation.do_eval, false))
       invocation.notes.emplace_back("do_eval is ignored: there is no validation data");
   } else if (!evaluation.do_eval && !data.validation_file.empty() &&
@@ -107,7 +107,7 @@ void derive_generation_input(CommandLine& invocation) {
 void derive_intervals(Invocation& invocation) {
   Job& job = invocation.job;
   EvaluationSettings& evaluation = job.evaluation;
-  if (!names_validation_data(job.data) && job.data.validation_split_percentage == 0 &&
+  if (!may_have_validation_data(job.data) && job.data.validation_split_percentage == 0 &&
       !invocation.given.contains("eval_strategy")) {
     evaluation.eval_strategy = Strategy::kNo;
   } else {

@@ -1,10 +1,6 @@
 #pragma once
 
-#include <oneapi/dnnl/dnnl.h>
-
 #include <cstdint>
-
-#include "lockstep/base/error.h"
 
 namespace lockstep::cpu {
 
@@ -21,13 +17,10 @@ struct Matrix {
 
 /// c[m, n] = alpha a[m, k] b[k, n] + beta c. LibTorch would call MKL, which uses no AVX-512 on AMD
 /// processors; oneDNN does. Inside a parallel loop it stays on the calling thread.
-inline void gemm(Matrix c, Matrix a, Matrix b, std::int64_t m, std::int64_t n, std::int64_t k,
-                 float alpha, float beta) {
-  const dnnl_status_t status =
-      dnnl_sgemm(a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', m, n, k, alpha, a.data,
-                 a.row_stride, b.data, b.row_stride, beta, c.data, c.row_stride);
-  if (status == dnnl_out_of_memory) throw std::bad_alloc();
-  if (status != dnnl_success) throw Error("oneDNN failed on a {} x {} x {} matmul", m, n, k);
-}
+void gemm(Matrix c, Matrix a, Matrix b, std::int64_t m, std::int64_t n, std::int64_t k, float alpha,
+          float beta);
+
+/// Whether `gemm` uses AVX-512, so that ONEDNN_MAX_CPU_ISA applies to our own kernel too.
+bool gemm_uses_avx512();
 
 }  // namespace lockstep::cpu

@@ -141,10 +141,7 @@ constexpr std::array kTiles = {multiply_tile<1>, multiply_tile<2>, multiply_tile
 }  // namespace
 
 bool suits_short_gemm(Matrix a, std::int64_t m, std::int64_t n, std::int64_t k) {
-  // Ask oneDNN, so that ONEDNN_MAX_CPU_ISA applies here too.
-  const bool has_avx512 =
-      (dnnl_get_effective_cpu_isa() & dnnl_cpu_isa_avx512_core) == dnnl_cpu_isa_avx512_core;
-  return has_avx512 && !a.transposed && m <= kMostRows && n % kPanelColumns == 0 &&
+  return gemm_uses_avx512() && !a.transposed && m <= kMostRows && n % kPanelColumns == 0 &&
          k % kLanes == 0 && n / kPanelColumns >= at::get_num_threads();
 }
 

@@ -12,18 +12,25 @@
 namespace lockstep {
 namespace {
 
-/// Users' text must not steer the terminal, or stretch the table beyond it.
+bool starts_character(unsigned char c) { return (c & 0xC0U) != 0x80U; }
+
+/// Users' text must not steer the terminal, or stretch the table beyond it. Paths and lists mostly
+/// differ at their ends, so the middle goes.
 std::string terminal_cell(const std::string& text) {
-  constexpr std::size_t kWidest = 60;
+  constexpr std::size_t kHeadBytes = 15;
+  constexpr std::size_t kTailBytes = 42;
   const bool is_plain =
       std::ranges::none_of(text, [](unsigned char c) { return c < ' ' || c == 0x7f; });
-  const std::string whole = is_plain ? text : fmt::format("{:?}", text);
-  const std::string start = fmt::format("{:.{}}", whole, kWidest);
-  return start == whole ? whole : start + "...";
+  std::string shown = is_plain ? text : fmt::format("{:?}", text);
+  if (shown.size() <= kHeadBytes + kTailBytes + 3) return shown;
+  const auto cut = std::find_if(shown.begin() + kHeadBytes, shown.end(), starts_character);
+  const auto tail =
+      std::find_if(std::max(cut, shown.end() - kTailBytes), shown.end(), starts_character);
+  return shown.replace(cut, tail, "...");
 }
 
 std::size_t columns_of(const std::string& text) {
-  return std::ranges::count_if(text, [](unsigned char c) { return (c & 0xC0U) != 0x80U; });
+  return std::ranges::count_if(text, starts_character);
 }
 
 }  // namespace

@@ -30,7 +30,8 @@ void mark_best(ComparisonRow& row, const std::vector<double>& values) {
     row.best[i] = sign * values[i] == *distinct.rbegin();
 }
 
-std::vector<ComparisonRow> rows_of(const std::vector<ComparedRun>& runs, Numbers numbers) {
+std::vector<ComparisonRow> rows_of(const Comparison& comparison, Numbers numbers) {
+  const std::vector<ComparedRun>& runs = comparison.runs;
   const bool are_scores = numbers == &ComparedRun::scores;
   std::set<std::string> names;
   for (const ComparedRun& run : runs) {
@@ -46,7 +47,7 @@ std::vector<ComparisonRow> rows_of(const std::vector<ComparedRun>& runs, Numbers
       values[i] = (runs[i].*numbers).at(name);
       row.cells[i] = are_scores ? format_metric(values[i]) : format_total(name, values[i]);
     }
-    if (are_scores) mark_best(row, values);
+    if (are_scores && comparison.are_comparable) mark_best(row, values);
     rows.push_back(std::move(row));
   }
   return rows;
@@ -70,9 +71,9 @@ std::vector<ComparisonSection> tabulate(const Comparison& comparison) {
       return run.keys.at(entry.first).empty() ? "unset" : run.keys.at(entry.first);
     }));
   }
-  ComparisonSection scores{"Scores", rows_of(runs, &ComparedRun::scores)};
+  ComparisonSection scores{"Scores", rows_of(comparison, &ComparedRun::scores)};
   if (scores.rows.empty()) scores.title = "No run has scores";
-  ComparisonSection totals{"Runs", rows_of(runs, &ComparedRun::totals)};
+  ComparisonSection totals{"Runs", rows_of(comparison, &ComparedRun::totals)};
   totals.rows.insert(totals.rows.begin(), text_row("status", runs, &ComparedRun::status));
   return {std::move(keys), std::move(scores), std::move(totals)};
 }

@@ -39,15 +39,18 @@ HttpRequest request_from(const Environment& environment) {
 
 nlohmann::json answer_of(const HttpResponse& response) {
   constexpr std::size_t kLongestMessage = 200;
-  auto answer = nlohmann::json::parse(response.body, nullptr, /*allow_exceptions=*/false);
+  auto answer = parse_answer(response.body);
   if (response.failure.empty() && response.status == 200) {
     if (answer.is_object()) return answer;
     throw Error("its answer is not MLflow's");
   }
   if (!answer.contains("message") || !answer["message"].is_string())
     throw Error("{}", response.cause());
-  throw Error("{}: {:?}", response.cause(),
-              answer["message"].get<std::string>().substr(0, kLongestMessage));
+  const std::string cause =
+      fmt::format("{}: {:?}", response.cause(),
+                  answer["message"].get<std::string>().substr(0, kLongestMessage));
+  if (response.status == 400) throw MlflowRefusal("{}", cause);
+  throw Error("{}", cause);
 }
 
 }  // namespace
@@ -60,7 +63,9 @@ MlflowClient::MlflowClient(const Environment& environment, Heartbeat heartbeat)
 HttpResponse MlflowClient::send(std::string_view target, std::string body) {
   request_.url = api_ + std::string(target);
   request_.json = std::move(body);
-  return http_.send(request_);
+  HttpResponse response = http_.send(request_);
+  if (response.failure.empty()) last_answer_ = Clock::now();
+  return response;
 }
 
 MlflowClient::Json MlflowClient::post(std::string_view method, const Json& body) {

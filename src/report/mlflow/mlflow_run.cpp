@@ -66,8 +66,8 @@ json find_or_create_run(MlflowClient& client, const TrackedRun& run,
       .at("run");
 }
 
-json tags_of(const TrackedRun& run, const Environment& environment) {
-  json tags = json::array({key_and_value(kRunIdTag, run.id)});
+json tags_of(const Environment& environment) {
+  json tags = json::array();
   const std::string text = first_set(environment, {"MLFLOW_TAGS"}).value_or("{}");
   const json given = json::parse(text, nullptr, /*allow_exceptions=*/false);
   if (!given.is_object()) {
@@ -94,10 +94,14 @@ MlflowRun::MlflowRun(MlflowClient& client, const TrackedRun& run, const Environm
       last_steps_[latest.at("key")] =
           step.is_string() ? std::stoll(step.get<std::string>()) : step.get<std::int64_t>();
     }
+    was_finished_ = run.is_finished && found["info"].value("status", "") == "FINISHED";
+  } else {
+    client.post("runs/set-tag", {{"run_id", run_id_}, {"key", kRunIdTag}, {"value", run.id}});
   }
+  if (was_finished_) return;
   if (found["info"].value("status", "") != "RUNNING")
     client.post("runs/update", {{"run_id", run_id_}, {"status", "RUNNING"}});
-  send_settings(run, data, tags_of(run, environment));
+  send_settings(run, data, tags_of(environment));
 }
 
 void MlflowRun::send_settings(const TrackedRun& run, const Json& data, Json tags) {
@@ -108,7 +112,7 @@ void MlflowRun::send_settings(const TrackedRun& run, const Json& data, Json tags
     const auto found = stored.find(key);
     if (found == stored.end() && !value.empty()) params.push_back(key_and_value(key, value));
     // MLflow refuses to change a parameter.
-    if (found != stored.end() && found->second != value)
+    if (found != stored.end() && found->second != value && !run.is_finished)
       tags.push_back(key_and_value("resumed." + key, value));
   }
   for (const auto& [kind, list] : {std::pair{"params", &params}, {"tags", &tags}}) {
@@ -116,8 +120,12 @@ void MlflowRun::send_settings(const TrackedRun& run, const Json& data, Json tags
       const auto begin = list->begin() + static_cast<std::ptrdiff_t>(first);
       const auto count =
           static_cast<std::ptrdiff_t>(std::min(kSettingsPerBatch, list->size() - first));
-      client_->post("runs/log-batch",
-                    {{"run_id", run_id_}, {kind, Json::array_t(begin, begin + count)}});
+      try {
+        client_->post("runs/log-batch",
+                      {{"run_id", run_id_}, {kind, Json::array_t(begin, begin + count)}});
+      } catch (const MlflowRefusal& refusal) {
+        spdlog::warn("MLflow refuses the run's {}: {}", kind, refusal.what());
+      }
     }
   }
 }
@@ -156,6 +164,7 @@ bool MlflowRun::send_batch() {
 }
 
 void MlflowRun::end(std::string_view status) {
+  if (was_finished_) return;
   client_->post("runs/update",
                 {{"run_id", run_id_}, {"status", status}, {"end_time", unix_milliseconds()}});
 }

@@ -31,6 +31,8 @@ class MlflowRun {
 
   MlflowClient* client_;
   std::string run_id_, experiment_id_;
+  /// Then its settings and its end stay as they are.
+  bool was_finished_ = false;
   std::map<std::string, std::int64_t> last_steps_;
   Json::array_t queued_;
 };

@@ -30,17 +30,19 @@ class MlflowTracker::Worker {
   /// Returns why the server lacks something; empty if it has it all.
   std::string finish(const Heartbeat& heartbeat) {
     constexpr auto kLongestSilence = 5s;
-    constexpr auto kLongestWait = 20s;
+    // A launch that only uploads holds up nothing.
+    const auto longest_wait = tracked_.is_finished ? 1h : 20s;
     {
       const std::scoped_lock lock(mutex_);
       ending_ = true;
     }
     wake_.notify_one();
-    const Clock::time_point start = last_answer_ = Clock::now();
+    const Clock::time_point start = Clock::now();
     while (result_.wait_for(100ms) != std::future_status::ready) {
       heartbeat();
       const Clock::time_point now = Clock::now();
-      if (now - last_answer_.load() > kLongestSilence || now - start > kLongestWait)
+      if (now - std::max(start, client_.last_answer()) > kLongestSilence ||
+          now - start > longest_wait)
         abandoned_ = true;
     }
     return result_.get();
@@ -79,12 +81,11 @@ class MlflowTracker::Worker {
       spdlog::info("The run is in MLflow at {}", run_->link());
     }
     do {
-      last_answer_ = Clock::now();
       queue_new_rows();
     } while (run_->send_batch());
     if (!is_last) return;
     const std::string_view status = queue_final_scores();
-    while (run_->send_batch()) last_answer_ = Clock::now();
+    run_->send_batch();
     run_->end(status);
   }
 
@@ -127,7 +128,6 @@ class MlflowTracker::Worker {
   std::mutex mutex_;
   std::condition_variable wake_;
   std::atomic<bool> ending_ = false, abandoned_ = false;
-  std::atomic<Clock::time_point> last_answer_;
   std::future<std::string> result_;  // Last, as its thread uses all the others.
 };
 

@@ -38,8 +38,7 @@ void to_json(nlohmann::json& json, const Identity& identity) {
 void from_json(const nlohmann::json& json, Identity& identity) {
   json.at("keys").get_to(identity.keys);
   // These throw for a record that lacks what every release has stored.
-  for (const char* key :
-       {"bf16", "frozen_dtype", "train_file", "validation_file", "max_steps", "num_train_epochs"})
+  for (const char* key : {"bf16", "train_file", "validation_file", "max_steps", "num_train_epochs"})
     static_cast<void>(json.at("keys").at(key));
   static_cast<void>(with_length_of(identity, {}));
   json.at("data").get_to(identity.data);

@@ -6,6 +6,7 @@
 #include "../checkpoint/checkpoint_record.h"
 #include "../output/run_record.h"
 #include "lockstep/base/error.h"
+#include "lockstep/base/rounding.h"
 #include "lockstep/models/lora.h"
 #include "lockstep/report/format.h"
 #include "lockstep/tasks/detail/registry.h"
@@ -80,7 +81,7 @@ std::vector<StateTensor> label_corpus(Rank& rank, const Workload& reference, Cor
   return state;
 }
 
-/// The keys of the DPO run that a folder is the output or a checkpoint of; empty for another
+/// The keys of the run that a folder is the output or a checkpoint of; empty for another
 /// folder.
 std::map<std::string, std::string> keys_of_run(const fs::path& folder) {
   for (const fs::path& place : {folder, folder / ".."}) {
@@ -99,7 +100,7 @@ void label_with_reference(Rank& rank, Workload& workload, Job job, const Plan& p
   if (!find_task(job).needs_reference) return;
   job.batch.per_device_train_batch_size =
       std::min(job.batch.per_device_train_batch_size,
-               (plan.global_batch_size + rank.world().size() - 1) / rank.world().size());
+               divide_up(plan.global_batch_size, rank.world().size()));
   job.batch.per_device_eval_batch_size = plan.eval_batch_size;
   workload.task_state = label_corpus(rank, workload, workload.corpus, job, plan.resume_from);
 }

@@ -149,12 +149,6 @@ QueuedStep Stepper::run(PreparedStep step, double learning_rate) {
   return update(std::move(step), own_loss, learning_rate);
 }
 
-QueuedStep Stepper::run(PreparedStep step, double learning_rate, std::exception_ptr& failure) {
-  const at::Tensor own_loss = compute_gradients(step, failure);
-  finish_reduction(step.clock);
-  return update(std::move(step), own_loss, learning_rate);
-}
-
 std::optional<QueuedStep> Stepper::try_run(PreparedStep step, double learning_rate,
                                            std::exception_ptr& failure) {
   const at::Tensor own_loss = compute_gradients(step, failure);

@@ -83,7 +83,7 @@ bool Trainer::run() {
   }
   workload_->weights->settle();
   if (scores && rank_->world().is_root())
-    write_model_card(*job_, *workload_, plan_, progress_, *scores);
+    write_model_card(*job_, *workload_, plan_, progress_, *scores, rank_->world().heartbeat());
   reporter_.finish(progress_, monitor_.spent(), scores);
   return scores.has_value();
 }

@@ -59,8 +59,8 @@ std::vector<std::string> validation_of(const StoredRun& run) {
   return facts;
 }
 
-std::vector<std::string> comparison_warnings(const std::vector<StoredRun>& runs) {
-  std::vector<std::string> warnings;
+void add_doubts(Comparison& comparison, const std::vector<StoredRun>& runs) {
+  std::vector<std::string>& warnings = comparison.warnings;
   const auto tokens = [](const StoredRun& run) {
     const auto found = run.identity.data.find("train_file");
     return found != run.identity.data.end() ? found->second : "";
@@ -69,11 +69,16 @@ std::vector<std::string> comparison_warnings(const std::vector<StoredRun>& runs)
   std::vector<StoredRun> scored;
   std::ranges::copy_if(runs, std::back_inserter(scored),
                        [](const StoredRun& run) { return !run.shown.scores.empty(); });
+  const std::size_t before = warnings.size();
+  for (const char* key : {"task", "loss", "beta", "pos_weight", "num_negatives"}) {
+    if (differ(scored, [&](const StoredRun& run) { return run.shown.keys.at(key); }))
+      warnings.push_back(fmt::format("{} differs, so the losses are not comparable", key));
+  }
   if (differ(scored, validation_of))
     warnings.emplace_back(
         "the validation data, its split or its tokens may differ, so the scores need not be "
         "comparable");
-  return warnings;
+  comparison.are_comparable = warnings.size() == before;
 }
 
 }  // namespace
@@ -81,7 +86,8 @@ std::vector<std::string> comparison_warnings(const std::vector<StoredRun>& runs)
 Comparison compare_runs(std::span<const std::string> folders) {
   std::vector<StoredRun> runs(folders.size());
   std::ranges::transform(folders, runs.begin(), read_stored_run);
-  Comparison comparison{.warnings = comparison_warnings(runs)};
+  Comparison comparison;
+  add_doubts(comparison, runs);
   for (const StoredRun& stored : runs) {
     ComparedRun& run = comparison.runs.emplace_back(stored.shown);
     std::erase_if(run.keys, [&](const auto& entry) {

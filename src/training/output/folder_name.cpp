@@ -91,6 +91,13 @@ std::vector<fs::path> possible_output_dirs(const Job& job) {
   return folder_is_fixed(job.output) ? std::vector<fs::path>{name} : earlier_folders(name);
 }
 
+fs::path nearest_existing(const fs::path& path) {
+  fs::path existing = fs::absolute(path);
+  for (std::error_code ignored; !fs::exists(existing, ignored) && existing.has_relative_path();)
+    existing = existing.parent_path();
+  return existing;
+}
+
 fs::path claim_folder_beside(const fs::path& folder) {
   fs::path name = fs::absolute(folder).lexically_normal();
   if (!name.has_filename()) name = name.parent_path();

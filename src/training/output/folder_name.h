@@ -23,6 +23,9 @@ std::vector<fs::path> possible_output_dirs(const Job& job);
 /// each.
 fs::path claim_output_dir(const Job& job);
 
+/// The path, or the closest of its parents that exists.
+fs::path nearest_existing(const fs::path& path);
+
 /// Makes a new folder next to that one.
 fs::path claim_folder_beside(const fs::path& folder);
 

@@ -10,8 +10,10 @@
 #include "lockstep/base/hash.h"
 #include "lockstep/job/detail/data_keys.h"
 #include "lockstep/job/detail/published_job.h"
+#include "lockstep/models/detail/adapter.h"
 #include "lockstep/report/format.h"
 #include "lockstep/tasks/detail/registry.h"
+#include "lockstep/training/checkpoint.h"
 #include "lockstep/training/detail/saved_form.h"
 #include "lockstep/training/detail/tracking.h"
 
@@ -49,32 +51,50 @@ std::string named(const std::string& name_or_path, std::string_view hub_folder) 
                      name_or_path);
 }
 
-std::string metadata(const Job& job, bool adapter_only) {
+std::string base_model_of(const Job& job, const Workload& workload) {
+  constexpr const char* kKey = "base_model_name_or_path";
+  const auto& adapter = workload.source.adapter;
+  return adapter && adapter->config.has(kKey) ? adapter->config.text(kKey)
+                                              : job.model.model_name_or_path;
+}
+
+std::string metadata(const Job& job, const Workload& workload, bool adapter_only) {
   std::string text =
       fmt::format("---\nlibrary_name: {}\npipeline_tag: {}\n",
                   adapter_only ? "peft" : "transformers", find_task(job).pipeline_tag);
-  if (names_hub_repo(job.model.model_name_or_path))
-    text += fmt::format("base_model: {:?}\n", job.model.model_name_or_path);
+  if (const std::string base = base_model_of(job, workload); names_hub_repo(base))
+    text += fmt::format("base_model: {:?}\n", base);
   if (const std::string& data = job.data.dataset.dataset_name; names_hub_repo(data))
     text += fmt::format("datasets: [{:?}]\n", data);
   return text + fmt::format("tags: [lockstep, {}{}]\n---\n", task_name(job),
                             job.lora.lora_rank > 0 ? ", lora" : "");
 }
 
-std::string title_of(const Job& job, const Plan& plan) {
-  const std::string name = name_of_run(job, plan.output_dir);
+std::string title_of(const Job& job, const Workload& workload, const Plan& plan) {
+  const std::string& name = job.output.run_name;
   // Trainer's scripts often name a run after its output_dir.
-  return name.starts_with('/') || name.starts_with('~') ? without_folders(name) : name;
+  if (!name.empty()) return without_folders(name);
+  // `{model}` in output_dir stands for a whole path.
+  const std::string folder = name_of_run(job, plan.output_dir);
+  for (const std::string& given : {job.model.model_name_or_path, job.model.config_name}) {
+    if (!names_hub_repo(given) && folder.find("-" + without_folders(given)) != std::string::npos &&
+        !given.empty())
+      return workload.source.config.text("model_type");
+  }
+  return folder;
 }
 
 std::string introduction(const Job& job, const Workload& workload, const Plan& plan,
                          const Progress& progress) {
-  const std::string& base = job.model.model_name_or_path;
+  const std::string base = base_model_of(job, workload);
   std::string text = fmt::format(
-      "\n# {}\n\nA {} model, {}{} for {} with Lockstep.", code_span(title_of(job, plan)),
+      "\n# {}\n\nA {} model, {}{} for {} with Lockstep.", code_span(title_of(job, workload, plan)),
       code_span(workload.source.config.text("model_type")),
       base.empty() ? "trained from scratch" : "fine-tuned from " + named(base, ""),
       job.lora.lora_rank > 0 ? " with LoRA" : "", format_count(progress.step, "step"));
+  if (base != job.model.model_name_or_path)
+    text +=
+        fmt::format(" It goes on from the adapter in {}.", named(job.model.model_name_or_path, ""));
   if (progress.best && job.evaluation.load_best_model_at_end) {
     text += fmt::format(" The weights are those of step {}, which had the best validation {}.",
                         format_count(progress.best->step), code_span(plan.metric));
@@ -163,22 +183,24 @@ std::string scores_section(const Metrics& scores, const Metrics& base) {
 }  // namespace
 
 void write_model_card(const Job& job, const Workload& workload, const Plan& plan,
-                      const Progress& progress, const Metrics& scores) try {
+                      const Progress& progress, const Metrics& scores,
+                      const Heartbeat& heartbeat) try {
   const fs::path& folder = plan.output_dir;
   const bool adapter_only = job.lora.lora_rank > 0 && !holds_weights(folder);
   Job as_run = job;
   as_run.batch.global_batch_size = plan.global_batch_size;
-  const std::string card = metadata(job, adapter_only) +
-                           introduction(job, workload, plan, progress) +
-                           usage(job, workload, adapter_only) + data_section(job, workload.corpus) +
-                           scores_section(scores, progress.base_scores) +
-                           fmt::format(
-                               "\n## Settings\n\nPaths are without their folders. Other keys had "
-                               "their defaults.\n\n```yaml\n{}```\n\n",
-                               to_published_yaml(as_run));
+  const std::string card =
+      metadata(job, workload, adapter_only) + introduction(job, workload, plan, progress) +
+      usage(job, workload, adapter_only) + data_section(job, workload.corpus) +
+      scores_section(scores, progress.base_scores) +
+      fmt::format(
+          "\n## Settings\n\nPaths are without their folders. Other keys that affect the model had "
+          "their defaults.\n\n```yaml\n{}```\n\n",
+          to_published_yaml(as_run));
   for (const char* name : kCardFiles) {
     if (!fs::exists(fs::symlink_status(folder / name)) || is_unedited_card(folder / name))
-      return write_atomically(folder / name, signed_card(card));
+      return with_retries("the model card", heartbeat,
+                          [&] { write_atomically(folder / name, signed_card(card)); });
     spdlog::warn("{} is not Lockstep's or has been edited, so the model card does not replace it",
                  (folder / name).string());
   }
@@ -186,10 +208,12 @@ void write_model_card(const Job& job, const Workload& workload, const Plan& plan
   spdlog::warn("the model has no card: {}", error.what());
 }
 
-void remove_model_card(const fs::path& folder) {
+std::set<std::string> unedited_cards(const fs::path& folder) {
+  std::set<std::string> names;
   for (const char* name : kCardFiles) {
-    if (is_unedited_card(folder / name)) fs::remove(folder / name);
+    if (is_unedited_card(folder / name)) names.insert(name);
   }
+  return names;
 }
 
 }  // namespace lockstep

@@ -10,6 +10,7 @@
 #include "../checkpoint/checkpoint_record.h"
 #include "lockstep/base/error.h"
 #include "lockstep/hub/weights.h"
+#include "lockstep/training/detail/model_card.h"
 #include "lockstep/training/detail/saved_form.h"
 #include "lockstep/training/run_folder.h"
 #include "run_record.h"
@@ -111,6 +112,7 @@ void clear_outputs(const fs::path& folder, bool keep) {
   for (const char* name : kConflictingFiles) {
     if (fs::exists(folder / name)) moved.insert(name);
   }
+  if (keep) moved.merge(unedited_cards(folder));
   if (!moved.empty()) add_other_model_files(folder, moved);
   for (const std::int64_t step : list_checkpoints(folder)) {
     const fs::path checkpoint = checkpoint_folder(folder, step);

@@ -25,9 +25,7 @@ bool is_within(const fs::path& path, const fs::path& folder) {
 }
 
 void require_writable(const fs::path& folder, std::string_view key) {
-  fs::path existing = fs::absolute(folder);
-  for (std::error_code ignored; !fs::exists(existing, ignored) && existing.has_relative_path();)
-    existing = existing.parent_path();
+  const fs::path existing = nearest_existing(folder);
   if (!fs::is_directory(existing))
     throw InputError("{}: {} is a file, not a folder", key, existing.string());
   if (::access(existing.c_str(), W_OK | X_OK) != 0)
@@ -112,6 +110,7 @@ void RunFolder::inspect() {
       case Start::kOwnCheckpoint:
         find_newest_checkpoint();
         replaces_ = !resume_from_;
+        same_run_ = differing_data(record->identity, identity_).empty();
         break;
       case Start::kAfresh:
         replaces_ = true;
@@ -321,8 +320,8 @@ void RunFolder::remove_earlier_run() {
   const bool has_results = !list_checkpoints(path_).empty() || holds_model(path_);
   const bool keeps = asks_to_resume(job_->output) && has_results;
   if (replaces_) clear_outputs(path_, keeps);
+  for (const std::string& card : unedited_cards(path_)) fs::remove(path_ / card);
   fs::remove(path_ / kSummaryFile);
-  remove_model_card(path_);
   std::set<std::string> abandoned;
   for (const std::int64_t step : list_checkpoints(path_)) {
     if (!is_discarded(step)) continue;
@@ -340,7 +339,10 @@ void RunFolder::open(const Identity& identity,
   fs::create_directories(path_);
   lock();
   remove_leftovers(path_);
-  const std::string id = resume_from_ && !replaces_ ? run_id() : "";
+  // Going back to an earlier checkpoint discards steps, and so makes another run.
+  const bool goes_on =
+      resumes_own_checkpoint() && list_checkpoints(path_).front() == resume_from_->progress.step;
+  const std::string id = same_run_ || goes_on ? run_id() : "";
   remove_earlier_run();
   RunRecord record{identity,
                    requested_start(job_->output),

@@ -18,8 +18,9 @@ std::unique_ptr<MlflowTracker> start_tracking(const Rank& rank, const Job& job,
       return (folder->claim() != nullptr ? folder->claim()->folder() : folder->path()) / name;
     };
   };
-  TrackedRun run{folder->run_id(), name_of_run(job, folder->path()), all_keys(job),
-                 file(kMetricsFile), file(kSummaryFile)};
+  TrackedRun run{folder->run_id(),   name_of_run(job, folder->path()),
+                 all_keys(job),      file(kMetricsFile),
+                 file(kSummaryFile), folder->finished()};
   // A finished run whose run.json was deleted.
   if (run.id.empty()) run.id = hash_file(folder->path() / kSummaryFile);
   return std::make_unique<MlflowTracker>(std::move(run), rank.environment(),

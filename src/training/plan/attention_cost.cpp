@@ -4,8 +4,9 @@
 
 #include "lockstep/data/sampler.h"
 #include "lockstep/models/detail/ops_target.h"
+#include "lockstep/training/detail/fitting.h"
 #include "lockstep/training/detail/utilization.h"
-#include "resources.h"
+#include "plan_text.h"
 #include "step_time.h"
 
 namespace lockstep {

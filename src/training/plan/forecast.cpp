@@ -17,6 +17,7 @@
 #include "lockstep/tasks/detail/registry.h"
 #include "lockstep/training/detail/earlier_run.h"
 #include "lockstep/training/detail/memory_advice.h"
+#include "plan_text.h"
 #include "resources.h"
 #include "step_time.h"
 
@@ -227,17 +228,12 @@ std::string forecast(Rank& rank, Job job, const Inventory& inventory) {
   const Forecast result = make_forecast(model, job, survey, planned);
   if (job.plan.as_json) return as_json(result, job);
 
-  const std::int64_t per_rank = divide_up(result.global_batch_size, gpus.count);
   return fmt::format("Plan for {}x{}", gpus.count, gpus.name) +
          plan_line("fits", verdict(result, job, model)) +
          model_lines(job, workload.source, Model(model).parameters) +
          attention_line(model, result.fitted, result.devices.compute_capability, survey.size) +
          plan_line("training", survey.description) +
-         plan_line(
-             "global batch",
-             fmt::format("{}: up to {} per rank, {} at a time",
-                         format_count(result.global_batch_size, "example"), per_rank,
-                         std::min(per_rank, result.fitted.batch.per_device_train_batch_size))) +
+         global_batch_line(result.fitted, result.global_batch_size, gpus.count) +
          sharding_line(model, result.fitted, gpus.count) +
          plan_line("memory", fmt::format("about {} per rank: {}", format_bytes(result.need.peak()),
                                          describe_parts(result.need))) +

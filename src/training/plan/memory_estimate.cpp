@@ -222,9 +222,4 @@ MemoryEstimate estimate_memory(const Model& model, const Job& job, int ranks,
       .training({micro_batch_tokens});
 }
 
-std::int64_t estimate_evaluation_memory(const Model& model, const Job& job,
-                                        std::int64_t batch_tokens) {
-  return MemoryModel(model.architecture, job, 1, model.device().is_cpu()).evaluation(batch_tokens);
-}
-
 }  // namespace lockstep

@@ -1,3 +1,5 @@
+#include "plan_text.h"
+
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -10,7 +12,6 @@
 #include "lockstep/report/format.h"
 #include "lockstep/text/detail/chat_template.h"
 #include "lockstep/training/detail/utilization.h"
-#include "lockstep/training/plan.h"
 #include "resources.h"
 
 namespace lockstep {
@@ -170,11 +171,17 @@ std::string sharding_line(const Architecture& model, const Job& job, int ranks) 
                   state ? " and the optimizer's state" : ""));
 }
 
+std::string global_batch_line(const Job& job, std::int64_t global_batch_size, int ranks) {
+  const std::int64_t per_rank = divide_up(global_batch_size, ranks);
+  return plan_line(
+      "global batch",
+      fmt::format("{}: up to {} per rank, {} at a time", format_count(global_batch_size, "example"),
+                  per_rank, std::min(per_rank, job.batch.per_device_train_batch_size)));
+}
+
 std::string describe_plan(const Plan& plan, const Rank& rank, const Job& job,
                           const Workload& workload) {
   const int ranks = rank.world().size();
-  const std::int64_t per_rank = divide_up(plan.global_batch_size, ranks);
-  const std::int64_t micro_batch = std::min(per_rank, job.batch.per_device_train_batch_size);
   const Schedule& schedule = plan.schedule;
   const auto keys = all_keys(job);
 
@@ -197,9 +204,7 @@ std::string describe_plan(const Plan& plan, const Rank& rank, const Job& job,
     text += plan_line(
         "data rules",
         "those of release 0.1.0, which began this run; a new run gets the corrected ones");
-  text += plan_line("global batch", fmt::format("{}: up to {} per rank, {} at a time",
-                                                format_count(plan.global_batch_size, "example"),
-                                                per_rank, micro_batch));
+  text += global_batch_line(job, plan.global_batch_size, ranks);
   text += plan_line(
       "steps",
       fmt::format("{} ({} per epoch, {} to warm up)", format_count(schedule.steps()),

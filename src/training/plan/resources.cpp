@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "../output/folder_name.h"
 #include "lockstep/base/memory.h"
 #include "lockstep/report/format.h"
 #include "lockstep/training/detail/memory_advice.h"
@@ -40,10 +41,7 @@ std::int64_t most_checkpoints(const Plan& plan, const Job& job) {
 /// Empty where the file system does not say.
 std::optional<std::int64_t> free_bytes(const fs::path& folder) {
   std::error_code failure;
-  fs::path existing = fs::absolute(folder);
-  while (!fs::exists(existing, failure) && existing.has_relative_path())
-    existing = existing.parent_path();
-  const fs::space_info space = fs::space(existing, failure);
+  const fs::space_info space = fs::space(nearest_existing(folder), failure);
   if (failure || space.capacity == 0) return std::nullopt;
   return static_cast<std::int64_t>(std::min<std::uintmax_t>(space.available, INT64_MAX / 2));
 }

@@ -21,9 +21,4 @@ std::string describe_memory(const Plan& plan, const Rank& rank, const Job& job,
 std::string describe_disk(const Plan& plan, const Rank& rank, const Job& job,
                           const Workload& workload);
 
-/// The lines that a run's plan and `train plan` share.
-std::string plan_line(std::string_view topic, std::string_view text);
-std::string model_lines(const Job& job, const ModelSource& source, const Parameters& parameters);
-std::string sharding_line(const Architecture& model, const Job& job, int ranks);
-
 }  // namespace lockstep

@@ -31,7 +31,9 @@ struct OpenPrecision {
 Identity with_choices_of(const Identity& stored, Identity job, OpenPrecision open) {
   if (open.bf16) job.keys["bf16"] = stored.keys.at("bf16");
   // Release 0.1.0 held frozen weights in fp32, and left the key unset.
-  if (open.frozen_dtype && stored.keys.at("frozen_dtype").empty()) job.keys["frozen_dtype"] = "";
+  if (open.frozen_dtype &&
+      (!stored.keys.contains("frozen_dtype") || stored.keys.at("frozen_dtype").empty()))
+    job.keys["frozen_dtype"] = "";
   job.data_rules = stored.data_rules;
   job.template_date = stored.template_date;
   if (job.data_rules == DataRules::kVersion1) job.keys["do_eval"] = "false";
@@ -91,6 +93,10 @@ Identity find_on_root(const Job& job, Identity identity, OpenPrecision open,
       .value_or(identity);
 }
 
+Identity unread_identity(const Job& job) {
+  return {result_keys(job), {}, job.batch.global_batch_size.value_or(0)};
+}
+
 Identity identity_with(const Job& job, const Corpus& corpus) {
   Identity identity{result_keys(job), corpus.fingerprints, job.batch.global_batch_size.value_or(0),
                     job.data.rules, corpus.train->size()};
@@ -108,7 +114,7 @@ bool goes_on_under_first_rules(const Rank& rank, Job job) {
   const Heartbeat heartbeat = rank.world().heartbeat();
   const OpenPrecision open(job);
   choose_precision(rank, job);
-  const Identity unread{result_keys(job), {}, job.batch.global_batch_size.value_or(0)};
+  const Identity unread = unread_identity(job);
   const Identity likely = find_on_root(job, unread, open, heartbeat);
   if (likely.data_rules != DataRules::kVersion1) return false;
   const auto same_path = [&](const char* key) {
@@ -134,8 +140,8 @@ void keep_earlier_date(World& world, const Job& job, OpenPrecision open, ChatTem
   std::string date = chat.date();
   if (date.empty()) return;
   if (world.is_root()) {
-    const Identity unread{result_keys(job), {}, job.batch.global_batch_size.value_or(0)};
-    const std::string earlier = find_on_root(job, unread, open, world.heartbeat()).template_date;
+    const std::string earlier =
+        find_on_root(job, unread_identity(job), open, world.heartbeat()).template_date;
     if (!earlier.empty()) date = earlier;
   }
   world.broadcast(date);

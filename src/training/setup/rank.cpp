@@ -9,6 +9,7 @@
 #include "host_memory.h"
 #include "lockstep/base/memory.h"
 #include "lockstep/report/format.h"
+#include "lockstep/training/detail/weight_layout.h"
 
 namespace lockstep {
 
@@ -42,10 +43,7 @@ const Gpu* Rank::gpu() const {
   return placement_.gpus.empty() ? nullptr : &placement_.gpus[world_->rank()];
 }
 
-at::ScalarType Rank::dtype() const {
-  if (settings_.bf16) return at::kBFloat16;
-  return settings_.fp16 ? at::kHalf : at::kFloat;
-}
+at::ScalarType Rank::dtype() const { return matmul_dtype(settings_); }
 
 std::string Rank::precision() const {
   if (settings_.bf16) return "bf16 over fp32 weights";

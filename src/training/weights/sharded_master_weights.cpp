@@ -11,7 +11,7 @@ namespace {
 class ShardedMasterWeights final : public ShardedStore {
  public:
   ShardedMasterWeights(const WeightLayout& layout, Rank& rank)
-      : plan_(&layout), collectives_(&rank.collectives()) {
+      : weight_layout_(&layout), collectives_(&rank.collectives()) {
     point_into(layout.model->parameters.operand_copy(), &WeightShard::operand);
   }
 
@@ -20,15 +20,15 @@ class ShardedMasterWeights final : public ShardedStore {
   }
 
   void allocate_gradients() override {
-    point_into(plan_->model->parameters.gradients(), &WeightShard::gradient);
+    point_into(weight_layout_->model->parameters.gradients(), &WeightShard::gradient);
   }
 
   void settle() override { collectives_->join(); }
 
   void share_update() override {
-    const at::Tensor operands = plan_->model->parameters.operand_copy();
-    for (const WeightUnit& unit : plan_->units) {
-      for (const Extent bucket : plan_->sharding.buckets()) {
+    const at::Tensor operands = weight_layout_->model->parameters.operand_copy();
+    for (const WeightUnit& unit : weight_layout_->units) {
+      for (const Extent bucket : weight_layout_->sharding.buckets()) {
         if (bucket.begin >= unit.begin && bucket.begin < unit.begin + unit.length)
           collectives_->all_gather(as_floats(operands.narrow(0, bucket.begin, bucket.count)));
       }
@@ -38,8 +38,8 @@ class ShardedMasterWeights final : public ShardedStore {
 
   void refresh() override {
     settle();
-    for (const WeightUnit& unit : plan_->units) {
-      for_own_shards(*plan_, unit, [](Parameter&, WeightShard& shard, Extent) {
+    for (const WeightUnit& unit : weight_layout_->units) {
+      for_own_shards(*weight_layout_, unit, [](Parameter&, WeightShard& shard, Extent) {
         shard.operand.copy_(shard.value);
       });
     }
@@ -48,14 +48,15 @@ class ShardedMasterWeights final : public ShardedStore {
 
  private:
   void point_into(const at::Tensor& flat, at::Tensor WeightShard::* view) const {
-    for (const WeightUnit& unit : plan_->units) {
-      for_own_shards(*plan_, unit, [&](Parameter& parameter, WeightShard& shard, Extent place) {
-        shard.*view = flat.narrow(0, parameter.offset + shard.first, place.count);
-      });
+    for (const WeightUnit& unit : weight_layout_->units) {
+      for_own_shards(*weight_layout_, unit,
+                     [&](Parameter& parameter, WeightShard& shard, Extent place) {
+                       shard.*view = flat.narrow(0, parameter.offset + shard.first, place.count);
+                     });
     }
   }
 
-  const WeightLayout* plan_;
+  const WeightLayout* weight_layout_;
   Collectives* collectives_;
   /// By group: waits for its all-gathers.
   std::map<int, std::function<void()>> arrivals_;

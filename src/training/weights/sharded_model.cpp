@@ -13,7 +13,7 @@ namespace {
 class ShardedModel final : public ShardedStore {
  public:
   ShardedModel(const WeightLayout& layout, OwnSlices slices, Rank& rank)
-      : plan_(&layout),
+      : weight_layout_(&layout),
         rank_(&rank),
         inference_(stages_of(layout, /*training=*/false)),
         training_(stages_of(layout, /*training=*/true)),
@@ -61,15 +61,16 @@ class ShardedModel final : public ShardedStore {
   }
 
   void allocate_gradients() override {
-    const StageBuffers sizes = stage_buffers(*plan_);
+    const StageBuffers sizes = stage_buffers(*weight_layout_);
     for (const int i : {0, 1})
       gradient_buffers_[i] = zeroed_buffer({sizes.gradient_floats[i]}, at::kFloat, rank_->device());
     for (std::size_t i = 0; i < values_.size(); ++i) {
-      if (plan_->units[i].parameters[0]->frozen) continue;
+      if (weight_layout_->units[i].parameters[0]->frozen) continue;
       gradients_[i] = zeroed_buffer(values_[i].sizes(), at::kFloat, rank_->device());
-      for_own_shards(*plan_, plan_->units[i], [&](Parameter&, WeightShard& shard, Extent place) {
-        shard.gradient = gradients_[i].narrow(0, place.begin, place.count);
-      });
+      for_own_shards(*weight_layout_, weight_layout_->units[i],
+                     [&](Parameter&, WeightShard& shard, Extent place) {
+                       shard.gradient = gradients_[i].narrow(0, place.begin, place.count);
+                     });
     }
   }
 
@@ -87,7 +88,7 @@ class ShardedModel final : public ShardedStore {
   enum Kind : std::uint32_t { kIdle = 0, kInference = 1, kTraining = 3 };
 
   [[nodiscard]] const WeightUnit& unit_of(const Stage& stage) const {
-    return plan_->units[stage.unit];
+    return weight_layout_->units[stage.unit];
   }
   [[nodiscard]] const Stage& stage_of(const Parameter& parameter) const {
     TORCH_CHECK(entered_ > 0 && unit_of(stages_[entered_ - 1]).group == parameter.group->index,
@@ -106,7 +107,7 @@ class ShardedModel final : public ShardedStore {
     return weights_of(stage).slice(0, (parameter.offset - unit_of(stage).begin) / per_entry);
   }
   [[nodiscard]] at::Tensor own_slice(const at::Tensor& whole) const {
-    return whole.view({plan_->target.ranks, -1})[plan_->target.rank];
+    return whole.view({weight_layout_->target.ranks, -1})[weight_layout_->target.rank];
   }
   static at::Tensor padded(const Parameter& parameter, const at::Tensor& from_start) {
     const std::vector<std::int64_t> shape = parameter.padded_shape();
@@ -146,12 +147,12 @@ class ShardedModel final : public ShardedStore {
     const Stage* left = entered_ > 0 ? &stages_[entered_ - 1] : nullptr;
     ++entered_;
     const bool reduces = left != nullptr && left->gradient_buffer != Stage::kNone;
-    if (reduces && plan_->target.on_cpu) {
+    if (reduces && weight_layout_->target.on_cpu) {
       start_reduction(*left);
       collect();  // The next stage writes to the same buffer.
     }
     start_gather();
-    if (reduces && !plan_->target.on_cpu) start_reduction(*left);
+    if (reduces && !weight_layout_->target.on_cpu) start_reduction(*left);
     rank_->world().beat();
   }
 
@@ -195,7 +196,7 @@ class ShardedModel final : public ShardedStore {
     has_sum_[stage->unit] = true;
   }
 
-  const WeightLayout* plan_;
+  const WeightLayout* weight_layout_;
   Rank* rank_;
   std::vector<Stage> inference_, training_;
   /// By unit.

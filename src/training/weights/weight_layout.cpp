@@ -49,12 +49,12 @@ Sharding sharding_of(const Model& model, const Job& job, LayoutTarget target,
           target.rank, has_shards || shards_state(job.optimizer)};
 }
 
+}  // namespace
+
 at::ScalarType matmul_dtype(const HardwareSettings& settings) {
   if (settings.bf16) return at::kBFloat16;
   return settings.fp16 ? at::kHalf : at::kFloat;
 }
-
-}  // namespace
 
 Sharded choose_sharded(const Job& job, const Architecture& model, int ranks) {
   if (ranks == 1) return Sharded::kNothing;

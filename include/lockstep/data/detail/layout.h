@@ -170,6 +170,8 @@ struct Layout {
   bool keeps_null_fields = false;
   /// Whether its texts stay plain in a job whose other sources go through the chat template.
   bool skips_template = false;
+  /// The names that the job gives to columns which `find_more_columns` looks for.
+  Names more_names;
 };
 
 /// The job's `max_length`, or else the model's limit. Throws InputError if it is out of range.

@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -69,6 +70,10 @@ class HttpClient {
   Heartbeat heartbeat_;
   std::unique_ptr<void, void (*)(void*)> handle_;
 };
+
+/// A server's answer; discarded if it is not JSON. What is nested deeper than any API's answer is
+/// dropped, as copying it could overflow the stack.
+nlohmann::json parse_answer(const std::string& body);
 
 /// "scheme://host:port", or nothing for text that is not a URL.
 std::string origin_of(const std::string& url);

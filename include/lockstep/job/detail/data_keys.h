@@ -20,9 +20,9 @@ inline bool has_training_data(const DataSettings& data) {
   return !data.train_file.empty() || !data.dataset.dataset_name.empty();
 }
 
-/// Before a data set is fetched, only a split that the job names counts.
-inline bool names_validation_data(const DataSettings& data) {
-  return !data.validation_file.empty() || !data.dataset.dataset_validation_split.empty();
+/// Whether a data set has such a split is not known until it is fetched.
+inline bool may_have_validation_data(const DataSettings& data) {
+  return !data.validation_file.empty() || !data.dataset.dataset_name.empty();
 }
 
 }  // namespace lockstep

@@ -24,8 +24,9 @@ struct ComparedRun {
 
 struct Comparison {
   std::vector<ComparedRun> runs;
-  /// Why the scores may not be comparable.
   std::vector<std::string> warnings;
+  /// Whether the scores measure the same thing, so that one of them is the best.
+  bool are_comparable = true;
 };
 
 /// Adds the status, the scores and the totals, from the summary or else from the metrics file.

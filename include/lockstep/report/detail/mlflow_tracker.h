@@ -17,6 +17,8 @@ struct TrackedRun {
   std::map<std::string, std::string> settings;
   /// Where these are now. The tracker's thread calls them.
   std::function<fs::path()> metrics_file, summary_file;
+  /// It was finished before this launch.
+  bool is_finished = false;
 };
 
 /// Copies a run's log to the MLflow server that the environment names, on a thread of its own. It
@@ -27,7 +29,8 @@ class MlflowTracker {
   MlflowTracker(TrackedRun run, const Environment& environment, Heartbeat heartbeat);
   MlflowTracker(const MlflowTracker&) = delete;
   MlflowTracker& operator=(const MlflowTracker&) = delete;
-  /// Ends the run as its summary says, or as failed if it has none. Waits a few seconds at most.
+  /// Ends the run as its summary says, or as failed if it has none. It waits only briefly for a
+  /// slow server.
   ~MlflowTracker();
 
  private:

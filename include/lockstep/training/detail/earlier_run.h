@@ -3,8 +3,8 @@
 #include "lockstep/training/identity.h"
 #include "lockstep/training/workload.h"
 
-// What a job leaves open is decided by the run that it goes on with: its data rules and its
-// precision. All ranks call these together.
+// What a job leaves open is decided by the run that it goes on with: its data rules, its
+// precision and its chat template's date. All ranks call these together.
 
 namespace lockstep {
 

@@ -15,6 +15,8 @@ enum class Sharded {
   kModel,
 };
 
+at::ScalarType matmul_dtype(const HardwareSettings& settings);
+
 /// For training, with all keys resolved.
 Sharded choose_sharded(const Job& job, const Architecture& model, int ranks);
 
