@@ -31,13 +31,12 @@ foreach(layer base job text data hub report)
   add_library(${layer} STATIC ${sources})
 endforeach()
 
-# These use no tensor, and only LibTorch's headers.
-set(records checkpoint/checkpoint_record.cpp checkpoint/identity.cpp checkpoint/progress.cpp
-  output/run_record.cpp ../optim/schedule.cpp)
-list(TRANSFORM records PREPEND "${root}src/training/")
+# What reading a run's records needs of the training layer.
+set(records checkpoint checkpoint_record durable_files identity progress saved_form weight_files
+  ../output/run_record ../../optim/schedule)
+list(TRANSFORM records REPLACE ".+" "${root}src/training/checkpoint/\\0.cpp")
 add_library(records STATIC ${records})
-target_compile_options(records PRIVATE -ffunction-sections)
-target_link_options(records INTERFACE -Wl,--gc-sections)
+target_link_libraries(records PRIVATE torch_cpu c10)
 
 # Tracing comparisons would spend most of the time in the search for a misspelt key's nearest.
 target_compile_options(job PRIVATE -fno-sanitize-coverage=trace-cmp)
@@ -49,7 +48,7 @@ endfunction()
 
 fuzzer(data data job text hub)
 fuzzer(dataset data job text hub)
-fuzzer(record records report job)
+fuzzer(record records report job hub)
 fuzzer(store data)
 fuzzer(job job)
 fuzzer(template text)

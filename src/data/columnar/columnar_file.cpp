@@ -9,6 +9,8 @@
 #include <parquet/arrow/schema.h>
 
 #include <algorithm>
+#include <map>
+#include <mutex>
 
 #include "../io/byte_source.h"
 #include "../io/input_error.h"
@@ -26,22 +28,27 @@ constexpr std::string_view kArrowStreamEnd = "\xFF\xFF\xFF\xFF\0\0\0\0"sv;
 constexpr std::string_view kParquetMark = "PAR1";
 constexpr std::int64_t kReadAhead = std::int64_t{1} << 20U;
 
-/// The file, and the memory that decoding it may take.
+/// The memory that decoding a file of that size may take. The pools are never destroyed, as Arrow's
+/// I/O thread may free a buffer after its file is closed.
+arrow::MemoryPool* pool_for(std::int64_t file_size) {
+  static std::mutex mutex;
+  static auto& pools = *new std::map<std::int64_t, arrow::CappedMemoryPool>;
+  const auto limit = static_cast<std::int64_t>(kFreelyExpandedBytes + (kMaxExpansion * file_size));
+  const std::scoped_lock lock(mutex);
+  return &pools.try_emplace(limit, arrow::system_memory_pool(), limit).first->second;
+}
+
 class OpenFile {
  public:
   explicit OpenFile(const fs::path& path)
       : path_(path),
         size_(static_cast<std::int64_t>(File::open(path).size())),
-        pool_(arrow::system_memory_pool(),
-              static_cast<std::int64_t>(kFreelyExpandedBytes + (kMaxExpansion * size_))),
-        // Not `pool_`: Arrow's I/O thread may free what it has read after this object is gone.
-        stream_(checked([&] {
-          return arrow::io::ReadableFile::Open(path.string(), arrow::system_memory_pool());
-        })) {}
+        pool_(pool_for(size_)),
+        stream_(checked([&] { return arrow::io::ReadableFile::Open(path.string(), pool_); })) {}
 
   [[nodiscard]] const fs::path& path() const { return path_; }
   [[nodiscard]] std::int64_t size() const { return size_; }
-  [[nodiscard]] arrow::MemoryPool* pool() { return &pool_; }
+  [[nodiscard]] arrow::MemoryPool* pool() const { return pool_; }
   [[nodiscard]] const std::shared_ptr<arrow::io::ReadableFile>& stream() const { return stream_; }
 
   [[nodiscard]] std::string bytes_at(std::int64_t offset, std::int64_t count) const {
@@ -98,7 +105,7 @@ class OpenFile {
  private:
   fs::path path_;
   std::int64_t size_;
-  arrow::CappedMemoryPool pool_;
+  arrow::MemoryPool* pool_;
   std::shared_ptr<arrow::io::ReadableFile> stream_;
 };
 
