@@ -106,7 +106,8 @@ class BlockStart : public testing::CorpusFixture {
     const data::Layout layout{.columns = {{"text_column", ""}},
                               .make_encoder = make_encoder,
                               .plain_text = data::PlainText::kStream};
-    return data::load_corpus(job, [&](const Job&) { return layout; }, tokenizer, options);
+    return data::load_corpus(
+        job, [&](const Job&) -> const data::Layout& { return layout; }, tokenizer, options);
   }
 };
 

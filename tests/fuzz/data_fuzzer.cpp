@@ -81,8 +81,9 @@ void read_data(const FuzzInput& input) {
     const data::Layout layout = classifies
                                     ? data::single_text_layout(job.text, "", /*labelled=*/true)
                                     : data::find_pair_layout(job).layout;
-    const Corpus corpus = data::load_corpus(job, [&](const Job&) { return layout; }, tokenizer,
-                                            {.model_limit = 32, .num_labels = classifies ? 0 : 1});
+    const Corpus corpus =
+        data::load_corpus(job, [&](const Job&) -> const data::Layout& { return layout; }, tokenizer,
+                          {.model_limit = 32, .num_labels = classifies ? 0 : 1});
     const std::array<std::int64_t, 2> step = {0, corpus.train->size() - 1};
     if (corpus.train->together(step, 0).size() != 2)
       throw std::logic_error("a step lost an example");

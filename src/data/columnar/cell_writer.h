@@ -22,10 +22,9 @@ class CellWriter {
   /// ids compress far better than text.
   std::uint64_t take_record_bytes();
 
-  /// For arrow::VisitArrayInline.
   template <class Array>
-  arrow::Status Visit(const Array& array,
-                      std::int64_t index);  // NOLINT(readability-identifier-naming)
+  // NOLINTNEXTLINE(readability-identifier-naming): arrow::VisitArrayInline calls it.
+  arrow::Status Visit(const Array& array, std::int64_t index);
 
  private:
   void write(const arrow::Array& array, std::int64_t index);

@@ -26,7 +26,7 @@ constexpr std::string_view kArrowFileStart = "ARROW1";
 constexpr std::string_view kArrowStreamStart = "\xFF\xFF\xFF\xFF";
 constexpr std::string_view kArrowStreamEnd = "\xFF\xFF\xFF\xFF\0\0\0\0"sv;
 constexpr std::string_view kParquetMark = "PAR1";
-constexpr std::int64_t kReadAhead = std::int64_t{1} << 20U;
+constexpr std::int64_t kReadAhead = std::uint64_t{1} << 20U;
 
 /// The memory that decoding a file of that size may take. The pools are never destroyed, as Arrow's
 /// I/O thread may free a buffer after its file is closed.

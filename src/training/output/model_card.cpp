@@ -75,7 +75,7 @@ std::string title_of(const Job& job, const Workload& workload, const Plan& plan)
   // Trainer's scripts often name a run after its output_dir.
   if (!name.empty()) return without_folders(name);
   // `{model}` in output_dir stands for a whole path.
-  const std::string folder = name_of_run(job, plan.output_dir);
+  std::string folder = name_of_run(job, plan.output_dir);
   for (const std::string& given : {job.model.model_name_or_path, job.model.config_name}) {
     if (!names_hub_repo(given) && folder.find("-" + without_folders(given)) != std::string::npos &&
         !given.empty())
@@ -175,7 +175,7 @@ std::string scores_section(const Metrics& scores, const Metrics& base) {
   for (const auto& [name, value] : scores) {
     text += fmt::format("| `{}` | {:.5g} |", name, value);
     if (!base.empty()) text += base.contains(name) ? fmt::format(" {:.5g} |", base.at(name)) : " |";
-    text += "\n";
+    text += '\n';
   }
   return text;
 }

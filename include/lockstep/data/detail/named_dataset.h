@@ -7,7 +7,7 @@
 namespace lockstep::data {
 
 /// `train plan` reads or downloads training data only if it has no more text than this.
-inline constexpr std::int64_t kMostBytesPlanned = std::int64_t{64} << 20U;
+inline constexpr std::int64_t kMostBytesPlanned = std::uint64_t{64} << 20U;
 
 /// Fetches the splits of `dataset_name` that the command reads, and sets `train_file` and the like
 /// to their files. A key that the job sets stays. Throws InputError.
