@@ -28,6 +28,11 @@ endif()
 
 add_library(lockstep_arrow INTERFACE IMPORTED)
 target_include_directories(lockstep_arrow INTERFACE "${arrow_headers}")
+# A wheel's libparquet exports its own simdjson and OpenSSL, of other versions than the headers that
+# Lockstep and libcurl were compiled with. Whichever library is loaded first serves the process.
+string(JOIN "," loaded_first -Wl --push-state --no-as-needed
+  "$<TARGET_FILE:simdjson::simdjson>" "$<TARGET_FILE:OpenSSL::Crypto>" --pop-state)
+target_link_libraries(lockstep_arrow INTERFACE "${loaded_first}")
 foreach(name parquet arrow)
   find_library(${name}_library lib${name}.so.${arrow_version} PATHS "${arrow_root}" NO_DEFAULT_PATH
     PATH_SUFFIXES lib lib64 "lib/${CMAKE_LIBRARY_ARCHITECTURE}" NO_CACHE REQUIRED)

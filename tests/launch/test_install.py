@@ -36,6 +36,11 @@ def test_the_archive_trains_where_it_is_unpacked(folder):
     check_installation(unpacked_archive(folder), folder / "work")
 
 
+def test_libparquet_is_loaded_after_the_libraries_that_its_wheel_has_copies_of():
+    order = re.findall(r"^\s*(lib\w+)\.so", call("ldd", BUILD / "train"), re.M)
+    assert {"libsimdjson", "libcrypto"} <= set(order[: order.index("libparquet")])
+
+
 @pytest.mark.parametrize(
     ("runtime", "refused"),
     [("libcudart.so.13", False), ("libcudart.so.12", True), ("libcudart-5e7a1f20.so.12", True)],
