@@ -35,12 +35,19 @@ def test_a_plain_mpirun_is_quiet():
     assert (result.returncode, result.stderr) == (0, "")
 
 
-@pytest.mark.parametrize("variable", ["SLURM_STEP_NUM_TASKS", "PMI_SIZE"])
-def test_processes_that_each_have_world_size_1_are_refused(variable):
+@pytest.mark.parametrize(
+    ("variable", "advice"),
+    [
+        ("SLURM_STEP_NUM_TASKS", "--mpi=pmix"),
+        ("PMI_SIZE", "--mpi=pmix"),
+        ("OMPI_COMM_WORLD_SIZE", "env.sh mpirun"),
+    ],
+)
+def test_processes_that_each_have_world_size_1_are_refused(variable, advice):
     result = run([], "messages", **{variable: "4"})
     assert result.returncode == 2
     [message] = errors(result.stderr)
-    assert "started 4" in message and "--mpi=pmix" in message
+    assert "started 4" in message and advice in message
 
 
 @pytest.mark.parametrize(

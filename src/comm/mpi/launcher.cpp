@@ -74,6 +74,12 @@ bool runs_on_one_node(const Environment& environment) {
 }
 
 void reject_unconnected_ranks(const Environment& environment) {
+  if (const auto tasks = environment.get_integer("OMPI_COMM_WORLD_SIZE"); tasks > 1) {
+    throw InputError(
+        "mpirun started {} processes that cannot reach each other, so each would train alone. It "
+        "is from another version of Open MPI than train was built with: use launch/env.sh mpirun",
+        *tasks);
+  }
   if (started_by_mpirun(environment) || typed_into_srun_shell(environment)) return;
   if (const auto tasks = environment.get_integer("SLURM_STEP_NUM_TASKS"); tasks > 1) {
     throw InputError(

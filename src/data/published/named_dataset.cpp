@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <cmath>
 #include <ranges>
 
 #include "../io/data_folder.h"
@@ -62,14 +63,15 @@ class Repository {
   }
 
   /// `train preview` needs only a few rows.
-  std::vector<std::string> fetch(std::vector<std::string> files, bool first_only) {
+  std::vector<std::string> fetch(const std::string& split, std::vector<std::string> files,
+                                 bool first_only) {
     if (hub_ && first_only) files.resize(1);
-    if (hub_ && !first_only && !hub_->is_listed()) require_all_shards(files);
-    if (hub_) {
+    if (hub_ && !first_only) {
+      if (!hub_->is_listed()) require_all_shards(files);
       std::int64_t bytes = 0;
       for (const std::string& file : files) bytes += has(file) ? hub_->files().at(file) : 0;
-      spdlog::info("Using {} file(s) of {}, with {:.1f} MB", files.size(), name_.string(),
-                   static_cast<double>(bytes) / 1e6);
+      spdlog::info("The split {} of {} takes {:.0f} MB", split, name_.string(),
+                   std::ceil(static_cast<double>(bytes) / 1e6));
     }
     for (std::string& file : files) file = place_of(file);
     return files;
@@ -163,15 +165,16 @@ void open_named_dataset(Job& job, Command command, const Environment& environmen
   Repository repository(job, environment, heartbeat);
   const Splits splits = repository.splits(dataset.dataset_config_name);
   Splits by_key;
-  for (const auto& [key, split] : wanted_splits(job, command, splits))
-    by_key[key] = files_of_split(splits, split, key);
+  const auto wanted = wanted_splits(job, command, splits);
+  for (const auto& [key, split] : wanted) by_key[key] = files_of_split(splits, split, key);
   if (command == Command::kPlan &&
       repository.text_bytes(by_key["train_file"]) > kMostBytesPlanned) {
     dataset.unfetched_bytes = repository.text_bytes(by_key["train_file"]);
     return;
   }
   for (const auto& [key, files] : by_key) {
-    files_of_key(job.data, key) = repository.fetch(files, command == Command::kPreview);
+    files_of_key(job.data, key) =
+        repository.fetch(wanted.at(key), files, command == Command::kPreview);
     dataset.filled_keys.push_back(key);
   }
   repository.finish();
