@@ -96,10 +96,15 @@ def test_only_its_own_page_is_replaced(runs, tmp_path):
 def test_what_is_no_run_is_named(runs, tmp_path):
     broken = shutil.copytree(runs / "slow", tmp_path / "broken")
     (broken / "summary.json").write_text("{")
+    edited = shutil.copytree(runs / "slow", tmp_path / "edited")
+    record = json.loads((edited / "run.json").read_text())
+    record["job"]["global_batch_size"] = 1e30
+    (edited / "run.json").write_text(json.dumps(record))
     for others, message in [
         ([], "two or more runs"),
         (["missing"], "there is no folder missing"),
         ([runs], "it has no run.json"),
         ([broken], "summary.json cannot be read"),
+        ([edited], "1e+30 is not an integer"),
     ]:
         assert message in the_error(compare(runs / "slow", *others, cwd=tmp_path, expect=2).stderr)

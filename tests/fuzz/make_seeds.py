@@ -138,8 +138,11 @@ def store_seeds() -> list[bytes]:
     tables += b"".join(struct.pack("<QiiQQdiIq", *entry) for entry in entries)
     tables += struct.pack("<4i2Q", 1, 3, 1, 2, 1, 2)
     summary = {"skipped": 0, "label_names": ["a"], "notes": [[0, "b"]], "columns": ["c"]}
-    text = json.dumps(summary | {"class_names": [], "fingerprint": "d"}).encode()
-    return [tables + text + b"LOCKTKNS" + struct.pack("<6Q", int(version), 6, 2, 2, 2, len(text))]
+    texts = [json.dumps(summary | {"class_names": [], "fingerprint": "d"}).encode()]
+    return [
+        tables + text + b"LOCKTKNS" + struct.pack("<6Q", int(version), 6, 2, 2, 2, len(text))
+        for text in with_huge_numbers(texts)
+    ]
 
 
 def record_seeds() -> list[bytes]:
@@ -272,6 +275,16 @@ def torch_file_seeds() -> list[bytes]:
     return [seed(b"", {"pytorch_model.bin": file}) for file in [*files, as_zip64(files[0])]]
 
 
+def with_huge_numbers(seeds: list[bytes]) -> list[bytes]:
+    """Adds a copy for each JSON integer, with one that no integer type holds. Mutation is slow to
+    find those."""
+    return seeds + [
+        content[: number.start()] + b"1e30" + content[number.end() :]
+        for content in seeds
+        for number in re.finditer(rb'(?<=[:\[, "])\d+(?=[,}\]\n"])', content)
+    ]
+
+
 def dictionary(layer: str) -> str:
     """The words that a layer's code compares its input with."""
     code = "".join(path.read_text() for path in (ROOT / "src" / layer).rglob("*.cpp"))
@@ -284,11 +297,11 @@ def main() -> None:
         "json": ("data", json_seeds()),
         "columnar": ("data/records", columnar_seeds()),
         "compressed": ("data/io", compressed_seeds()),
-        "dataset": ("data/published", dataset_seeds()),
+        "dataset": ("data/published", with_huge_numbers(dataset_seeds())),
         "store": ("data/store", store_seeds()),
-        "record": ("training/checkpoint", record_seeds()),
+        "record": ("training/checkpoint", with_huge_numbers(record_seeds())),
         "job": ("job", job_seeds()),
-        "tokenizer": ("text", tokenizer_seeds()),
+        "tokenizer": ("text", with_huge_numbers(tokenizer_seeds())),
         "template": ("text/jinja", template_seeds()),
         "safetensors": ("hub", safetensors_seeds()),
         "torch_file": ("hub", torch_file_seeds()),

@@ -120,7 +120,9 @@ TokenStore::TokenStore(const fs::path& path) : file_(path) {
   tables_.spans = take_table<TokenSpan>(bytes, footer.spans);
   tables_.example_ends = take_table<std::uint64_t>(bytes, footer.examples);
   const std::span<const char> json = take_table<char>(bytes, footer.summary_bytes);
-  nlohmann::json::parse(json.begin(), json.end()).get_to(summary_);
+  // All its numbers are integers. Casting a float such as 1e30 to one would be undefined.
+  const auto drop_floats = [](int, auto, const auto& value) { return !value.is_number_float(); };
+  nlohmann::json::parse(json.begin(), json.end(), drop_floats).get_to(summary_);
 }
 
 StoreWriter::StoreWriter(const fs::path& path, const std::array<fs::path, 3>& spill_paths,

@@ -4,6 +4,8 @@
 
 #include "../client/hub_client.h"
 
+#include "lockstep/base/detail/json_integer.h"
+
 namespace lockstep {
 namespace {
 
@@ -45,7 +47,7 @@ void Listing::add_page(const std::string& json) try {
   for (const nlohmann::json& item : page.get_ref<const nlohmann::json::array_t&>()) {
     if (item.at("type") != "file") continue;
     const std::string name = item.at("path");
-    nlohmann::json entry = {{"size", item.at("size").get<std::uint64_t>()},
+    nlohmann::json entry = {{"size", json_integer<std::uint64_t>(item.at("size"))},
                             {"blob_id", item.value("oid", "")}};
     if (item.contains("lfs") && item["lfs"].is_object()) {
       entry["lfs_sha256"] = item["lfs"].value("oid", "");

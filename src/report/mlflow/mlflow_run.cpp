@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "lockstep/base/detail/json_integer.h"
 #include "lockstep/base/detail/variables.h"
 #include "lockstep/base/error.h"
 
@@ -92,7 +93,7 @@ MlflowRun::MlflowRun(MlflowClient& client, const TrackedRun& run, const Environm
     for (const json& latest : data.value("metrics", json::array())) {
       const json step = latest.value("step", json(0));  // Protobuf's JSON may quote an int64.
       last_steps_[latest.at("key")] =
-          step.is_string() ? std::stoll(step.get<std::string>()) : step.get<std::int64_t>();
+          step.is_string() ? std::stoll(step.get<std::string>()) : json_integer(step);
     }
     was_finished_ = run.is_finished && found["info"].value("status", "") == "FINISHED";
   } else {

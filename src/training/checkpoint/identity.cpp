@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <vector>
 
+#include "lockstep/base/detail/json_integer.h"
 #include "lockstep/base/error.h"
 #include "lockstep/base/rounding.h"
 #include "lockstep/job/command_line.h"
@@ -42,9 +43,10 @@ void from_json(const nlohmann::json& json, Identity& identity) {
     static_cast<void>(json.at("keys").at(key));
   static_cast<void>(with_length_of(identity, {}));
   json.at("data").get_to(identity.data);
-  json.at("global_batch_size").get_to(identity.global_batch_size);
+  identity.global_batch_size = json_integer(json.at("global_batch_size"));
   identity.template_date = json.value("template_date", "");
-  identity.data_rules = json.value("data_rules", DataRules::kVersion1);
+  identity.data_rules = json.contains("data_rules") ? json_integer<DataRules>(json["data_rules"])
+                                                    : DataRules::kVersion1;
   if (identity.data_rules > kNewestDataRules) {
     throw InputError(
         "the run in output_dir or resume_from_checkpoint has data_rules {}, and this release knows "
@@ -81,7 +83,7 @@ ScheduleSettings with_length_of(const Identity& stored, ScheduleSettings setting
   settings.num_train_epochs = nlohmann::json::parse(stored.keys.at("num_train_epochs"));
   settings.max_steps.reset();
   if (const std::string& steps = stored.keys.at("max_steps"); !steps.empty())
-    settings.max_steps = nlohmann::json::parse(steps).get<std::int64_t>();
+    settings.max_steps = json_integer(nlohmann::json::parse(steps));
   return settings;
 }
 

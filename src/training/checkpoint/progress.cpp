@@ -3,6 +3,8 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "lockstep/base/detail/json_integer.h"
+
 namespace lockstep {
 namespace {
 
@@ -20,7 +22,7 @@ double read_metric(const json& value) { return value.is_null() ? NAN : value.get
 
 std::optional<Evaluated> read_evaluated(const json& values) {
   if (values.is_null()) return std::nullopt;
-  Evaluated evaluated{values.at("step"), {}, values.at("checksum")};
+  Evaluated evaluated{json_integer(values.at("step")), {}, values.at("checksum")};
   for (const auto& item : values.at("metrics").items()) {
     evaluated.metrics[item.key()] = read_metric(item.value());
   }
@@ -60,7 +62,13 @@ void to_json(nlohmann::json& json, const Progress& progress) {
 void from_json(const nlohmann::json& json, Progress& progress) {
   progress.latest = read_evaluated(json.at("latest"));
   progress.best = read_evaluated(json.at("best"));
-  for_each_number(progress, [&](const char* name, auto& value) { json.at(name).get_to(value); });
+  for_each_number(progress, [&]<class Number>(const char* name, Number& value) {
+    if constexpr (std::is_integral_v<Number>) {
+      value = json_integer<Number>(json.at(name));
+    } else {
+      json.at(name).get_to(value);
+    }
+  });
   progress.scheduler_metrics.clear();
   for (const auto& metric : json.value("scheduler_metrics", nlohmann::json()))
     progress.scheduler_metrics.push_back(read_metric(metric));

@@ -55,7 +55,8 @@ std::optional<std::int64_t> finished_step(const fs::path& folder) {
   const json summary =
       json::parse(read_file(folder / kSummaryFile), nullptr, /*allow_exceptions=*/false);
   if (!summary.contains("status") || summary["status"] != "finished") return std::nullopt;
-  return summary.value("steps", std::int64_t{0});
+  const json steps = summary.value("steps", json());
+  return steps.is_number_integer() ? steps.get<std::int64_t>() : 0;
 }
 
 Start choose_start(const fs::path& folder, const RunRecord& record, const Identity& job,

@@ -15,7 +15,8 @@ std::optional<Identity> first_rules_job(const fs::path& folder) try {
   for (const char* name : {kRunFile, kRecordFile}) {
     if (folder.empty() || !fs::exists(folder / name)) continue;
     const nlohmann::json job = nlohmann::json::parse(read_file(folder / name)).at("job");
-    return job.value("data_rules", 1) == 1 ? std::optional(job.get<Identity>()) : std::nullopt;
+    return job.value("data_rules", nlohmann::json(1)) == 1 ? std::optional(job.get<Identity>())
+                                                           : std::nullopt;
   }
   return std::nullopt;
 } catch (const nlohmann::json::exception&) {
