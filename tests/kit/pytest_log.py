@@ -1,10 +1,15 @@
-"""A pytest plugin that logs each test as it ends, so that a run that is cut short still counts."""
+"""A pytest plugin that logs each test as it ends, so that a run that is cut short still counts.
+It skips the files that need a reference which the node lacks."""
 
 import json
+import re
+from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
 import pytest
+
+OPTIONAL = "bitsandbytes|datasets|sentence_transformers|sklearn|trl"
 
 
 class Log:
@@ -34,6 +39,15 @@ class Log:
         # A skip is a tuple of file, line and reason.
         text = report.longrepr[2] if isinstance(report.longrepr, tuple) else report.longreprtext
         self.write(test=report.nodeid, outcome=report.outcome, text=text.removeprefix("Skipped: "))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report() -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+    report = yield
+    if missing := re.search(f"No module named '({OPTIONAL})'", report.longreprtext):
+        report.outcome = "skipped"
+        report.longrepr = (report.nodeid, 0, f"the file needs {missing[1]}")
+    return report
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -128,6 +128,14 @@ def test_failures_and_missing_packages_are_reported_beside_the_other_tests(tmp_p
     assert "::test_bad" in outcome.details and "not_installed" in outcome.details
 
 
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_file_is_skipped_where_its_optional_reference_is_missing(tmp_path, workers):
+    lacking = "raise ModuleNotFoundError(\"No module named 'trl'\")"
+    outcome = run_files(tmp_path, [TESTS, lacking], workers)
+    assert (outcome.status, outcome.summary) == (Status.PASSED, "1 passed, 0 failed, 2 skipped")
+    assert "1 skipped: the file needs trl" in outcome.details
+
+
 def test_a_run_that_is_cut_short_keeps_its_results_and_does_not_pass(tmp_path):
     outcome = run_files(tmp_path, [TESTS + "def test_slow(): time.sleep(600)"], seconds=15)
     assert outcome.status == Status.OUT_OF_TIME

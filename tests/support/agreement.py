@@ -52,8 +52,14 @@ def without_key_biases(tensors: Tensors) -> Tensors:
     return kept
 
 
+def saved_parameters(model: Any) -> dict[str, Any]:
+    """By their names in a file. transformers 5.17 renames GPT-NeoX's head while it is loaded."""
+    head = "embed_out." if model.config.model_type == "gpt_neox" else "lm_head."
+    return {name.replace("lm_head.", head): tensor for name, tensor in model.named_parameters()}
+
+
 def weights_of(model: Any) -> Tensors:
-    return {name: tensor.detach().numpy().copy() for name, tensor in model.named_parameters()}
+    return {name: p.detach().numpy().copy() for name, p in saved_parameters(model).items()}
 
 
 def assert_first_step_agrees(case: Case, folder: Path, **keys: Any) -> None:
@@ -68,7 +74,9 @@ def assert_first_step_agrees(case: Case, folder: Path, **keys: Any) -> None:
         TOLERANCE, "logits", {"all": ours.pop("logits")}, {"all": logits.detach().numpy()}
     )
     assert_close("loss", ours.pop("loss"), loss.item())
-    theirs = {f"gradient.{name}": p.grad.numpy() for name, p in case.model.named_parameters()}
+    theirs = {
+        f"gradient.{name}": p.grad.numpy() for name, p in saved_parameters(case.model).items()
+    }
     assert_within(TOLERANCE, "gradients", without_key_biases(ours), without_key_biases(theirs))
 
 

@@ -9,7 +9,6 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from support.chat_cases import CHATML, chat_job, chat_rows, chat_tokenizer, preference_rows, turn
-from support.chats import trl_templates
 from support.faults import train_and_stop
 from support.outcomes import assert_close_runs, assert_identical_runs, log_of, require_devices
 from support.runs import STAND_IN, run, train
@@ -19,12 +18,16 @@ from support.tiny import write_jsonl
 pytestmark = pytest.mark.gpu
 
 SCHEDULE = {"max_steps": 6, "learning_rate": 1e-3, "eval_strategy": "steps", "eval_steps": 3}
+# Like Qwen3's, it marks only the last answer, which makes several sequences of a chat.
+THINKS_LAST = CHATML.replace(
+    "{{ m.content }}",
+    "{% if loop.last and m.role == 'assistant' %}<think></think>{% endif %}{{ m.content }}",
+)
 TAUGHT = {"Who?": "A fox.", "Where, then?": "Up a red hill."}
 
 
 def job_of(task, folder):
-    # Qwen3's template makes several sequences of a chat.
-    tokenizer = chat_tokenizer([trl_templates()["qwen3"]])
+    tokenizer = chat_tokenizer([THINKS_LAST])
     rows = preference_rows(as_messages=True) if task == "dpo" else chat_rows()
     return chat_job(folder, rows, tokenizer) | SCHEDULE | {"task": task, "dropout": 0.1}
 
