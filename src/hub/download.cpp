@@ -46,10 +46,12 @@ bool obtain_tokenizer(Snapshot& snapshot) {
   // Fetch these first, so that a cached vocabulary always has them beside it. The SentencePiece
   // models are never read, only saved again for tools such as llama.cpp's converter.
   for (const char* file : {"tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
-                           "chat_template.jinja", "sentencepiece.bpe.model", "spiece.model"}) {
+                           "chat_template.jinja"}) {
     snapshot.obtain(file);
   }
-  const bool has_sentencepiece = snapshot.obtain("tokenizer.model");
+  bool has_sentencepiece = false;
+  for (const char* file : {"sentencepiece.bpe.model", "spiece.model", "tokenizer.model"})
+    has_sentencepiece |= snapshot.obtain(file);
   return snapshot.obtain("tokenizer.json") ||
          (snapshot.obtain("vocab.json") && snapshot.obtain("merges.txt")) ||
          snapshot.obtain("vocab.txt") ||

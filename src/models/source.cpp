@@ -153,7 +153,7 @@ void read_generation_config(ModelSource& source, const fs::path& file, bool own_
   const std::optional<TokenId> eos = tokenizer.token(TokenRole::kEos);
   if (eos && old.is_number_unsigned() && old != *eos && old < tokenizer.size() &&
       (own_tokenizer ||
-       tokenizer.decode(std::vector{old.get<TokenId>()}, /*skip_special=*/true).empty())) {
+       tokenizer.added_token(old.get<TokenId>()).value_or(AddedTokenInfo{}).special)) {
     source.generation_config["eos_token_id"] = nlohmann::json::array({old});
   }
   write_token_ids(source.generation_config, tokenizer);

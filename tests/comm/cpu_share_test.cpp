@@ -83,12 +83,12 @@ TEST(CpuShare, TellsTheUsersBindingFromTheDefault) {
   };
   for (const char* options :
        {"--bind-to core", "-bind-to none", "--bind-to=numa", "--map-by slot:PE=4",
-        "--map-by=ppr:1:package", "--cpu-list 0,1", "--rankfile ranks", "/usr/bin/numactl -N 1",
-        "--prtemca hwloc_default_binding_policy core"}) {
+        "--map-by=ppr:1:package", "--cpu-list 0,1", "--rankfile ranks", "-rf ranks",
+        "/usr/bin/numactl -N 1", "--prtemca hwloc_default_binding_policy core"}) {
     EXPECT_TRUE(asks(options)) << options;
   }
-  for (const char* options :
-       {"-np 2", "--map-by ppr:2:node", "--map-by :OVERSUBSCRIBE", "-x A=b"}) {
+  for (const char* options : {"-np 2", "--map-by ppr:2:node", "--map-by :OVERSUBSCRIBE", "-x A=b",
+                              "--output_dir runs/rf"}) {
     EXPECT_FALSE(asks(options)) << options;
   }
   const auto variable_asks = [](const std::string& name, const std::string& value) {

@@ -120,6 +120,7 @@ def test_only_the_needed_files_are_downloaded(client, parts, files):
         ["vocab.json", "merges.txt", "pytorch_model.bin"],
         ["vocab.txt", "model.safetensors.index.json", "a.safetensors", "b.safetensors"],
         ["vocab.txt", "pytorch_model.bin.index.json", "a.bin", "b.bin"],
+        ["spiece.model", "pytorch_model.bin"],
     ],
 )
 def test_older_and_sharded_layouts_are_found(hub, client, names):

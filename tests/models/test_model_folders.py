@@ -181,6 +181,19 @@ def test_new_tokens_start_at_the_mean_and_are_saved(tmp_path, family, tied):
         np.testing.assert_allclose(after[name][rows:], [before[name].mean(0)] * 3, atol=1e-7)
 
 
+def test_another_tokenizer_without_a_decoder_keeps_the_models_end_token(tmp_path):
+    case = records_case(tmp_path, "gpt2")
+    tokenizer = small_tokenizer("gpt2")
+    old = tokenizer.eos_token_id
+    tokenizer.add_special_tokens({"eos_token": "<|end|>"})
+    tokenizer.save_pretrained(tmp_path / "other")
+    file = tmp_path / "other" / "tokenizer.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"decoder": None}))
+    keys = case.keys | {"tokenizer_name": tmp_path / "other", "max_steps": 1}
+    saved = load_strictly(AutoModelForCausalLM, train(keys, tmp_path / "out").folder)
+    assert saved.generation_config.eos_token_id == [old, tokenizer.eos_token_id]
+
+
 def test_gemma_3s_image_token_gets_no_row(tmp_path):
     tokenizer = small_tokenizer("gemma3_text")
     rows = len(tokenizer)

@@ -64,6 +64,7 @@ TEST(Tokenizer, RefusesWhatItCannotReadByName) {
       {with_model(R"("vocab": {}, "merges": [], "dropout": 0.1)"), "model.dropout"},
       {with_model(R"("vocab": [], "byte_fallback": true)"), "model.byte_fallback"},
       {{{"tokenizer.model", ""}}, "save_pretrained"},
+      {{{"spiece.model", ""}}, "save_pretrained"},
       {with_step(R"("normalizer": {"type": "Strip"}, "pre_tokenizer":
                     {"type": "Metaspace", "replacement": "_", "prepend_scheme": "first"})"),
        R"("first" is not supported after another step)"},

@@ -39,6 +39,7 @@ bool arguments_bind(const std::vector<std::string>& arguments) {
     const std::size_t equals = argument.find('=');
     std::string name = std::filesystem::path(argument.substr(0, equals)).filename();
     name.erase(0, name.find_first_not_of('-'));
+    if (name == "rf" && !argument.starts_with('-')) continue;  // Such as the job's runs/rf.
     const std::string next = i + 1 < arguments.size() ? arguments[i + 1] : "";
     if (setting_binds(name, equals == std::string::npos ? next : argument.substr(equals + 1))) {
       return true;

@@ -158,7 +158,8 @@ Definition from_any_format(const fs::path& folder) {
   if (fs::exists(folder / "tokenizer.json")) return from_tokenizer_json(folder);
   if (fs::exists(folder / "vocab.json")) return from_vocab_and_merges(folder);
   if (fs::exists(folder / "vocab.txt")) return from_vocab_txt(folder);
-  for (const char* file : {"tokenizer.model", "sentencepiece.bpe.model", "tekken.json"}) {
+  for (const char* file :
+       {"tokenizer.model", "sentencepiece.bpe.model", "spiece.model", "tekken.json"}) {
     if (!fs::exists(folder / file)) continue;
     throw InputError(
         "{0} has its tokenizer only as {1}, which is not read. Write a tokenizer.json beside it:\n"
