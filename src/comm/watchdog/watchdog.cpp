@@ -9,6 +9,7 @@
 
 #include "../mpi/launcher.h"
 #include "lockstep/base/error.h"
+#include "lockstep/base/stopwatch.h"
 
 namespace lockstep {
 namespace {
@@ -32,12 +33,11 @@ Seconds heartbeat_interval(std::size_t ranks) { return std::max<Seconds>(100ms, 
 class RunningClock {
  public:
   Seconds read(Seconds longest_gap) {
-    const auto now = std::chrono::steady_clock::now();
-    return elapsed_ += std::min<Seconds>(now - std::exchange(last_, now), longest_gap);
+    return elapsed_ += std::min(Seconds(stopwatch_.lap()), longest_gap);
   }
 
  private:
-  std::chrono::steady_clock::time_point last_ = std::chrono::steady_clock::now();
+  Stopwatch stopwatch_;
   Seconds elapsed_{0};
 };
 

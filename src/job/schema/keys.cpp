@@ -305,7 +305,7 @@ std::vector<Key> hardware_keys(HardwareSettings& s) {
      "Shard the weights and gradients across ranks too, as in FSDP and ZeRO stage 3.",
      "true if the job does not fit otherwise"},
     {"ddp_timeout", number(s.ddp_timeout, kPositive), kFree,
-     "End the job if any rank makes no progress for this many seconds."},
+     "End the job if no rank makes progress, or one stops answering, for this many seconds."},
     {"reference_ops", toggle(s.reference_ops), kFree,
      "Use the slower reference implementation of every optimized op."},
     {"strict_ops", toggle(s.strict_ops), kFree,

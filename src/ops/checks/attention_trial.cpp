@@ -13,7 +13,7 @@ double soft_cap_of(const OpsTarget& target) { return target.capped_scores ? 2 : 
 at::Tensor dropout_consistency(const Ops& ops, Inputs& in, const Sequences& rows) {
   const OpsTarget& target = in.target;
   const at::Tensor qkv = in.random({3, rows.offsets.back(), 2, target.head_size});
-  const DropoutMask mask{in.integers(qkv.size(1), at::kInt), 1, 0.5};
+  const DropoutMask mask{in.integers(qkv.size(1)), 1, 0.5};
   const AttentionProblem problem{
       qkv[0],        qkv[1], qkv[2], &rows, &rows, 1 / std::sqrt(target.head_size),
       target.causal, 0,      mask,   0,     0,     soft_cap_of(target)};

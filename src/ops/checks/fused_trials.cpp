@@ -115,8 +115,8 @@ Outputs qkv(const Ops& ops, Inputs& in) {
 
 Outputs capped_cross_entropy(const Ops& ops, Inputs& in) {
   const std::int64_t classes = in.target.vocabulary;
-  const at::Tensor logits = in.random({9, divide_up(classes, 64) * 64}).mul(4);
-  const at::Tensor targets = at::arange(9).mul(classes - 1).floor_divide(8).to(in.target.device);
+  const at::Tensor logits = in.logits();
+  const at::Tensor targets = in.targets();
   const auto run = [&](const at::Tensor& scale) {
     return ops.fused.capped_cross_entropy(ops, logits, targets, classes, scale, 5);
   };

@@ -1,6 +1,5 @@
 #include <cmath>
 
-#include "lockstep/base/rounding.h"
 #include "trials.h"
 
 namespace lockstep::trials {
@@ -61,8 +60,8 @@ Outputs dropout(const Ops& ops, Inputs& in) {
 
 Outputs cross_entropy(const Ops& ops, Inputs& in) {
   const std::int64_t classes = in.target.vocabulary;
-  const at::Tensor logits = in.random({9, divide_up(classes, 64) * 64}).mul(4);
-  const at::Tensor targets = at::arange(9).mul(classes - 1).floor_divide(8).to(in.target.device);
+  const at::Tensor logits = in.logits();
+  const at::Tensor targets = in.targets();
   const at::Tensor without_gradient = ops.cross_entropy(logits, targets, classes, {});
   const at::Tensor weighted = logits.clone();
   const at::Tensor row_weights = at::arange(9, at::kFloat).sub(3).mul(16).to(in.target.device);

@@ -8,6 +8,7 @@
 
 #include <vector>
 
+#include "lockstep/base/rounding.h"
 #include "lockstep/ops/ops.h"
 
 // A trial runs one op forward and backward at the model's dimensions, and returns every output for
@@ -34,12 +35,17 @@ class Inputs {
   [[nodiscard]] at::Tensor scalar(double value) const {
     return at::full({}, value, at::device(target.device).dtype(at::kFloat));
   }
-  [[nodiscard]] at::Tensor integers(std::int64_t count, at::ScalarType dtype) const {
-    return at::arange(count).mul(7).to(target.device, dtype);
+  [[nodiscard]] at::Tensor integers(std::int64_t count) const {
+    return at::arange(count).mul(7).to(target.device, at::kInt);
+  }
+  /// Nine padded rows, and their classes from the first to the last.
+  at::Tensor logits() { return random({9, divide_up(target.vocabulary, 64) * 64}).mul(4); }
+  [[nodiscard]] at::Tensor targets() const {
+    return at::arange(9).mul(target.vocabulary - 1).floor_divide(8).to(target.device);
   }
 
   [[nodiscard]] DropoutMask mask(std::int64_t rows, double rate) const {
-    return {integers(rows, at::kInt).sub(100), 3, rate};
+    return {integers(rows).sub(100), 3, rate};
   }
   [[nodiscard]] std::int64_t key_heads() const {
     return target.grouped_keys ? target.key_heads : target.heads;

@@ -99,7 +99,7 @@ __global__ void __launch_bounds__(kMostThreads) capped_softmax(CappedSoftmax a) 
 
 void launch(const CappedSoftmax& arguments, Stream stream) {
   const int rows = arguments.sequences * arguments.key_heads * arguments.queries * arguments.group;
-  const int threads = smaller(parts_of(arguments.columns, kWarp * kPack) * kWarp, kMostThreads);
+  const int threads = threads_for(arguments.columns, kMostThreads);
   with_type(arguments.element, [&]<class T>(T) {
     launch_grid(capped_softmax<T>, {rows}, threads, stream, arguments);
   });

@@ -65,7 +65,7 @@ __global__ void __launch_bounds__(kMostThreads) cross_entropy(CrossEntropy a) {
 }  // namespace
 
 void launch(const CrossEntropy& arguments, Stream stream) {
-  const int threads = smaller(parts_of(arguments.columns, kWarp * kPack) * kWarp, kMostThreads);
+  const int threads = threads_for(arguments.columns, kMostThreads);
   with_type(arguments.element, [&]<class T>(T) {
     launch_grid(cross_entropy<T>, {arguments.rows}, threads, stream, arguments);
   });

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cstdint>
-
 #include "arguments.h"
 
 // The tests compile the kernels for the CPU, replacing this section with cuda_on_cpu.h.

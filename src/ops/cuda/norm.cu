@@ -9,10 +9,6 @@ namespace {
 
 constexpr int kMostThreads = 512;
 
-int threads_for(int columns) {
-  return smaller(parts_of(columns, kWarp * kPack) * kWarp, kMostThreads);
-}
-
 /// Calls `work(columns, is_first)` for each of this thread's packs of a row.
 template <class Work>
 __device__ __forceinline__ void for_own_columns(int total, const Work& work) {
@@ -147,15 +143,16 @@ __global__ void __launch_bounds__(kMostThreads) norm_backward(NormBackward a) {
 
 void launch(const NormForward& arguments, Stream stream) {
   with_type(arguments.element, [&]<class T>(T) {
-    launch_grid(norm_forward<T>, {arguments.rows}, threads_for(arguments.columns), stream,
-                arguments);
+    launch_grid(norm_forward<T>, {arguments.rows}, threads_for(arguments.columns, kMostThreads),
+                stream, arguments);
   });
 }
 
 void launch(const NormBackward& arguments, Stream stream) {
   const int blocks = arguments.partial_rows > 0 ? arguments.partial_rows : arguments.rows;
   with_type(arguments.element, [&]<class T>(T) {
-    launch_grid(norm_backward<T>, {blocks}, threads_for(arguments.columns), stream, arguments);
+    launch_grid(norm_backward<T>, {blocks}, threads_for(arguments.columns, kMostThreads), stream,
+                arguments);
   });
 }
 

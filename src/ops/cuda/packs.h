@@ -11,6 +11,11 @@ namespace lockstep::kernels {
 
 inline constexpr int kPack = 8;
 
+/// Whole warps for one row, with a pack for each thread if `most` allows.
+inline int threads_for(int columns, int most) {
+  return smaller(parts_of(columns, kWarp * kPack) * kWarp, most);
+}
+
 struct Floats {
   float values[kPack];
 

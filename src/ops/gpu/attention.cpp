@@ -86,14 +86,13 @@ bool needs_reference(const AttentionProblem& p) {
 /// Local attention's mask [sequences, longest, longest], aligned as the kernel requires. Padding
 /// queries see each other, as a row with nothing to see has no softmax.
 at::Tensor local_bias(const AttentionProblem& p) {
-  constexpr std::int64_t kAlignment = 16;
   const std::int64_t longest = p.keys->longest;
   const at::Tensor& offsets = p.keys->device_offsets;
   const at::Tensor positions = at::arange(longest, offsets.options());
   const at::Tensor real = positions.lt(offsets.diff().unsqueeze(1));
   const at::Tensor far = positions.gt(positions.add(p.reach).unsqueeze(1));
   at::Tensor bias =
-      p.q.new_zeros({p.keys->count(), longest, divide_up(longest, kAlignment) * kAlignment})
+      p.q.new_zeros({p.keys->count(), longest, divide_up(longest, kBiasAlignment) * kBiasAlignment})
           .narrow(2, 0, longest);
   return bias.masked_fill_(
       real.unsqueeze(1).ne(real.unsqueeze(2)).logical_or_(far).logical_or_(far.t()), -INFINITY);

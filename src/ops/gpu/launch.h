@@ -23,9 +23,9 @@ Launcher launch_on_cuda;
 
 kernels::Element element_of(at::ScalarType dtype);
 
-/// Gives pointers for a kernel's arguments, and keeps their tensors alive. Each function returns
-/// null for an undefined tensor. Request a tensor twice if it is both read and written, so that
-/// memory traffic is counted correctly.
+/// Gives pointers for a kernel's arguments, and keeps their tensors alive. `pointer` and `matrix`
+/// return null for an undefined tensor. Request a tensor twice if it is both read and written, so
+/// that memory traffic is counted correctly.
 class Launch {
  public:
   /// The tensor must be contiguous.

@@ -43,7 +43,6 @@ class Copies {
 }  // namespace
 
 PaddedBatch pad(const std::vector<SequenceRows>& inputs, bool with_bias) {
-  constexpr std::int64_t kBiasAlignment = 16;
   Copies copies(inputs[0], /*unpad=*/false);
   PaddedBatch batch;
   for (const SequenceRows& input : inputs) {

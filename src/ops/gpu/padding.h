@@ -8,6 +8,9 @@
 
 namespace lockstep::gpu {
 
+/// The memory-efficient attention kernel needs the rows of its bias aligned to this many values.
+inline constexpr std::int64_t kBiasAlignment = 16;
+
 struct SequenceRows {
   /// Packed, [rows, heads, head size], or padded.
   at::Tensor tensor;

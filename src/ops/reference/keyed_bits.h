@@ -8,7 +8,7 @@
 
 namespace lockstep::reference {
 
-/// arithmetic::keyed_bits for counters 0 to count - 1, as a new last dimension. ATen has no
+/// arithmetic::keyed_bits for `count` counters from `first`, as a new last dimension. ATen has no
 /// unsigned arithmetic, so this works in the low 32 bits of int64.
 inline at::Tensor keyed_bits(const at::Tensor& keys, std::int64_t count, std::int64_t first = 0) {
   constexpr std::int64_t kLowHalf = 0xffffffff;

@@ -19,7 +19,7 @@ std::string_view trim_both(std::string_view text) {
 std::size_t shared_size(std::string_view one, std::string_view other) {
   auto size = static_cast<std::size_t>(std::ranges::mismatch(one, other).in1 - one.begin());
   if (size == one.size()) return size;
-  while (size > 0 && (static_cast<unsigned char>(one[size]) & 0xC0U) == 0x80U) --size;
+  size = text::character_start(one, size);
   const std::size_t bracket = one.substr(0, size).find_last_of("<> \n");
   return bracket != kNowhere && one[bracket] == '<' ? bracket : size;
 }
@@ -126,11 +126,12 @@ ServedTurn serve_turn(const ChatTemplate& chat_template, const Chat& chat, std::
   } else if (const std::string_view rest = trim_both(unmatched);
              !rest.empty() && !ends_closed(rest)) {
     constexpr std::size_t kMostShown = 60;
+    const std::size_t hidden = unmatched.size() - std::min(unmatched.size(), kMostShown);
     turn.doubt = fmt::format(
         "have an answer that does not follow from the template's generation prompt, which ends "
         "with {:?}; it is trained after that prompt all the same. chat_template_kwargs may turn "
         "thinking on or off to match the answers",
-        unmatched.substr(unmatched.size() - std::min(unmatched.size(), kMostShown)));
+        unmatched.substr(text::character_start(unmatched, hidden)));
   }
   turn.prompt = std::move(prompt);
   return turn;

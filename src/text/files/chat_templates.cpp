@@ -28,8 +28,8 @@ std::map<std::string, std::string> named_templates(const Spec& spec) {
   if (spec.is_null()) return {};
   if (spec.json().is_string()) return {{"default", spec.text()}};
   std::map<std::string, std::string> templates;
-  if (spec.json().is_object()) {
-    for (const auto& entry : spec.json().items()) templates[entry.key()] = spec[entry.key()].text();
+  if (spec.is_object()) {
+    for (const std::string& name : spec.keys()) templates[name] = spec[name].text();
     return templates;
   }
   for (const Spec& entry : spec.items()) templates[entry["name"].text()] = entry["template"].text();
@@ -48,14 +48,11 @@ Spec template_spec(const std::map<std::string, std::string>& templates, const st
 namespace lockstep {
 
 std::map<std::string, std::string> read_chat_templates(const std::filesystem::path& place) {
-  const auto read = [](const std::filesystem::path& file) {
-    return text::read_text(file, text::kMaxSettingsBytes);
-  };
   const bool is_folder = std::filesystem::is_directory(place);
-  if (!is_folder && place.extension() != ".json") return {{"default", read(place)}};
-  const std::filesystem::path file = is_folder ? place / "tokenizer_config.json" : place;
+  if (!is_folder && place.extension() != ".json")
+    return {{"default", text::read_text(place, text::kMaxSettingsBytes)}};
   const text::Spec config =
-      std::filesystem::exists(file) ? text::Spec::parse(read(file), file.string()) : text::Spec();
+      text::read_if_present(is_folder ? place / "tokenizer_config.json" : place);
   return text::named_templates(is_folder ? text::read_chat_template(place, config)
                                          : config["chat_template"]);
 }

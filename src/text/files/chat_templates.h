@@ -6,7 +6,8 @@
 
 #include "spec.h"
 
-// Chat templates in the format of the key `chat_template`: a string, a list of named ones, or null.
+// Chat templates in the format of the key `chat_template`: a string, a list or an object of named
+// ones, or null.
 
 namespace lockstep::text {
 

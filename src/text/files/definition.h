@@ -51,7 +51,7 @@ struct Definition {
   bool passes_type_ids = false;
   /// The `tokenizer_config.json` that was read.
   Spec config;
-  /// A string, a list of named templates, or null.
+  /// A string, a list or an object of named templates, or null.
   Spec chat_template;
   /// By name, the SentencePiece models beside the tokenizer. They are only copied, for converters.
   std::map<std::string, std::string> sentencepiece_files;

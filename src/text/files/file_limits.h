@@ -17,7 +17,7 @@ inline constexpr std::size_t kMaxNesting = 64;
 inline constexpr std::size_t kMaxTokens = 4'000'000;
 inline constexpr std::size_t kMaxTokenBytes = 16'384;
 inline constexpr std::size_t kMaxAddedTokenBytes = 4 * kMebibyte;  // In total.
-/// The most normalizers, pre-tokenizers or decoders in one `Sequence`.
+/// The most steps in one `Sequence`.
 inline constexpr std::size_t kMaxSteps = 64;
 
 /// The largest output allowed for `size` input bytes. Otherwise each step of a `Sequence` could

@@ -159,6 +159,10 @@ std::string read_text(const fs::path& path, std::size_t max_bytes) {
   return text;
 }
 
+Spec read_if_present(const fs::path& path) {
+  return fs::exists(path) ? Spec::parse(read_text(path, kMaxSettingsBytes), path.string()) : Spec();
+}
+
 Spec read_tokenizer_json(const fs::path& path, ModelData& model) {
   return read_json(path, [&](dom::object root) {
     Spec file = Spec::parse(without_tables(root), path.string());

@@ -7,11 +7,15 @@
 #include "../models/model.h"
 #include "spec.h"
 
-// Readers of the large files. They fill a model's tables without building a JSON tree of them.
+// Readers of a tokenizer's files. The large ones fill a model's tables without building a JSON
+// tree.
 namespace lockstep::text {
 
 /// A UTF-8 file of at most `max_bytes`, without its byte-order mark.
 std::string read_text(const std::filesystem::path& path, std::size_t max_bytes);
+
+/// A JSON file of settings, or null if there is none.
+Spec read_if_present(const std::filesystem::path& path);
 
 /// Fills `model`, and returns the file without the model's tables.
 Spec read_tokenizer_json(const std::filesystem::path& path, ModelData& model);

@@ -4,14 +4,13 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "../unicode/unicode.h"
 #include "chat_templates.h"
 #include "file_limits.h"
 #include "lockstep/base/files.h"
+#include "lockstep/base/strings.h"
 #include "model_files.h"
 
 namespace lockstep::text {
@@ -38,7 +37,6 @@ std::array<std::string_view, kNamedTokens.size()> default_tokens(Family family) 
     case Family::kRoberta:
       return {"<s>", "</s>", "<unk>", "</s>", "<pad>", "<s>", "<mask>"};
     case Family::kBert:
-    case Family::kDistilBert:
       return {"", "", "[UNK]", "[SEP]", "[PAD]", "[CLS]", "[MASK]"};
     case Family::kOther:
       break;
@@ -59,7 +57,7 @@ constexpr auto kFamilies = std::to_array<FamilyName>({
     {"xlm-roberta", "XLMRobertaTokenizer", Family::kRoberta},
     {"bert", "BertTokenizer", Family::kBert},
     {"electra", "ElectraTokenizer", Family::kBert},
-    {"distilbert", "DistilBertTokenizer", Family::kDistilBert},
+    {"distilbert", "DistilBertTokenizer", Family::kBert},
     // The model types llama and mistral come with several kinds of tokenizer.
     {"", "LlamaTokenizer", Family::kLlama},
     {"qwen2", "Qwen2Tokenizer", Family::kQwen2},
@@ -69,10 +67,6 @@ constexpr auto kFamilies = std::to_array<FamilyName>({
     {"gemma2", "GemmaTokenizer", Family::kGemma},
     {"gemma3_text", "GemmaTokenizer", Family::kGemma},
 });
-
-Spec read_if_present(const fs::path& path) {
-  return fs::exists(path) ? Spec::parse(read_text(path, kMaxSettingsBytes), path.string()) : Spec();
-}
 
 /// What AutoTokenizer chooses a class by. Each is empty if no file gives it.
 struct Naming {
@@ -214,8 +208,7 @@ void Settings::add_numbered_tokens(Definition& definition) const {
   std::map<TokenId, AddedToken> tokens;
   const Spec decoder = config_["added_tokens_decoder"];
   for (const std::string& key : decoder.keys()) {
-    TokenId id = -1;
-    std::from_chars(key.data(), key.data() + key.size(), id);
+    const TokenId id = parse_exact<TokenId>(key).value_or(-1);
     if (id < 0) decoder[key].fail("the key is not an id");
     tokens[id] = read_added_token(decoder[key]);
   }

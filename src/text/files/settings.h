@@ -11,7 +11,7 @@ namespace lockstep::text {
 
 /// The transformers class of a tokenizer, which sets its default special tokens and, without a
 /// `tokenizer.json`, its pipeline.
-enum class Family { kOther, kGpt2, kRoberta, kBert, kDistilBert, kLlama, kQwen2, kGptNeox, kGemma };
+enum class Family { kOther, kGpt2, kRoberta, kBert, kLlama, kQwen2, kGptNeox, kGemma };
 
 /// The small files beside a vocabulary: `tokenizer_config.json`, `special_tokens_map.json`,
 /// `added_tokens.json`, chat templates and the model's `config.json`. Each may be missing.
@@ -22,14 +22,14 @@ class Settings {
 
   [[nodiscard]] Family family() const { return family_; }
   [[nodiscard]] const Spec& config() const { return config_; }
-  /// The token for a key such as `bos_token`.
-  [[nodiscard]] std::optional<AddedToken> named_token(const std::string& key) const;
 
   /// Adds the tokens that `definition` lacks, and sets `bos_token` and the like, and the other
   /// settings.
   void apply(Definition& definition) const;
 
  private:
+  /// The token for a key such as `bos_token`.
+  [[nodiscard]] std::optional<AddedToken> named_token(const std::string& key) const;
   void add_numbered_tokens(Definition& definition) const;
   [[nodiscard]] std::vector<AddedToken> special_tokens() const;
 

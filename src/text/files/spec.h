@@ -22,8 +22,8 @@ class Spec {
   [[nodiscard]] Spec operator[](const std::string& key) const;
   /// A list's elements; none for null.
   [[nodiscard]] std::vector<Spec> items() const;
-  /// Flattens a normalizer, pre-tokenizer or decoder into its steps. A `Sequence` lists its
-  /// children under `key`. Empty for null.
+  /// Flattens a stage of the pipeline, such as the normalizer, into its steps. A `Sequence` lists
+  /// its children under `key`. Empty for null.
   [[nodiscard]] std::vector<Spec> steps(const std::string& key) const;
   /// An object's keys; none for null.
   [[nodiscard]] std::vector<std::string> keys() const;

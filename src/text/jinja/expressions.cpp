@@ -1,6 +1,5 @@
 #include "access.h"
 #include "operators.h"
-#include "printing.h"
 #include "renderer.h"
 
 namespace lockstep::jinja {

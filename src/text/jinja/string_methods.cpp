@@ -1,6 +1,6 @@
 #include <unicode/uchar.h>
 
-#include "access.h"
+#include "builtins.h"
 #include "iteration.h"
 #include "printing.h"
 #include "str.h"

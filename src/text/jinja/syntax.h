@@ -80,7 +80,7 @@ struct Node {
 
   // resolve_scopes fills in the rest.
   Address address;                        // Of a name, or of a for's `loop` if that is used.
-  std::vector<Initializer> initializers;  // Of a body or a loop's filter.
+  std::vector<Initializer> initializers;  // Of a body.
   int frame_size = 0;                     // Of a macro or the root.
   int caller_slot = -1, varargs_slot = -1, kwargs_slot = -1;  // Of a macro that uses them.
 

@@ -56,7 +56,7 @@ Template read_template(const Spec& spec, const Spec& special_tokens, int second_
 }
 
 PostProcessor read_sequence(const Spec& spec) {
-  std::vector<Spec> steps = spec["processors"].items();
+  std::vector<Spec> steps = spec.steps("processors");
   std::erase_if(steps, [](const Spec& step) { return step["type"].text() == "ByteLevel"; });
   if (steps.size() > 1)
     spec["processors"].fail("more than one post-processor besides ByteLevel is not supported");
@@ -118,7 +118,7 @@ PairEncoding post_process(const Template& items, std::span<const TokenId> first,
                           std::span<const TokenId> second, std::optional<std::int64_t> max_length) {
   const auto fixed = std::ranges::count(items, Kind::kToken, &TemplateItem::kind);
   if (max_length && *max_length < fixed) {
-    throw InputError("max_length {} is less than the {} special tokens of a pair; raise it",
+    throw InputError("max_length {} is less than the {} special tokens that are added; raise it",
                      *max_length, fixed);
   }
   PairEncoding result;

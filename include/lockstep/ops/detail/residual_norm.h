@@ -5,7 +5,7 @@
 #include "lockstep/ops/norm.h"
 
 // sum = residual + dropout(branch), and y = norm(sum) in `dtype`, the compute dtype of the next
-// matmul. All tensors are contiguous. Those named `wide` are fp32.
+// matmul. All tensors are contiguous.
 
 namespace lockstep {
 
