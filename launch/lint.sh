@@ -20,7 +20,7 @@ if [[ $(choose_route) != conda ]]; then
 fi
 install_dependencies python
 if grep -q '\.cpp$' <<<"$files"; then install_dependencies cpu; fi
-if grep -q "$cuda_sources" <<<"$files"; then install_dependencies cuda; fi
+if grep -Eq "$cuda_sources" <<<"$files"; then install_dependencies cuda; fi
 tools=$root/.deps/python/bin
 failed=()
 
