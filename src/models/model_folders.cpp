@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "lockstep/base/error.h"
 #include "lockstep/hub/detail/weight_files.h"
 #include "lockstep/models/detail/adapter.h"
 

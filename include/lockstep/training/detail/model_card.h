@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "lockstep/base/files.h"
 #include "lockstep/training/plan.h"
 
 namespace lockstep {
