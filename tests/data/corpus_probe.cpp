@@ -101,7 +101,8 @@ json run(std::vector<std::string> arguments) {
     first_targets.push_back(corpus.train->at(i).first_target);
   }
   json validation = json::array();
-  for (std::int64_t i = 0; corpus.validation && i < corpus.validation->size(); ++i) {
+  for (std::int64_t i = 0; corpus.validation && i < corpus.validation->size() && !totals_only;
+       ++i) {
     validation.push_back(describe(corpus.validation->at(i), job, tokenizer));
   }
   json read;
