@@ -56,14 +56,15 @@ def time_lockstep(folder: Path, corpus: Path) -> tuple[float, bytes]:
 def time_tokenizers(
     folder: Path, end_token: str, texts: list[str], call: str
 ) -> tuple[float, bytes]:
-    """The seconds, and the ids with an end token after each text."""
+    """The seconds, and the ids with one end token after each text."""
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     tokenizer.no_truncation()
     start = time.perf_counter()
-    encodings = getattr(tokenizer, call)(texts, add_special_tokens=False)
+    encodings = getattr(tokenizer, call)(texts)
     seconds = time.perf_counter() - start
     end = tokenizer.token_to_id(end_token)
-    return seconds, array("i", [i for each in encodings for i in (*each.ids, end)]).tobytes()
+    records = [each.ids if each.ids[-1] == end else [*each.ids, end] for each in encodings]
+    return seconds, array("i", [i for ids in records for i in ids]).tobytes()
 
 
 def median_seconds(
