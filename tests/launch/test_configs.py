@@ -92,5 +92,7 @@ def test_the_run_clm_command_line_is_the_same_job_as_its_file(workplace):
         plan(workplace, *shlex.split(" ".join(comment))),
         plan(workplace, CONFIGS / "blocks.yaml"),
     ]
-    from_flags, from_file = (re.sub(r"\n +memory .*", "", text) for text in plans)
+    # Free memory and disk space change while other programs run.
+    of_the_machine = re.compile(r"\n +memory .*|, and \S+ \w+ are free")
+    from_flags, from_file = (of_the_machine.sub("", text) for text in plans)
     assert from_flags == from_file
