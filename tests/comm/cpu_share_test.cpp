@@ -88,7 +88,7 @@ TEST(CpuShare, TellsTheUsersBindingFromTheDefault) {
     EXPECT_TRUE(asks(options)) << options;
   }
   for (const char* options : {"-np 2", "--map-by ppr:2:node", "--map-by :OVERSUBSCRIBE", "-x A=b",
-                              "--output_dir runs/rf"}) {
+                              "--output_dir runs/rf", "--train_file rankfile"}) {
     EXPECT_FALSE(asks(options)) << options;
   }
   const auto variable_asks = [](const std::string& name, const std::string& value) {
