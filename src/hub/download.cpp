@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cache/snapshot.h"
+#include "lockstep/base/detail/sentencepiece_files.h"
 #include "lockstep/hub/detail/weight_files.h"
 
 namespace lockstep {
@@ -43,15 +44,13 @@ std::string obtain_weights(Snapshot& snapshot) {
 }
 
 bool obtain_tokenizer(Snapshot& snapshot) {
-  // Fetch these first, so that a cached vocabulary always has them beside it. The SentencePiece
-  // models are never read, only saved again for tools such as llama.cpp's converter.
+  // Fetch these first, so that a cached vocabulary always has them beside it.
   for (const char* file : {"tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
                            "chat_template.jinja"}) {
     snapshot.obtain(file);
   }
   bool has_sentencepiece = false;
-  for (const char* file : {"sentencepiece.bpe.model", "spiece.model", "tokenizer.model"})
-    has_sentencepiece |= snapshot.obtain(file);
+  for (const char* file : kSentencePieceFiles) has_sentencepiece |= snapshot.obtain(file);
   return snapshot.obtain("tokenizer.json") ||
          (snapshot.obtain("vocab.json") && snapshot.obtain("merges.txt")) ||
          snapshot.obtain("vocab.txt") ||

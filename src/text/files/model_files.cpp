@@ -9,6 +9,7 @@
 #include "../unicode/unicode.h"
 #include "file_limits.h"
 #include "lockstep/base/detail/decoding.h"
+#include "lockstep/base/detail/sentencepiece_files.h"
 #include "lockstep/base/error.h"
 #include "lockstep/base/files.h"
 
@@ -211,7 +212,7 @@ std::vector<Merge> read_merges_txt(const fs::path& path, const Vocabulary& vocab
 
 std::map<std::string, std::string> read_sentencepiece_files(const fs::path& folder) {
   std::map<std::string, std::string> files;
-  for (const char* name : {"tokenizer.model", "sentencepiece.bpe.model", "spiece.model"}) {
+  for (const char* name : kSentencePieceFiles) {
     const fs::path path = folder / name;
     if (!fs::is_regular_file(path)) continue;
     std::string bytes = read_at_most(path, kMaxTableFileBytes);

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <nlohmann/json.hpp>
+#include <vector>
 
 #include "../pipeline/byte_level.h"
 #include "../pipeline/post_processor.h"
 #include "definition.h"
+#include "lockstep/base/detail/sentencepiece_files.h"
 #include "lockstep/base/error.h"
 #include "lockstep/base/files.h"
 #include "model_files.h"
@@ -158,8 +160,9 @@ Definition from_any_format(const fs::path& folder) {
   if (fs::exists(folder / "tokenizer.json")) return from_tokenizer_json(folder);
   if (fs::exists(folder / "vocab.json")) return from_vocab_and_merges(folder);
   if (fs::exists(folder / "vocab.txt")) return from_vocab_txt(folder);
-  for (const char* file :
-       {"tokenizer.model", "sentencepiece.bpe.model", "spiece.model", "tekken.json"}) {
+  std::vector unread(kSentencePieceFiles.begin(), kSentencePieceFiles.end());
+  unread.push_back("tekken.json");
+  for (const char* file : unread) {
     if (!fs::exists(folder / file)) continue;
     throw InputError(
         "{0} has its tokenizer only as {1}, which is not read. Write a tokenizer.json beside it:\n"

@@ -3,11 +3,10 @@
 #include <fmt/ranges.h>
 #include <spdlog/spdlog.h>
 
-#include <algorithm>
-#include <array>
 #include <nlohmann/json.hpp>
 
 #include "../checkpoint/checkpoint_record.h"
+#include "lockstep/base/detail/sentencepiece_files.h"
 #include "lockstep/base/error.h"
 #include "lockstep/hub/weights.h"
 #include "lockstep/training/detail/model_card.h"
@@ -18,31 +17,33 @@
 namespace lockstep {
 namespace {
 
-/// Files that a run writes, or that transformers would load as part of its model.
-constexpr std::array kConflictingFiles = {kSummaryFile,
-                                          kWeightsFile,
-                                          kAdapterFile,
-                                          kAdapterConfigFile,
-                                          kMetricsFile,
-                                          kReportFile,
-                                          kJobFile,
-                                          kWeightsIndexFile,
-                                          "pytorch_model.bin",
-                                          "adapter_config.json",
-                                          "config.json",
-                                          "generation_config.json",
-                                          "config_sentence_transformers.json",
-                                          "tokenizer.json",
-                                          "tokenizer_config.json",
-                                          "special_tokens_map.json",
-                                          "chat_template.jinja",
-                                          "added_tokens.json",
-                                          "vocab.json",
-                                          "merges.txt",
-                                          "vocab.txt",
-                                          "tokenizer.model",
-                                          "sentencepiece.bpe.model",
-                                          "spiece.model"};
+/// The files there that a run writes, or that transformers would load as part of its model.
+std::set<std::string> conflicting_files(const fs::path& folder) {
+  std::set<std::string> names = {kSummaryFile,
+                                 kWeightsFile,
+                                 kAdapterFile,
+                                 kAdapterConfigFile,
+                                 kMetricsFile,
+                                 kReportFile,
+                                 kJobFile,
+                                 kWeightsIndexFile,
+                                 "pytorch_model.bin",
+                                 "adapter_config.json",
+                                 "config.json",
+                                 "generation_config.json",
+                                 "config_sentence_transformers.json",
+                                 "tokenizer.json",
+                                 "tokenizer_config.json",
+                                 "special_tokens_map.json",
+                                 "chat_template.jinja",
+                                 "added_tokens.json",
+                                 "vocab.json",
+                                 "merges.txt",
+                                 "vocab.txt"};
+  names.insert(kSentencePieceFiles.begin(), kSentencePieceFiles.end());
+  std::erase_if(names, [&](const std::string& name) { return !fs::exists(folder / name); });
+  return names;
+}
 
 /// Adds a foreign model's other files, which have to move with its config for it to stay loadable.
 void add_other_model_files(const fs::path& folder, std::set<std::string>& names) {
@@ -79,9 +80,7 @@ void remove_events(const fs::path& folder) {
 }  // namespace
 
 bool holds_outputs(const fs::path& folder) {
-  return !list_checkpoints(folder).empty() ||
-         std::ranges::any_of(kConflictingFiles,
-                             [&](const char* name) { return fs::exists(folder / name); });
+  return !list_checkpoints(folder).empty() || !conflicting_files(folder).empty();
 }
 
 bool is_foreign_checkpoint(const fs::path& checkpoint) {
@@ -109,9 +108,7 @@ void clear_outputs(const fs::path& folder, bool keep) {
     if (!keep) fs::remove(folder / name);
     if (fs::exists(folder / name)) moved.insert(name);
   }
-  for (const char* name : kConflictingFiles) {
-    if (fs::exists(folder / name)) moved.insert(name);
-  }
+  moved.merge(conflicting_files(folder));
   if (keep) moved.merge(unedited_cards(folder));
   if (!moved.empty()) add_other_model_files(folder, moved);
   for (const std::int64_t step : list_checkpoints(folder)) {
