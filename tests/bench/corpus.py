@@ -87,18 +87,19 @@ def build_store(corpus: Path, threads: int, setting: Setting) -> Build:
         }
         command = [str(BUILD / "corpus_probe"), "--totals", *flags(keys)]
         before, start, peak = os.times(), time.perf_counter(), 0
-        with subprocess.Popen(command, stdout=subprocess.PIPE) as probe:
+        answer = setting.scratch / "totals.json"  # A pipe that nobody reads could block the probe.
+        with answer.open("w") as output, subprocess.Popen(command, stdout=output) as probe:
             while probe.poll() is None:
                 peak = max(peak, anonymous_bytes(probe.pid))
                 time.sleep(POLL_SECONDS)
             seconds, after = time.perf_counter() - start, os.times()
-            output = probe.communicate()[0]
         if probe.returncode != 0:
             sys.exit(f"corpus_probe ended with code {probe.returncode}.")
         user = after.children_user - before.children_user
         system = after.children_system - before.children_system
         store = sum(path.stat().st_size for path in Path(cache).glob("*.tokens"))
-        return Build(seconds, user + system, peak, json.loads(output)["peak_bytes"], store)
+        resident = json.loads(answer.read_text())["peak_bytes"]
+        return Build(seconds, user + system, peak, resident, store)
 
 
 def measure_format(
