@@ -230,6 +230,14 @@ def test_doubts_are_counted_before_training(job, messages, keys, warning):
     assert 'chats, through the chat template; a turn ends with "<|im_end|>"' in result.stdout
 
 
+def test_a_warning_shows_the_end_of_a_long_generation_prompt_in_whole_characters(job, tmp_path):
+    template = tmp_path / "t.jinja"
+    template.write_text(CHATML + "{% if add_generation_prompt %}" + "思" * 30 + "?{% endif %}")
+    rows = [{"messages": [QUESTION, ANSWER]}] * 3
+    result = run(job(*rows, chat_template=template, dry_run=True))
+    assert f'generation prompt, which ends with "{"思" * 20}?"' in result.stderr
+
+
 @pytest.mark.parametrize(
     ("second", "keys", "message"),
     [

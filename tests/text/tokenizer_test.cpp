@@ -57,6 +57,9 @@ TEST(Tokenizer, RefusesWhatItCannotReadByName) {
       {with_file(small_bpe(), "tokenizer_config.json", "{"), "tokenizer_config.json is not valid"},
       {with_file(small_bpe(), "tokenizer_config.json", R"({"eos_token": 3})"),
        "eos_token: expected a string"},
+      {with_file(small_bpe(), "tokenizer_config.json",
+                 R"({"added_tokens_decoder": {"12abc": {"content": "b"}}})"),
+       "the key is not an id"},
       {with_file(small_word_piece(), "tokenizer_config.json",
                  R"({"tokenizer_class": "BertJapaneseTokenizer"})"),
        "BertJapaneseTokenizer"},
@@ -87,10 +90,23 @@ TEST(Tokenizer, RefusesWhatItCannotReadByName) {
   }
 }
 
+TEST(Tokenizer, LimitsTheStepsOfAPostProcessor) {
+  const auto with_steps = [](int count) {
+    const std::string step = R"({"type": "ByteLevel"})";
+    std::string steps = step;
+    for (int i = 1; i < count; ++i) steps += "," + step;
+    return with_step(R"("post_processor": {"type": "Sequence", "processors": [)" + steps + "]}");
+  };
+  EXPECT_THAT(load(with_steps(64)).encode("a"), ElementsAre(0));
+  EXPECT_THAT([&] { load(with_steps(65)); },
+              ThrowsMessage<InputError>(HasSubstr("over the limit of 64 steps")));
+}
+
 TEST(Tokenizer, RefusesBadArguments) {
   Tokenizer tokenizer = load(small_word_piece());
   EXPECT_THROW(std::ignore = tokenizer.encode("a\xF0"), InputError);
-  EXPECT_THROW(std::ignore = tokenizer.encode_pair("a", "a", 2), InputError);
+  EXPECT_THAT([&] { std::ignore = tokenizer.encode_pair("a", "a", 2); },
+              ThrowsMessage<InputError>(HasSubstr("max_length 2 is less than the 3 special")));
   EXPECT_THROW(std::ignore = tokenizer.decode({}, false), InputError);
   EXPECT_THROW(tokenizer.add_special_token(""), InputError);
 }
