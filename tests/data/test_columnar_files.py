@@ -1,5 +1,6 @@
 """Parquet and Arrow files give pyarrow's values, and what is wrong with one is named."""
 
+import base64
 import csv
 import datetime
 import decimal
@@ -12,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from pyarrow import feather
+from pyarrow.parquet import encryption
 
 from data.corpus_probe import attempt, examples, load, refusal
 from support.tiny import text_rows
@@ -206,6 +208,26 @@ def test_a_pages_checksum_is_verified(tmp_path):
     pq.write_table(pa.table({"text": ["a red fox"]}), path, **options)
     path.write_bytes(path.read_bytes().replace(b"fox", b"box"))
     assert "checksum" in refusal(path)
+
+
+class MockKms(encryption.KmsClient):
+    def wrap_key(self, key, _name):
+        return base64.b64encode(key)
+
+
+@pytest.mark.parametrize("plaintext_footer", [True, False])
+@pytest.mark.parametrize("column", ["text", "unused"])
+def test_an_encrypted_file_is_refused(column, plaintext_footer, tmp_path):
+    settings = encryption.EncryptionConfiguration(
+        footer_key="footer", column_keys={"column": [column]}, plaintext_footer=plaintext_footer
+    )
+    properties = encryption.CryptoFactory(lambda _: MockKms()).file_encryption_properties(
+        encryption.KmsConnectionConfig(), settings
+    )
+    path = tmp_path / "a.parquet"
+    table = pa.table({"text": ["a"], "unused": ["b"]})
+    pq.write_table(table, path, encryption_properties=properties)
+    assert refusal(path).startswith(f"{path} is an encrypted Parquet file")
 
 
 def test_two_streams_in_one_file_are_not_read_as_the_first(tmp_path):

@@ -26,6 +26,7 @@ constexpr std::string_view kArrowFileStart = "ARROW1";
 constexpr std::string_view kArrowStreamStart = "\xFF\xFF\xFF\xFF";
 constexpr std::string_view kArrowStreamEnd = "\xFF\xFF\xFF\xFF\0\0\0\0"sv;
 constexpr std::string_view kParquetMark = "PAR1";
+constexpr std::string_view kEncryptedFooterMark = "PARE";
 constexpr std::int64_t kReadAhead = std::uint64_t{1} << 20U;
 
 /// The memory that decoding a file of that size may take. The pools are never destroyed, as Arrow's
@@ -36,6 +37,11 @@ arrow::MemoryPool* pool_for(std::int64_t file_size) {
   const auto limit = static_cast<std::int64_t>(kFreelyExpandedBytes + (kMaxExpansion * file_size));
   const std::scoped_lock lock(mutex);
   return &pools.try_emplace(limit, arrow::system_memory_pool(), limit).first->second;
+}
+
+[[noreturn]] void refuse_encrypted(const fs::path& path) {
+  throw InputError("{} is an encrypted Parquet file; save it again without encryption",
+                   path.string());
 }
 
 class OpenFile {
@@ -126,6 +132,8 @@ class ParquetFile final : public ColumnarFile {
           file_->pool(), parquet::ParquetFileReader::Open(file_->stream(), pages), arrays);
     });
     metadata_ = reader_->parquet_reader()->metadata();
+    // Arrow opens one whose footer is plaintext, but crashes when digest() serializes that footer.
+    if (metadata_->is_encryption_algorithm_set()) refuse_encrypted(file_->path());
     schema_ = file_->checked([&]() -> arrow::Result<std::shared_ptr<arrow::Schema>> {
       std::shared_ptr<arrow::Schema> schema;
       ARROW_RETURN_NOT_OK(reader_->GetSchema(&schema));
@@ -277,6 +285,7 @@ class ArrowFile final : public ColumnarFile {
 std::unique_ptr<ColumnarFile> ColumnarFile::open(const fs::path& path) {
   auto file = std::make_unique<OpenFile>(path);
   if (file->starts_with(kParquetMark)) return std::make_unique<ParquetFile>(std::move(file));
+  if (file->starts_with(kEncryptedFooterMark)) refuse_encrypted(path);
   if (file->starts_with(kArrowFileStart) || file->starts_with(kArrowStreamStart))
     return std::make_unique<ArrowFile>(std::move(file));
   std::string head;
